@@ -39,6 +39,8 @@ BUILT_IN = {
     "signal-v0": "riddles.signal:Signal",
     "switch_riddle-v0": "riddles.switch_riddle:SwitchRiddle",
     "lever-v0": "riddles.lever:Lever",
+    "describe-v0": "riddles.describe:Describe",
+    "hallway-v0": "riddles.hallway:Hallway",
     "spread-v0": "particles.spread:Spread",
     "reference-v0": "particles.reference:Reference",
     "speaker_listener-v0": "particles.speaker_listener:SpeakerListener",
