@@ -1,0 +1,30 @@
+"""Runs that the release wrote, for every update, memory, reader and kind of message."""
+
+import runpy
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from torch.testing import assert_close
+
+from marl_comm.baselines import load_policy, train
+
+SAMPLES = Path(__file__).with_name("samples")
+CASES = sorted(path.parent for path in SAMPLES.glob("release_*/*/play.npy"))
+play = runpy.run_path(SAMPLES / "write_release.py")["play"]
+
+
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
+def test_a_finished_run_acts_as_it_did(case):
+    assert_close(
+        play(load_policy(case / "finished")), np.load(case / "play.npy"), atol=1e-4, rtol=0
+    )
+
+
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
+def test_a_half_trained_run_resumes_to_the_weights_that_it_had(case, tmp_path):
+    resumed = train(out=shutil.copytree(case / "half", tmp_path / "run"), resume=True)
+    half, finished = (load_policy(case / name).net.state_dict() for name in ("half", "finished"))
+    assert max((half[name] - finished[name]).abs().max() for name in half) > 0.01
+    assert_close(resumed.net.state_dict(), finished, atol=5e-4, rtol=0)
