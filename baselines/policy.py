@@ -10,12 +10,12 @@ import numpy as np
 import torch
 
 from marl_comm.adapters.codec import Codec
-from marl_comm.baselines.nets.team import TeamNet
-from marl_comm.baselines.plan import Plan
-from marl_comm.baselines.players import Actor, TrainedTeam
+from marl_comm.baselines.config.environment import EnvConfig, is_foreign
+from marl_comm.baselines.config.plan import Plan
+from marl_comm.baselines.models.team import TeamNetwork
+from marl_comm.baselines.rollout.trained import Actor, TrainedTeam
 from marl_comm.baselines.runs.files import load_state
 from marl_comm.baselines.runs.folder import RunFolder
-from marl_comm.baselines.venue import Venue, is_foreign
 from marl_comm.core.channel import Channel
 from marl_comm.core.episodes import MOST_WORLDS, play_episodes
 from marl_comm.core.errors import unknown, whole_number
@@ -28,35 +28,35 @@ SHIPPED = Path(__file__).parent / "shipped"
 class Policy:
     """A trained team with its environment. Get one from `load_policy` or `train`."""
 
-    def __init__(self, plan: Plan, net: TeamNet, folder: Path, task: str | None = None) -> None:
+    def __init__(self, plan: Plan, net: TeamNetwork, folder: Path, task: str | None = None) -> None:
         self.plan, self.net, self.folder = plan, net, folder
-        tasks = plan.venue.tasks
+        tasks = plan.env.tasks
         self.task = task or tasks[0]
-        venue = plan.venue.only(self.task) if len(tasks) > 1 else plan.venue
-        self._venue: Venue = venue.true_starts()
+        env = plan.env.only(self.task) if len(tasks) > 1 else plan.env
+        self._env: EnvConfig = env.true_starts()
 
     @property
     def channel(self) -> Channel:
         """The channel that it was trained with."""
-        return self._venue.channel
+        return self._env.channel
 
     def on(self, task_id: str) -> Policy:
         """A team that trained on several tasks, for one of them. At first it is for the first."""
-        if full_id(task_id) not in self.plan.venue.tasks:
-            raise ValueError(unknown("task of this run", task_id, self.plan.venue.tasks))
+        if full_id(task_id) not in self.plan.env.tasks:
+            raise ValueError(unknown("task of this run", task_id, self.plan.env.tasks))
         return Policy(self.plan, self.net, self.folder, full_id(task_id))
 
     def each_task(self) -> list[Policy]:
         """The team for each task that it trained on."""
-        return [Policy(self.plan, self.net, self.folder, task) for task in self.plan.venue.tasks]
+        return [Policy(self.plan, self.net, self.folder, task) for task in self.plan.env.tasks]
 
     def make_env(self, **keywords: Any) -> Any:
         """Its PettingZoo parallel environment, from true starts. Keywords replace its own."""
-        return self._venue.changed(**keywords).parallel_env()
+        return self._env.changed(**keywords).parallel_env()
 
     def make_worlds(self, num_envs: int = 1, *, autoreset: bool = True, **keywords: Any) -> Worlds:
         """The same, batched."""
-        return self._venue.changed(**keywords).worlds(num_envs, autoreset=autoreset)
+        return self._env.changed(**keywords).worlds(num_envs, autoreset=autoreset)
 
     def actor(
         self, agent: str, *, env: Any = None, seed: int | None = None, greedy: bool | None = None
@@ -80,12 +80,12 @@ class Policy:
 
     @functools.cached_property
     def _codec(self) -> Codec:
-        return self.make_env().codec if is_foreign(self.task) else Codec(self._venue.spec())
+        return self.make_env().codec if is_foreign(self.task) else Codec(self._env.spec())
 
     def _greedy(self, greedy: bool | None) -> bool:
         return self.plan.config.greedy if greedy is None else greedy
 
-    def _net_for(self, spec: Spec) -> TeamNet:
+    def _net_for(self, spec: Spec) -> TeamNetwork:
         """The same weights, for an environment that may have other agents or faults."""
         trained, given = self.channel, spec.channel
         if any(getattr(trained, n) != getattr(given, n) for n in ("symbols", "length", "vector")):
@@ -93,8 +93,8 @@ class Policy:
                 f"this team speaks on {trained}, not {given}; change only the faults, "
                 "or mute it with loss=1.0"
             )
-        mixed = len(self.plan.venue.tasks) > 1
-        if mixed and spec.view != self._venue.spec().view:
+        mixed = len(self.plan.env.tasks) > 1
+        if mixed and spec.view != self._env.spec().view:
             raise ValueError("a team of several tasks plays each only with the view it trained on")
         if mixed or spec == self.net.spec:
             return self.net
@@ -112,12 +112,12 @@ def load_policy(run: Path | str, *, trust: str | None = None) -> Policy:
     if not folder.policy.exists():
         raise ValueError(f"{folder.path} has no {folder.policy.name} yet; train it with --resume")
     weights = load_state(folder.policy, "policy", folder.run_id)
-    return Policy(plan, _build(plan.venue.spec(), plan, weights), folder.path)
+    return Policy(plan, _build(plan.env.spec(), plan, weights), folder.path)
 
 
 def check_trust(plan: Plan, trust: str | None, how: str) -> None:
     """A run folder may come from anyone, and importing runs code."""
-    if is_foreign(task := plan.venue.task) and trust != task:
+    if is_foreign(task := plan.env.task) and trust != task:
         raise ValueError(f"this run would import {task}; if you trust that, {how}")
 
 
@@ -135,9 +135,9 @@ def _shipped(name: str) -> Path:
     return SHIPPED / task_id
 
 
-def _build(spec: Spec, plan: Plan, weights: dict[str, torch.Tensor]) -> TeamNet:
+def _build(spec: Spec, plan: Plan, weights: dict[str, torch.Tensor]) -> TeamNetwork:
     with torch.random.fork_rng(devices=[]):
-        net = TeamNet(spec, plan.config)
+        net = TeamNetwork(spec, plan.config)
     shapes = {name: tensor.shape for name, tensor in net.state_dict().items()}
     if shapes != {name: tensor.shape for name, tensor in weights.items()}:
         raise ValueError(

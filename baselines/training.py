@@ -9,12 +9,12 @@ from typing import Any
 import torch
 
 from marl_comm.baselines.algorithms import ALGORITHMS, Algorithm, make_algorithm
-from marl_comm.baselines.config import Machine
-from marl_comm.baselines.loop import Loop, Status
-from marl_comm.baselines.plan import Plan, Request, check_agrees, make_plan
+from marl_comm.baselines.config.plan import Plan, Request, check_agrees, make_plan
+from marl_comm.baselines.config.settings import RuntimeConfig
 from marl_comm.baselines.policy import Policy, check_trust, load_policy
+from marl_comm.baselines.runner.loop import Loop, Status
+from marl_comm.baselines.runner.sources import LocalSource, Source
 from marl_comm.baselines.runs.folder import RunFolder, run_name
-from marl_comm.baselines.sources import LocalSource, Source
 from marl_comm.core.channel import Channel
 from marl_comm.core.errors import require_extra, require_memory
 
@@ -53,7 +53,9 @@ def train(
         settings: The baseline's settings, such as `steps` and `lr`, and the machine's: `device`,
             `threads`, `checkpoint_seconds`, `workers` and `ray_address`.
     """
-    machine = Machine(**{name: settings.pop(name) for name in Machine.docs() if name in settings})
+    runtime = RuntimeConfig(
+        **{name: settings.pop(name) for name in RuntimeConfig.docs() if name in settings}
+    )
     request = Request(
         task=task,
         algo=algo,
@@ -66,14 +68,14 @@ def train(
     )
     if config is not None:
         request = request.over(Request.from_file(config))
-    folder = train_request(request, out, machine, resume=resume, overwrite=overwrite, report=report)
-    return load_policy(folder.path, trust=folder.plan().venue.task)
+    folder = train_request(request, out, runtime, resume=resume, overwrite=overwrite, report=report)
+    return load_policy(folder.path, trust=folder.plan().env.task)
 
 
 def train_request(
     request: Request,
     out: Path | str | None,
-    machine: Machine,
+    runtime: RuntimeConfig,
     *,
     resume: bool = False,
     overwrite: bool = False,
@@ -82,60 +84,63 @@ def train_request(
     """`train`, with its arguments gathered."""
     if resume and overwrite:
         raise ValueError("resume keeps a run and overwrite replaces it; choose one")
-    _check_device(machine.device)
+    _check_device(runtime.device)
     folder = RunFolder(out or Path("runs", run_name(make_plan(request))))
     resuming = resume and folder.holds_run
     if resume and not resuming and request.task is None:
         raise ValueError(f"{folder.path} holds no run to resume; name the task to begin one")
     plan = _stored_plan(folder, request) if resuming else make_plan(request)
-    if machine.workers:
-        _check_workers(plan, machine)
+    if runtime.workers:
+        _check_workers(plan, runtime)
 
-    with _torch_threads(machine.threads):
-        algorithm = make_algorithm(plan.venue.spec(), plan.config, plan.seed, machine.device)
+    with _torch_threads(runtime.threads):
+        algorithm = make_algorithm(plan.env.spec(), plan.config, plan.seed, runtime.device)
         with folder.locked():
             if not resuming:
                 folder.begin(plan, overwrite=overwrite)
             if not folder.finished:
-                _run(folder, algorithm, machine, report or (lambda status: None))
+                _run(folder, algorithm, runtime, report or (lambda status: None))
     return folder
 
 
 def _run(
-    folder: RunFolder, algorithm: Algorithm, machine: Machine, report: Callable[[Status], None]
+    folder: RunFolder,
+    algorithm: Algorithm,
+    runtime: RuntimeConfig,
+    report: Callable[[Status], None],
 ) -> None:
     plan = folder.plan()  # which names the run's own copies of the user's files
     saved = folder.load_checkpoint()
     begun = saved["source"].get("workers_begun", 1) if saved else 0
-    with closing(_source(plan, algorithm, machine, begun)) as source:
+    with closing(_source(plan, algorithm, runtime, begun)) as source:
         loop = Loop(plan, folder, algorithm, source)
         if saved:
             loop.restore(saved)
         del saved  # a replay is large
-        loop.run(machine.checkpoint_seconds, report)
+        loop.run(runtime.checkpoint_seconds, report)
 
 
-def _source(plan: Plan, algorithm: Algorithm, machine: Machine, begun: int) -> Source:
+def _source(plan: Plan, algorithm: Algorithm, runtime: RuntimeConfig, begun: int) -> Source:
     """`begun` counts the players that earlier sittings have used, whose seeds are spent."""
-    if not machine.workers:
-        return LocalSource(plan.venue.worlds(plan.config.num_envs), algorithm, plan.seed)
-    from marl_comm.baselines.cluster.workers import AsynchronousWorkers, WorkersInStep
+    if not runtime.workers:
+        return LocalSource(plan.env.worlds(plan.config.num_envs), algorithm, plan.seed)
+    from marl_comm.baselines.distributed.sources import AsynchronousWorkers, SynchronousWorkers
 
-    kind = AsynchronousWorkers if algorithm.asynchronous else WorkersInStep
-    return kind(plan, algorithm, machine.workers, machine.ray_address, begun)
+    kind = AsynchronousWorkers if algorithm.asynchronous else SynchronousWorkers
+    return kind(plan, algorithm, runtime.workers, runtime.ray_address, begun)
 
 
-def _check_workers(plan: Plan, machine: Machine) -> None:
+def _check_workers(plan: Plan, runtime: RuntimeConfig) -> None:
     require_extra("ray", "training with workers")
-    least = machine.workers * len(plan.venue.tasks)
+    least = runtime.workers * len(plan.env.tasks)
     if not ALGORITHMS[plan.config.update].asynchronous and plan.config.num_envs < least:
         raise ValueError(
-            f"{machine.workers} workers share num_envs, which must then be at least {least}, "
+            f"{runtime.workers} workers share num_envs, which must then be at least {least}, "
             f"not {plan.config.num_envs}; raise it, or use fewer workers"
         )
-    if machine.ray_address is None:
-        size = machine.workers * _WORKER_BYTES
-        require_memory(size, f"{machine.workers} workers", "use fewer, or a cluster")
+    if runtime.ray_address is None:
+        size = runtime.workers * _WORKER_BYTES
+        require_memory(size, f"{runtime.workers} workers", "use fewer, or a cluster")
 
 
 def _stored_plan(folder: RunFolder, request: Request) -> Plan:

@@ -116,7 +116,7 @@ def same_on_two_threads(task: str) -> bool:
 def training_speed(task: str) -> tuple[float, float]:
     """Steps a second of the preset's training, and the share of its time in the simulator."""
     plan, inside = make.preset(task), [0.0]
-    worlds = plan.venue.worlds(plan.config.num_envs)
+    worlds = plan.env.worlds(plan.config.num_envs)
     step = worlds.step
 
     def timed_step(*action: object) -> object:

@@ -10,11 +10,11 @@ from contextlib import closing
 import torch
 
 from marl_comm.baselines.algorithms import Algorithm, make_algorithm
-from marl_comm.baselines.cluster.player import encode
-from marl_comm.baselines.cluster.session import ray_session
-from marl_comm.baselines.cluster.workers import AsynchronousWorkers, WorkersInStep
-from marl_comm.baselines.plan import Plan, Request, make_plan
-from marl_comm.baselines.sources import LocalSource, Source
+from marl_comm.baselines.config.plan import Plan, Request, make_plan
+from marl_comm.baselines.distributed.session import ray_session
+from marl_comm.baselines.distributed.sources import AsynchronousWorkers, SynchronousWorkers
+from marl_comm.baselines.distributed.worker import encode
+from marl_comm.baselines.runner.sources import LocalSource, Source
 
 ALGOS = ("a3c3", "impala", "mappo")
 SECONDS = 2.0  # of each measurement
@@ -29,29 +29,29 @@ def measure(source: Source, algorithm: Algorithm) -> dict[str, float]:
     learning = 0.0
     start, cpu = time.perf_counter(), time.process_time()
     while time.perf_counter() - start < SECONDS:
-        parcel = source.gather(0.0)
+        result = source.gather(0.0)
         before = time.thread_time()
-        algorithm.learn(parcel.digest, 0.0)
+        algorithm.learn(result.digest, 0.0)
         learning += time.thread_time() - before
-        steps, updates = steps + parcel.steps, updates + 1
+        steps, updates = steps + result.steps, updates + 1
     return {
         "speed": steps / (time.perf_counter() - start),
         "learning": learning / updates,
         "gathering": (time.process_time() - cpu - learning) / updates,
-        "steps": parcel.steps,
+        "steps": result.steps,
         "down": len(encode(algorithm.optimiser.weights)),
-        "up": len(encode(parcel)),
+        "up": len(encode(result)),
     }
 
 
 def with_workers(plan: Plan, count: int) -> dict[str, float]:
-    algorithm = make_algorithm(plan.venue.spec(), plan.config, plan.seed)
+    algorithm = make_algorithm(plan.env.spec(), plan.config, plan.seed)
     source: Source
     if count:
-        kind = AsynchronousWorkers if algorithm.asynchronous else WorkersInStep
+        kind = AsynchronousWorkers if algorithm.asynchronous else SynchronousWorkers
         source = kind(plan, algorithm, count, address=None)
     else:
-        source = LocalSource(plan.venue.worlds(plan.config.num_envs), algorithm, plan.seed)
+        source = LocalSource(plan.env.worlds(plan.config.num_envs), algorithm, plan.seed)
     with closing(source):
         return measure(source, algorithm)
 

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 import marl_comm
-from marl_comm.baselines.plan import Plan, Request, make_plan
+from marl_comm.baselines.config.plan import Plan, Request, make_plan
 from marl_comm.core.teams import RandomTeam
 
 Work = Callable[[], int]
@@ -107,16 +107,16 @@ def preset(task: str) -> Plan:
 def our_training(plan: Plan, worlds: Any = None) -> Work:
     """One rollout and its update."""
     from marl_comm.baselines.algorithms import make_algorithm
-    from marl_comm.baselines.sources import LocalSource
+    from marl_comm.baselines.runner.sources import LocalSource
 
-    worlds = worlds or plan.venue.worlds(plan.config.num_envs)
+    worlds = worlds or plan.env.worlds(plan.config.num_envs)
     algorithm = make_algorithm(worlds.spec, plan.config, seed=0)
     source = LocalSource(worlds, algorithm, seed=0)
 
     def work() -> int:
-        parcel = source.gather(0.0)
-        algorithm.learn(parcel.digest, 0.0)
-        return parcel.steps
+        result = source.gather(0.0)
+        algorithm.learn(result.digest, 0.0)
+        return result.steps
 
     return work
 

@@ -13,8 +13,8 @@ from typing import Any
 
 from marl_comm import Channel
 from marl_comm.analysis.pages import table
-from marl_comm.baselines.catalog import baselines, recipe
-from marl_comm.baselines.config import CONFIGS, Config, Machine
+from marl_comm.baselines.config.catalog import baselines, preset_for
+from marl_comm.baselines.config.settings import CONFIGS, Config, RuntimeConfig
 from marl_comm.core.settings import Settings
 
 FOLDER = Path(__file__).parent / "baselines"
@@ -61,7 +61,7 @@ def texts() -> dict[Path, str]:
 
 def baseline_page(algo: str, prose: Mapping[str, Any]) -> str:
     """One baseline's entry in the catalog, with its prose."""
-    entry = recipe(algo)
+    entry = preset_for(algo)
     docs = CONFIGS[entry.settings["update"]].docs()
     rows = [(_flag(name), _value(value), docs[name]) for name, value in entry.settings.items()]
     if isinstance(entry.channel, str):
@@ -83,9 +83,9 @@ def baseline_page(algo: str, prose: Mapping[str, Any]) -> str:
 def settings_page(about: str) -> str:
     """Each class's own settings, and the defaults that it changes."""
     blocks = ["# Settings", about.strip()]
-    for kind in dict.fromkeys([Config, *sorted(CONFIGS.values(), key=_lineage), Machine]):
+    for kind in dict.fromkeys([Config, *sorted(CONFIGS.values(), key=_lineage), RuntimeConfig]):
         updates = [f"`{name}`" for name, other in CONFIGS.items() if issubclass(other, kind)]
-        title = {Config: "Every update", Machine: "The machine"}.get(kind, ", ".join(updates))
+        title = {Config: "Every update", RuntimeConfig: "The machine"}.get(kind, ", ".join(updates))
         blocks += [f"## {title}", table(("Flag", "Default", "Range", "Meaning"), _own_rows(kind))]
     return "\n\n".join(blocks) + "\n"
 

@@ -8,7 +8,7 @@ from marl_comm.baselines.algorithms.dial import DIAL
 from marl_comm.baselines.algorithms.dqn import DQN
 from marl_comm.baselines.algorithms.ppo import PPO
 from marl_comm.baselines.algorithms.vtrace import VTrace
-from marl_comm.baselines.config import Config
+from marl_comm.baselines.config.settings import Config
 from marl_comm.core.worlds import Spec
 
 ALGORITHMS: dict[str, type[Algorithm]] = {

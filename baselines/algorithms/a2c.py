@@ -5,7 +5,7 @@ from torch import Tensor
 from marl_comm.baselines.algorithms.actor_critic import ActorCritic
 from marl_comm.baselines.algorithms.base import Stats
 from marl_comm.baselines.algorithms.returns import gae
-from marl_comm.baselines.frames import Rollout
+from marl_comm.baselines.rollout.batch import Rollout
 
 
 class A2C(ActorCritic):
@@ -16,11 +16,11 @@ class A2C(ActorCritic):
     def digest(self, rollout: Rollout, progress: float) -> tuple[Tensor, Stats]:
         config, active = self.config, rollout.played.active
         values = self.value(rollout.frames[rollout.lag :])
-        outlook = self.outlook(rollout, values)
-        advantages = gae(*outlook, config.gamma, config.gae_lambda)
-        log_prob, entropy = self.assess(rollout.frames[:-1])
+        td_inputs = self.td_inputs(rollout, values)
+        advantages = gae(*td_inputs, config.gamma, config.gae_lambda)
+        log_prob, entropy = self.evaluate_actions(rollout.frames[:-1])
         gain = log_prob * self.scaled(advantages, active)
-        error = (outlook.values + advantages - values[:-1]).square()
+        error = (td_inputs.values + advantages - values[:-1]).square()
         loss, stats = self.loss(gain, error, entropy, active, progress)
         return self.optimiser.gradient(loss), stats
 

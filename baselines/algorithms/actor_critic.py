@@ -7,19 +7,19 @@ from torch import Tensor, nn
 
 from marl_comm.baselines.algorithms.base import Algorithm, Stats, bootstrap, fade
 from marl_comm.baselines.algorithms.returns import masked_mean, standardised
-from marl_comm.baselines.config import ActorCriticConfig
-from marl_comm.baselines.frames import Frames, Rollout
-from marl_comm.baselines.nets.critics import make_critic
-from marl_comm.baselines.nets.heads import Categorical
+from marl_comm.baselines.config.settings import ActorCriticConfig
+from marl_comm.baselines.models.action_heads import Categorical
+from marl_comm.baselines.models.critics import make_critic
+from marl_comm.baselines.rollout.batch import Batch, Rollout
 
 
-class Outlook(NamedTuple):
+class TDInputs(NamedTuple):
     """The first four arguments of `gae` and `vtrace`."""
 
     rewards: Tensor
     values: Tensor
     next_values: Tensor
-    goes_on: Tensor
+    not_done: Tensor
 
 
 class ActorCritic(Algorithm):
@@ -31,23 +31,25 @@ class ActorCritic(Algorithm):
         self.critic = make_critic(self.spec, self.config)
         return [self.critic]
 
-    def value(self, frames: Frames) -> Tensor:
+    def value(self, frames: Batch) -> Tensor:
         """The critic's values, in units of reward."""
         return self.critic(frames)
 
     @torch.no_grad()
-    def outlook(self, rollout: Rollout, values: Tensor) -> Outlook:
+    def td_inputs(self, rollout: Rollout, values: Tensor) -> TDInputs:
         """`values` are of the played frames and the last one."""
-        finals = self.value(rollout.finals[None])[0] if len(rollout.cuts) else values[0, :0]
+        finals = self.value(rollout.finals[None])[0] if len(rollout.truncations) else values[0, :0]
         played = rollout.played
-        return Outlook(
+        return TDInputs(
             self.rewards(played), values[:-1].detach(), *bootstrap(rollout, values, finals)
         )
 
-    def assess(self, frames: Frames) -> tuple[Tensor, Tensor]:
+    def evaluate_actions(self, frames: Batch) -> tuple[Tensor, Tensor]:
         """Today's log-probabilities and entropies, of all frames after the first `lag`."""
         played, head = frames[self.net.lag :], cast(Categorical, self.net.head)
-        return head.assess(self.net.unroll(frames), played.mask, played.move, played.speech)
+        return head.evaluate_actions(
+            self.net.unroll(frames), played.mask, played.move, played.speech
+        )
 
     def scaled(self, advantages: Tensor, active: Tensor) -> Tensor:
         """The advantages as the policy's loss weighs them."""

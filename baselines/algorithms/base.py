@@ -8,9 +8,9 @@ from torch import Tensor, nn
 
 from marl_comm.baselines.algorithms.optimiser import Optimiser
 from marl_comm.baselines.algorithms.returns import clip_rewards
-from marl_comm.baselines.config import Config
-from marl_comm.baselines.frames import Frames, Rollout
-from marl_comm.baselines.nets.team import TeamNet
+from marl_comm.baselines.config.settings import Config
+from marl_comm.baselines.models.team import TeamNetwork
+from marl_comm.baselines.rollout.batch import Batch, Rollout
 from marl_comm.core.worlds import Spec
 
 Stats = dict[str, float]
@@ -28,7 +28,7 @@ class Algorithm:
     def __init__(self, spec: Spec, config: Any, seed: int, device: torch.device) -> None:
         self.spec, self.config, self.device = spec, config, device
         self.rng = np.random.default_rng([seed, 1])
-        self.net = TeamNet(spec, config)
+        self.net = TeamNetwork(spec, config)
         modules = nn.ModuleList([self.net, *self.extra_modules()]).to(device)
         self.optimiser = Optimiser(modules.parameters(), config.max_grad_norm)
         self._teams = torch.tensor(spec.teams, device=device)
@@ -61,7 +61,7 @@ class Algorithm:
         config: Config = self.config
         self.optimiser.apply(gradient.to(self.device), fade(config.lr, config.lr_end, progress))
 
-    def rewards(self, played: Frames) -> Tensor:
+    def rewards(self, played: Batch) -> Tensor:
         """The rewards to learn from: shared, scaled and clipped as the config says."""
         rewards = played.reward
         if self.config.team_reward:
@@ -77,12 +77,12 @@ def fade(start: float, share_left: float, progress: float) -> float:
 
 
 def bootstrap(rollout: Rollout, values: Tensor, finals: Tensor) -> tuple[Tensor, Tensor]:
-    """`next_values` and `goes_on`, as `returns.py` takes them.
+    """`next_values` and `not_done`, as `returns.py` takes them.
 
     `values` are of the played frames and the last one, and `finals` of `rollout.finals`.
     """
     played = rollout.played
     next_values = values[1:].clone()
-    next_values[rollout.cuts[:, 0], rollout.cuts[:, 1]] = finals
+    next_values[rollout.truncations[:, 0], rollout.truncations[:, 1]] = finals
     stays = rollout.frames.active[rollout.lag + 1 :] & ~played.ended.unsqueeze(-1)
     return next_values.masked_fill_(played.finished, 0), stays & ~played.finished

@@ -4,7 +4,7 @@ import torch
 
 from marl_comm.baselines.algorithms.base import Stats, bootstrap
 from marl_comm.baselines.algorithms.q_learning import QLearning
-from marl_comm.baselines.frames import Rollout
+from marl_comm.baselines.rollout.batch import Rollout
 
 
 class DIAL(QLearning):
@@ -13,15 +13,15 @@ class DIAL(QLearning):
     def learn(self, rollout: Rollout, progress: float) -> Stats:
         rollout = rollout.to(self.device)
         played, finals = rollout.played, rollout.finals
-        scores = self.net.unroll(rollout.frames)
+        logits = self.net.unroll(rollout.frames)
         with torch.no_grad():
             masks = rollout.frames.mask[rollout.lag :]
-            best = self.best_value(scores, self.target.unroll(rollout.frames), masks)
-            at_cuts = best[0, :0]
-            if len(rollout.cuts):
-                of_finals = self.net(finals).scores, self.target(finals).scores
-                at_cuts = self.best_value(*of_finals, finals.mask)
-            next_values, _ = bootstrap(rollout, best[..., 0], at_cuts[..., 0])
+            best = self.best_value(logits, self.target.unroll(rollout.frames), masks)
+            at_truncations = best[0, :0]
+            if len(rollout.truncations):
+                of_finals = self.net(finals).logits, self.target(finals).logits
+                at_truncations = self.best_value(*of_finals, finals.mask)
+            next_values, _ = bootstrap(rollout, best[..., 0], at_truncations[..., 0])
             targets = self.rewards(played) + self.config.gamma * next_values
-        values = self.head.values(scores[:-1], played.move, played.speech)
+        values = self.head.values(logits[:-1], played.move, played.speech)
         return self.regress(values, targets.unsqueeze(-1), played.active, progress)

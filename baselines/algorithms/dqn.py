@@ -8,9 +8,9 @@ from torch import Tensor
 from marl_comm.baselines.algorithms.base import Stats
 from marl_comm.baselines.algorithms.q_learning import QLearning
 from marl_comm.baselines.algorithms.replay import Arrays, Replay, Transitions
-from marl_comm.baselines.config import DQNConfig
-from marl_comm.baselines.frames import Frames, Inputs, Rollout
-from marl_comm.baselines.tally import Tally
+from marl_comm.baselines.config.settings import DQNConfig
+from marl_comm.baselines.rollout.batch import Batch, Inputs, Rollout
+from marl_comm.baselines.rollout.metrics import MetricAccumulator
 from marl_comm.core.worlds import Spec
 
 _FIELDS = ("inbox", "mask", "active", "entered", "move", "speech", "reward", "finished", "ended")
@@ -27,12 +27,14 @@ class DQN(QLearning):
         self.replay = Replay(length, config.stack, config.n_step, config.gamma)
 
     def learn(self, rollout: Rollout, progress: float) -> Stats:
-        config, tally = self.config, Tally()
+        config, metrics = self.config, MetricAccumulator()
         self._store(rollout.to(self.device))
         steps = self.replay.added * rollout.frames.ended.shape[1] - config.warmup
         while self.replay.usable and self.updates < int(steps * config.updates_per_step):
-            tally.add_each(self._update(self.replay.sample(self.rng, config.batch_size), progress))
-        return tally.means()
+            metrics.add_each(
+                self._update(self.replay.sample(self.rng, config.batch_size), progress)
+            )
+        return metrics.means()
 
     def state_dict(self) -> dict[str, Any]:
         return super().state_dict() | {"replay": self.replay.state_dict()}
@@ -44,22 +46,22 @@ class DQN(QLearning):
     def _update(self, batch: Transitions, progress: float) -> Stats:
         now, later = self._tensors(batch.now), self._inputs(self._tensors(batch.later))
         with torch.no_grad():
-            best = self.best_value(self.net(later).scores, self.target(later).scores, later.mask)
+            best = self.best_value(self.net(later).logits, self.target(later).logits, later.mask)
             reward, discount = (best.new_tensor(array).unsqueeze(-1) for array in batch[2:])
-        values = self.head.values(self.net(self._inputs(now)).scores, now["move"], now["speech"])
+        values = self.head.values(self.net(self._inputs(now)).logits, now["move"], now["speech"])
         return self.regress(values, reward + discount * best, now["active"], progress)
 
     def _store(self, rollout: Rollout) -> None:
         played = rollout.played
         steps = self._arrays(played.replace(reward=self.rewards(played)))
-        finals, cuts = self._arrays(rollout.finals), rollout.cuts.tolist()
+        finals, truncations = self._arrays(rollout.finals), rollout.truncations.tolist()
         for t in range(len(played.ended)):
-            here = {env: _row(finals, i) for i, (when, env) in enumerate(cuts) if when == t}
+            here = {env: _row(finals, i) for i, (when, env) in enumerate(truncations) if when == t}
             self.replay.add(_row(steps, t), here)
 
-    def _arrays(self, frames: Frames) -> Arrays:
+    def _arrays(self, frames: Batch) -> Arrays:
         """The replay's fields. Of a stack, it keeps the newest frame only."""
-        newest = frames.sight.chunk(self.config.stack, -1)[-1]
+        newest = frames.obs.chunk(self.config.stack, -1)[-1]
         tensors = {"frame": newest} | {name: getattr(frames, name) for name in _FIELDS}
         return {name: tensor.cpu().numpy() for name, tensor in tensors.items()}
 

@@ -10,9 +10,9 @@ from torch import Tensor
 from marl_comm.baselines.algorithms.actor_critic import ActorCritic
 from marl_comm.baselines.algorithms.base import Stats
 from marl_comm.baselines.algorithms.returns import gae, masked_mean
-from marl_comm.baselines.config import PPOConfig
-from marl_comm.baselines.frames import Frames, Rollout, Tensors
-from marl_comm.baselines.tally import Tally
+from marl_comm.baselines.config.settings import PPOConfig
+from marl_comm.baselines.rollout.batch import Batch, Rollout, Tensors
+from marl_comm.baselines.rollout.metrics import MetricAccumulator
 
 _MOMENT_DECAY = 0.9
 
@@ -32,7 +32,7 @@ class PPO(ActorCritic):
     config: PPOConfig
     moments: tuple[float, float] | None = None  # of the returns: mean, mean square
 
-    def value(self, frames: Frames) -> Tensor:
+    def value(self, frames: Batch) -> Tensor:
         mean, spread = self._scale()
         return self.critic(frames) * spread + mean
 
@@ -47,14 +47,14 @@ class PPO(ActorCritic):
             (frames[:, part].map(Tensor.contiguous), targets[:, part].map(Tensor.contiguous))
             for part in map(slice, edges, edges[1:])
         ]
-        tally = Tally()
+        metrics = MetricAccumulator()
         for _ in range(self.config.epochs):
             for index in self.rng.permutation(len(minibatches)):
                 part, wanted = minibatches[int(index)]
                 loss, stats = self._loss(part, wanted, progress)
                 self.apply(self.optimiser.gradient(loss), progress)
-                tally.add_each(stats)
-        return tally.means()
+                metrics.add_each(stats)
+        return metrics.means()
 
     def state_dict(self) -> dict[str, Any]:
         return super().state_dict() | {"moments": self.moments}
@@ -66,9 +66,9 @@ class PPO(ActorCritic):
     @torch.no_grad()
     def _targets(self, rollout: Rollout) -> Targets:
         active = rollout.played.active
-        outlook = self.outlook(rollout, self.value(rollout.frames[rollout.lag :]))
-        advantages = gae(*outlook, self.config.gamma, self.config.gae_lambda)
-        returns = outlook.values + advantages
+        td_inputs = self.td_inputs(rollout, self.value(rollout.frames[rollout.lag :]))
+        advantages = gae(*td_inputs, self.config.gamma, self.config.gae_lambda)
+        returns = td_inputs.values + advantages
         now = masked_mean(returns, active).item(), masked_mean(returns.square(), active).item()
         mean, square = (
             _MOMENT_DECAY * old + (1 - _MOMENT_DECAY) * new
@@ -77,11 +77,11 @@ class PPO(ActorCritic):
         self.moments = mean, square
         mean, spread = self._scale()
         scaled = self.scaled(advantages, active)
-        return Targets(scaled, (returns - mean) / spread, (outlook.values - mean) / spread)
+        return Targets(scaled, (returns - mean) / spread, (td_inputs.values - mean) / spread)
 
-    def _loss(self, frames: Frames, targets: Targets, progress: float) -> tuple[Tensor, Stats]:
+    def _loss(self, frames: Batch, targets: Targets, progress: float) -> tuple[Tensor, Stats]:
         config, played = self.config, frames[self.net.lag :]
-        log_prob, entropy = self.assess(frames)
+        log_prob, entropy = self.evaluate_actions(frames)
         ratio = (log_prob - played.log_prob).exp()
         clipped = ratio.clamp(1 - config.clip, 1 + config.clip)
         gain = torch.minimum(ratio * targets.advantages, clipped * targets.advantages)

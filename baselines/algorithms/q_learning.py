@@ -9,8 +9,8 @@ from torch.nn import functional as F
 
 from marl_comm.baselines.algorithms.base import Algorithm, Stats
 from marl_comm.baselines.algorithms.returns import masked_mean
-from marl_comm.baselines.config import QConfig
-from marl_comm.baselines.nets.heads import QValues
+from marl_comm.baselines.config.settings import QConfig
+from marl_comm.baselines.models.action_heads import QValues
 from marl_comm.core.worlds import Spec
 
 

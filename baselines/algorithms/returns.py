@@ -1,7 +1,7 @@
 """Returns and advantages, as pure functions of tensors [time, ...].
 
 `next_values` is the value after each step: 0 where the rules ended the episode, and the final
-state's where `max_cycles` did. `goes_on` is false where the next step is another episode's.
+state's where `max_cycles` did. `not_done` is false where the next step is another episode's.
 """
 
 import torch
@@ -17,17 +17,17 @@ def discounted_sums(terms: Tensor, decay: Tensor) -> Tensor:
 
 
 def gae(
-    rewards: Tensor, values: Tensor, next_values: Tensor, goes_on: Tensor, gamma: float, lam: float
+    rewards: Tensor, values: Tensor, next_values: Tensor, not_done: Tensor, gamma: float, lam: float
 ) -> Tensor:
     """Generalised advantage estimates (Schulman et al., 2016). `lam` = 1 gives n-step returns."""
-    return discounted_sums(rewards + gamma * next_values - values, gamma * lam * goes_on)
+    return discounted_sums(rewards + gamma * next_values - values, gamma * lam * not_done)
 
 
 def vtrace(
     rewards: Tensor,
     values: Tensor,
     next_values: Tensor,
-    goes_on: Tensor,
+    not_done: Tensor,
     ratios: Tensor,
     gamma: float,
     lam: float = 1.0,
@@ -39,9 +39,9 @@ def vtrace(
     `ratios` are the learner's probabilities of the actions over the behaviour's.
     """
     rho, errors = ratios.clamp(max=rho_max), rewards + gamma * next_values - values
-    gaps = discounted_sums(rho * errors, gamma * lam * ratios.clamp(max=trace_max) * goes_on)
+    gaps = discounted_sums(rho * errors, gamma * lam * ratios.clamp(max=trace_max) * not_done)
     later_gaps = torch.cat([gaps[1:], torch.zeros_like(gaps[:1])])
-    return values + gaps, rho * (errors + gamma * goes_on * later_gaps)
+    return values + gaps, rho * (errors + gamma * not_done * later_gaps)
 
 
 def clip_rewards(rewards: Tensor, kind: str) -> Tensor:

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from marl_comm.baselines.runs.migrations import upgrade_state
 from marl_comm.core.errors import require_extra
 
 FORMAT = 1  # of a run folder and each file in it
@@ -78,7 +79,7 @@ def load_state(path: Path, kind: str, run_id: str) -> Any:
             arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
         if "crc32" in header and header["crc32"] != _checksum(header["state"], arrays):
             raise ValueError(f"{path} is damaged, as its checksum shows; {_MENDS[kind]}")
-        return _unpack(header["state"], arrays.__getitem__)
+        return upgrade_state(_unpack(header["state"], arrays.__getitem__))
     except (safetensors.SafetensorError, json.JSONDecodeError, KeyError) as error:
         raise ValueError(
             f"{path} is cut short or is not a {kind} ({error}); {_MENDS[kind]}"

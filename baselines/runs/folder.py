@@ -13,10 +13,10 @@ from pathlib import Path
 from typing import Any
 
 import marl_comm
-from marl_comm.baselines.config import CONFIGS
-from marl_comm.baselines.plan import Plan
+from marl_comm.baselines.config.environment import EnvConfig
+from marl_comm.baselines.config.plan import Plan
+from marl_comm.baselines.config.settings import CONFIGS
 from marl_comm.baselines.runs.files import FORMAT, check_format, load_state, write_atomically
-from marl_comm.baselines.venue import Venue
 from marl_comm.core.channel import Channel
 
 _PACKAGES = ("torch", "numpy", "numba", "gymnasium", "pettingzoo")
@@ -25,8 +25,8 @@ _IDENTITY = ("task", "options", "channel", "max_cycles", "algo", "seed", "settin
 
 def run_name(plan: Plan, label: str = "") -> str:
     """The usual name of a run's folder: TASK-ALGO[-silent][-LABEL]-SEED."""
-    task = re.sub(r"[^\w+]", "_", plan.venue.task.replace("-v0", ""))
-    silent = "" if plan.venue.channel.on else "silent"
+    task = re.sub(r"[^\w+]", "_", plan.env.task.replace("-v0", ""))
+    silent = "" if plan.env.channel.on else "silent"
     return "-".join(filter(None, [task, plan.algo, silent, label, str(plan.seed)]))
 
 
@@ -90,18 +90,18 @@ class RunFolder:
                 f"{self.path} already holds a run's {found[0].name}; pass --resume to go on with "
                 "it, --overwrite to replace it, or another --out"
             )
-        venue = plan.venue
-        files = {n: value for n, value in venue.options.items() if isinstance(value, Path)}
+        env = plan.env
+        files = {n: value for n, value in env.options.items() if isinstance(value, Path)}
         copies = {
             name: {"file": f"files/{name}{path.suffix}", "sha256": _digest(path)}
             for name, path in files.items()
         }
         record = {
             "format": FORMAT,
-            "task": venue.task,
-            "options": {**venue.options, **copies},
-            "channel": venue.channel.as_dict(),
-            "max_cycles": venue.max_cycles,
+            "task": env.task,
+            "options": {**env.options, **copies},
+            "channel": env.channel.as_dict(),
+            "max_cycles": env.max_cycles,
             "algo": plan.algo,
             "seed": plan.seed,
             "settings": plan.config.as_dict(),
@@ -125,9 +125,9 @@ class RunFolder:
         try:
             options = {name: self._option(value) for name, value in record["options"].items()}
             channel, settings = Channel(**record["channel"]), record["settings"]
-            venue = Venue(str(record["task"]), options, channel, record["max_cycles"])
+            env = EnvConfig(str(record["task"]), options, channel, record["max_cycles"])
             config = CONFIGS[settings["update"]](**settings)
-            return Plan(venue, str(record["algo"]), config, int(record["seed"]))
+            return Plan(env, str(record["algo"]), config, int(record["seed"]))
         except (AttributeError, KeyError, TypeError, ValueError) as error:
             reason = f"run.json has no {error}" if isinstance(error, KeyError) else error
             raise ValueError(f"the run in {self.path} is damaged: {reason}") from None

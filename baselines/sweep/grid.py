@@ -10,11 +10,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from marl_comm.baselines.config import CONFIGS
-from marl_comm.baselines.plan import Plan, Request, make_plan
+from marl_comm.baselines.config.environment import full_name, is_foreign
+from marl_comm.baselines.config.files import read_toml
+from marl_comm.baselines.config.plan import Plan, Request, make_plan
+from marl_comm.baselines.config.settings import CONFIGS
 from marl_comm.baselines.runs.folder import run_name
-from marl_comm.baselines.setting_files import read_toml
-from marl_comm.baselines.venue import full_name, is_foreign
 from marl_comm.core.channel import Channel
 from marl_comm.envs.registry import task_class
 

@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from marl_comm.baselines.config import Machine
-from marl_comm.baselines.plan import Request, check_agrees
+from marl_comm.baselines.config.plan import Request, check_agrees
+from marl_comm.baselines.config.settings import RuntimeConfig
 from marl_comm.baselines.runs.folder import RunFolder
 from marl_comm.baselines.sweep.grid import Run
 
@@ -42,10 +42,10 @@ def unfinished(runs: Sequence[Run], out: Path) -> list[Run]:
 
 
 def train_one(
-    name: str, request: Request, folder: Path, machine: Machine, tell: Callable[[News], None]
+    name: str, request: Request, folder: Path, runtime: RuntimeConfig, tell: Callable[[News], None]
 ) -> News:
     """Begin or resume a run, and say how it ended. Only Ctrl-C and SIGTERM are raised."""
-    from marl_comm.baselines.loop import Status
+    from marl_comm.baselines.runner.loop import Status
     from marl_comm.baselines.training import train_request
 
     told = 0.0
@@ -57,7 +57,7 @@ def train_one(
             tell(News(name, min(1.0, status.steps / status.total)))
 
     try:
-        train_request(request, folder, machine, resume=True, report=report)
+        train_request(request, folder, runtime, resume=True, report=report)
     except Exception as error:  # a user's task may raise anything
         return failure(name, error)
     return News(name, 1.0, over=True)

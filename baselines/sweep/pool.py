@@ -9,8 +9,8 @@ from contextlib import suppress
 from multiprocessing.connection import Connection, wait
 from pathlib import Path
 
-from marl_comm.baselines.config import Machine
-from marl_comm.baselines.signals import deferred_stop
+from marl_comm.baselines.config.settings import RuntimeConfig
+from marl_comm.baselines.runner.interrupts import deferred_stop
 from marl_comm.baselines.sweep.grid import Run
 from marl_comm.baselines.sweep.jobs import News, train_one
 from marl_comm.envs.registry import BUILT_IN, register_task, task_class, task_ids
@@ -26,7 +26,7 @@ def usable_cores() -> int:
 
 
 def train_here(
-    runs: Sequence[Run], out: Path, machine: Machine, jobs: int | None = None
+    runs: Sequence[Run], out: Path, runtime: RuntimeConfig, jobs: int | None = None
 ) -> Generator[News, None, None]:
     """Train `jobs` runs at a time, by default one a core. A crash costs only the run in hand."""
     waiting, jobs = deque(runs), jobs or usable_cores()
@@ -35,7 +35,7 @@ def train_here(
         try:
             while not stop.is_set():
                 while waiting and len(trainers) < jobs:
-                    trainers.append(_Trainer(out, machine))
+                    trainers.append(_Trainer(out, runtime))
                     trainers[-1].give(waiting.popleft())
                 if not trainers:
                     return
@@ -58,11 +58,11 @@ def train_here(
 class _Trainer:
     """A process that stays for the next run, since importing torch takes seconds."""
 
-    def __init__(self, out: Path, machine: Machine) -> None:
+    def __init__(self, out: Path, runtime: RuntimeConfig) -> None:
         context = multiprocessing.get_context("spawn")
         self.pipe, theirs = context.Pipe()
         own = {task_id: task_class(task_id) for task_id in task_ids() if task_id not in BUILT_IN}
-        self.process = context.Process(target=_serve, args=(theirs, out, machine, own), daemon=True)
+        self.process = context.Process(target=_serve, args=(theirs, out, runtime, own), daemon=True)
         self.process.start()
         theirs.close()
 
@@ -86,7 +86,9 @@ class _Trainer:
         self.process.join()
 
 
-def _serve(pipe: Connection, out: Path, machine: Machine, own_tasks: Mapping[str, type]) -> None:
+def _serve(
+    pipe: Connection, out: Path, runtime: RuntimeConfig, own_tasks: Mapping[str, type]
+) -> None:
     # Ctrl-C must reach the sweep alone. It passes the stop on, and a second one would not save.
     if hasattr(os, "setsid"):
         os.setsid()
@@ -96,4 +98,4 @@ def _serve(pipe: Connection, out: Path, machine: Machine, own_tasks: Mapping[str
     with suppress(EOFError, OSError, KeyboardInterrupt):  # the sweep is over, or gone
         while True:
             name, request = pipe.recv()
-            pipe.send(train_one(name, request, out / name, machine, pipe.send))
+            pipe.send(train_one(name, request, out / name, runtime, pipe.send))

@@ -8,9 +8,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from marl_comm.baselines.plan import Plan
+from marl_comm.baselines.config.environment import EnvConfig, is_foreign
+from marl_comm.baselines.config.plan import Plan
 from marl_comm.baselines.runs.folder import RunFolder
-from marl_comm.baselines.venue import Venue, is_foreign
 from marl_comm.envs import make_task
 
 log = logging.getLogger(__name__)
@@ -26,11 +26,11 @@ class RunSet:
 
 
 @dataclass
-class Contest:
+class RunGroup:
     """The sets of runs whose scores compare: one task, with the same options and time limit."""
 
     title: str
-    venue: Venue  # from true starts
+    env: EnvConfig  # from true starts
     sets: list[RunSet]
 
 
@@ -55,48 +55,48 @@ def find_runs(folders: Iterable[Path | str]) -> list[RunFolder]:
     return finished
 
 
-def sort_runs(runs: Iterable[RunFolder]) -> list[Contest]:
-    """A run on several tasks enters the contest of each. Copies of a run count once."""
-    venues: dict[str, Venue] = {}
+def sort_runs(runs: Iterable[RunFolder]) -> list[RunGroup]:
+    """A run on several tasks enters the group of each. Copies of a run count once."""
+    envs: dict[str, EnvConfig] = {}
     sets: dict[str, dict[str, RunSet]] = {}
     for run in runs:
         plan = run.plan()
-        for task in plan.venue.tasks:
-            venue = (plan.venue if task == plan.venue.task else plan.venue.only(task)).true_starts()
-            title, recipe = _title(venue), repr(sorted(_recipe(plan).items()))
-            venues.setdefault(title, venue)
+        for task in plan.env.tasks:
+            env = (plan.env if task == plan.env.task else plan.env.only(task)).true_starts()
+            title, recipe = _title(env), repr(sorted(_recipe(plan).items()))
+            envs.setdefault(title, env)
             own = sets.setdefault(title, {}).setdefault(recipe, RunSet(plan))
             own.folders.setdefault(plan.seed, run)
-    return [Contest(name, venues[name], _labelled([*sets[name].values()])) for name in sorted(sets)]
+    return [RunGroup(name, envs[name], _labelled([*sets[name].values()])) for name in sorted(sets)]
 
 
-def _title(venue: Venue) -> str:
+def _title(env: EnvConfig) -> str:
     """The task, with the options that are not its defaults."""
-    options = dict(venue.options)
-    if not is_foreign(venue.task):
-        options = make_task(venue.task, **options).options.changed()
-    if venue.max_cycles is not None:
-        options["max_cycles"] = venue.max_cycles
+    options = dict(env.options)
+    if not is_foreign(env.task):
+        options = make_task(env.task, **options).options.changed()
+    if env.max_cycles is not None:
+        options["max_cycles"] = env.max_cycles
     details = ", ".join(f"{name}={_text(value)}" for name, value in sorted(options.items()))
-    return f"{venue.task} ({details})" if details else venue.task
+    return f"{env.task} ({details})" if details else env.task
 
 
 def _recipe(plan: Plan) -> dict[str, Any]:
-    """All that tells two sets of one contest apart."""
+    """All that tells two sets of one group apart."""
     kept = {
         name.removeprefix("channel."): value
         for name, value in plan.flat().items()
         if name not in ("seed", "max_cycles") and not name.startswith("task.")
     }
-    return kept | {"curriculum": plan.venue.options.get("curriculum", 0.0)}
+    return kept | {"curriculum": plan.env.options.get("curriculum", 0.0)}
 
 
 def _labelled(sets: list[RunSet]) -> list[RunSet]:
     """Each is named by its baseline, and by what sets it apart from others of that baseline."""
 
     def family(runs: RunSet) -> list[str]:
-        silent, mixed = not runs.plan.venue.channel.on, len(runs.plan.venue.tasks) > 1
-        return [runs.plan.algo] + ["silent"] * silent + [f"on {runs.plan.venue.task}"] * mixed
+        silent, mixed = not runs.plan.env.channel.on, len(runs.plan.env.tasks) > 1
+        return [runs.plan.algo] + ["silent"] * silent + [f"on {runs.plan.env.task}"] * mixed
 
     order = {}
     for runs in sets:

@@ -1,4 +1,4 @@
-"""Standings as tables: Markdown to read, and CSV with every metric."""
+"""TaskResults as tables: Markdown to read, and CSV with every metric."""
 
 import csv
 import io
@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from marl_comm.analysis.bootstrap import LEAST_FOR_IQM
 from marl_comm.analysis.pages import describe_channel, table
-from marl_comm.analysis.standings import RANDOM, SCRIPTED, SILENT_SCRIPT, Entry, Standings
+from marl_comm.analysis.results import RANDOM, SCRIPTED, SILENT_SCRIPT, Entry, TaskResults
 from marl_comm.analysis.stats import Estimate
 from marl_comm.baselines.runs.logs import as_text
 
@@ -20,54 +20,54 @@ _CSV_HEADER = (
 
 
 def as_markdown(
-    contests: Sequence[Standings], episodes: int, seed: int, published: Mapping[str, str]
+    groups: Sequence[TaskResults], episodes: int, seed: int, published: Mapping[str, str]
 ) -> str:
     """An overview with a row for each task, and then a table for each."""
     blocks = [
         "# Results",
-        _overview(contests, published),
+        _overview(groups, published),
         f"Every team and seed played {episodes:,} episodes from true starts, from seed {seed}. "
         "Return is an episode's reward sum, averaged over agents. Brackets hold 95% intervals: by "
         "bootstrap over seeds and episodes, or over episodes for one seed. The interquartile mean "
         f"(IQM) needs {LEAST_FOR_IQM} seeds.",
     ]
-    for standings in contests:
-        blocks += [f"## {_plain(standings.title)}", _details(standings)]
-        if standings.ceiling is not None:
-            blocks.append(f"Proved ceiling without talk: {_number(standings.ceiling)}.")
+    for results in groups:
+        blocks += [f"## {_plain(results.title)}", _details(results)]
+        if results.ceiling is not None:
+            blocks.append(f"Proved ceiling without talk: {_number(results.ceiling)}.")
     return "\n\n".join(blocks) + "\n"
 
 
-def as_csv(contests: Sequence[Standings]) -> str:
+def as_csv(groups: Sequence[TaskResults]) -> str:
     """A row for each task, team and metric."""
     file = io.StringIO()
     writer = csv.writer(file, lineterminator="\n")
     writer.writerow(_CSV_HEADER)
-    for standings in contests:
-        for entry in (*standings.trained, *standings.references.values()):
+    for results in groups:
+        for entry in (*results.trained, *results.references.values()):
             for metric in entry.played[0]:
-                writer.writerow(map(_csv_cell, _csv_row(standings.title, entry, metric)))
+                writer.writerow(map(_csv_cell, _csv_row(results.title, entry, metric)))
     return file.getvalue()
 
 
-def _overview(contests: Sequence[Standings], published: Mapping[str, str]) -> str:
+def _overview(groups: Sequence[TaskResults], published: Mapping[str, str]) -> str:
     header = ["Task", "Metric", "Random", "Scripted", "Scripted, silent", "Silent ceiling"]
     header += ["Best trained, silent", "Best trained, talking", "Published"]
     rows = []
-    for standings in contests:
-        metric, references = standings.metric, standings.references
+    for results in groups:
+        metric, references = results.metric, results.references
         marks = [
             _number(references[name].score(metric).mean) if name in references else ""
             for name in (RANDOM, SCRIPTED, SILENT_SCRIPT)
         ]
-        best = [_credit(standings.best(talking), metric) for talking in (False, True)]
-        quoted = published.get(standings.title, "")
-        rows.append([standings.title, metric, *marks, _number(standings.ceiling), *best, quoted])
+        best = [_credit(results.best(talking), metric) for talking in (False, True)]
+        quoted = published.get(results.title, "")
+        rows.append([results.title, metric, *marks, _number(results.ceiling), *best, quoted])
     return _table(header, rows)
 
 
-def _details(standings: Standings) -> str:
-    metric = standings.metric
+def _details(results: TaskResults) -> str:
+    metric = results.metric
     header = ["Team", "Channel", "Steps", "Seeds", metric.capitalize(), "Muted", "IQM"]
     rows = [
         [
@@ -79,7 +79,7 @@ def _details(standings: Standings) -> str:
             _span(entry.score(metric, muted=True) if entry.muted else None),
             _span(entry.interquartile_mean(metric)),
         ]
-        for entry in (*standings.trained, *standings.references.values())
+        for entry in (*results.trained, *results.references.values())
     ]
     return _table(header, rows)
 

@@ -17,7 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     whole_number("--episodes", args.episodes, 1)
     policy = open_policy(args)
-    tasks = policy.plan.venue.tasks if policy and not args.on else []
+    tasks = policy.plan.env.tasks if policy and not args.on else []
     for task in tasks if len(tasks) > 1 else [args.on]:
         result = _score(argparse.Namespace(**vars(args) | {"on": task}))
         print(json.dumps(result) if args.json else _as_text(result))

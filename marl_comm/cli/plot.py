@@ -41,7 +41,7 @@ def run(args: argparse.Namespace) -> None:
 
 
 def _published(path: str) -> dict[str, str]:
-    from marl_comm.baselines.setting_files import read_toml
+    from marl_comm.baselines.config.files import read_toml
     from marl_comm.envs import full_id
 
     figures = read_toml(path)

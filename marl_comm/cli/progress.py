@@ -8,7 +8,7 @@ from datetime import timedelta
 from typing import TYPE_CHECKING, Self
 
 if TYPE_CHECKING:
-    from marl_comm.baselines.loop import Status
+    from marl_comm.baselines.runner.loop import Status
 
 _LINES = 10
 

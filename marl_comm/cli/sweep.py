@@ -8,7 +8,7 @@ from contextlib import closing
 from datetime import timedelta
 from pathlib import Path
 
-from marl_comm.baselines.config import Machine
+from marl_comm.baselines.config.settings import RuntimeConfig
 from marl_comm.baselines.sweep.grid import Run, read_sweep
 from marl_comm.baselines.sweep.jobs import News, unfinished
 from marl_comm.baselines.sweep.pool import train_here
@@ -19,7 +19,7 @@ _QUIET_SECONDS = 30  # without a terminal, the longest wait for a line
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    docs, usual = Machine.docs(), Machine()
+    docs, usual = RuntimeConfig.docs(), RuntimeConfig()
     parser.add_argument("file", metavar="FILE", help="A TOML grid of runs")
     parser.add_argument("--out", type=Path, metavar="DIR", help="Default: runs/ and FILE's name")
     parser.add_argument("--jobs", type=int, metavar="N", help="Runs at once (default: one a core)")
@@ -38,7 +38,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     if args.jobs is not None:
         whole_number("--jobs", args.jobs, 1)
-    machine = Machine(device=args.device, checkpoint_seconds=args.checkpoint_seconds)
+    runtime = RuntimeConfig(device=args.device, checkpoint_seconds=args.checkpoint_seconds)
     out = args.out or Path("runs", Path(args.file).stem)
     runs = read_sweep(args.file)
     left = unfinished(runs, out)
@@ -48,7 +48,7 @@ def run(args: argparse.Namespace) -> int:
     if args.check or not left:
         return 0
     require_extra("baselines", "training")
-    news = _train(left, out, machine, args)
+    news = _train(left, out, runtime, args)
     with closing(news):
         shown = _with_bars(news, len(left)) if sys.stdout.isatty() else news
         failures = _follow(shown, left)
@@ -59,16 +59,16 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _train(
-    runs: Sequence[Run], out: Path, machine: Machine, args: argparse.Namespace
+    runs: Sequence[Run], out: Path, runtime: RuntimeConfig, args: argparse.Namespace
 ) -> Generator[News, None, None]:
     if args.ray_address is None:
-        return train_here(runs, out, machine, args.jobs)
-    if machine.device != "cpu":
+        return train_here(runs, out, runtime, args.jobs)
+    if runtime.device != "cpu":
         raise ValueError("a sweep on a cluster trains on its CPUs; drop --device")
     require_extra("ray", "a sweep on a cluster")
-    from marl_comm.baselines.cluster.sweeps import train_on_cluster
+    from marl_comm.baselines.sweep.cluster import train_on_cluster
 
-    return train_on_cluster(runs, out, machine, args.jobs, args.ray_address)
+    return train_on_cluster(runs, out, runtime, args.jobs, args.ray_address)
 
 
 def _list(runs: Sequence[Run], left: Sequence[Run]) -> None:

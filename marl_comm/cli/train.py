@@ -3,8 +3,8 @@
 import argparse
 import shlex
 
-from marl_comm.baselines.catalog import baselines
-from marl_comm.baselines.config import CONFIGS, Machine
+from marl_comm.baselines.config.catalog import baselines
+from marl_comm.baselines.config.settings import CONFIGS, RuntimeConfig
 from marl_comm.cli.flags import add_settings, add_task_flags
 from marl_comm.cli.progress import TrainingProgress
 from marl_comm.core.errors import require_extra
@@ -26,7 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--resume", action="store_true", help="Go on with the run in DIR")
     parser.add_argument("--overwrite", action="store_true", help="Replace the run in DIR")
     add_task_flags(parser)
-    add_settings(parser, [Machine], "settings", title="machine")
+    add_settings(parser, [RuntimeConfig], "settings", title="machine")
     add_settings(
         parser, list(CONFIGS.values()), "settings", title="settings (defaults: the preset's)"
     )
@@ -35,7 +35,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     require_extra("baselines", "training")
     from marl_comm.baselines import train
-    from marl_comm.baselines.venue import is_foreign
+    from marl_comm.baselines.config.environment import is_foreign
 
     with TrainingProgress() as progress:
         policy = train(

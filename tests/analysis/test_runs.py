@@ -47,8 +47,8 @@ def rows_of(folder, task="signal-v0", metric="success"):
 
 def test_runs_are_sorted_by_task_and_named_by_what_differs(runs):
     found = {
-        contest.title: {one.label: len(one.folders) for one in contest.sets}
-        for contest in sort_runs(find_runs([runs]))
+        group.title: {one.label: len(one.folders) for one in group.sets}
+        for group in sort_runs(find_runs([runs]))
     }
     assert found == {
         "signal-v0": {"mappo": 5, "mappo, loss=0.5": 1, "mappo, silent": 1},

@@ -11,10 +11,10 @@ import torch
 
 from marl_comm import Channel, register_task
 from marl_comm.baselines.algorithms import make_algorithm
-from marl_comm.baselines.collector import Collector
-from marl_comm.baselines.plan import Request, make_plan
-from marl_comm.baselines.players import TrainedTeam
+from marl_comm.baselines.config.plan import Request, make_plan
 from marl_comm.baselines.policy import Policy
+from marl_comm.baselines.rollout.collector import Collector
+from marl_comm.baselines.rollout.trained import TrainedTeam
 from marl_comm.core.episodes import play_episodes
 from marl_comm.envs import registry
 from marl_comm.tasks import Rules, Task, TaskOptions, chance, randint, rule, uniform
@@ -177,7 +177,7 @@ class Learner:
         asked = {name: given.pop(name) for name in names if name in given}
         settings = self.SMALL | given
         self.plan = make_plan(Request(task=task, algo=algo, seed=seed, settings=settings, **asked))
-        self.config, self.worlds = self.plan.config, self.plan.venue.worlds(settings["num_envs"])
+        self.config, self.worlds = self.plan.config, self.plan.env.worlds(settings["num_envs"])
         spec = dataclasses.replace(self.worlds.spec, **unaware or {})
         self.algorithm = make_algorithm(spec, self.config, seed)
         self.net, self.weights = self.algorithm.net, self.algorithm.optimiser.weights
@@ -202,7 +202,7 @@ class Learner:
         return self
 
     def success(self, *, muted=False):
-        worlds = self.plan.venue.worlds(600, autoreset=False)
+        worlds = self.plan.env.worlds(600, autoreset=False)
         worlds.link.muted = muted
         team = TrainedTeam(self.net, worlds.spec, worlds.num_envs, seed=1, greedy=False)
         return play_episodes(worlds, team, worlds.num_envs, seed=1)["success"].mean()

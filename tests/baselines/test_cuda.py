@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from marl_comm.baselines import load_policy, train
-from marl_comm.baselines.catalog import baselines
+from marl_comm.baselines.config.catalog import baselines
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="torch finds no CUDA device")
 

@@ -8,10 +8,10 @@ import torch
 
 from marl_comm import Channel
 from marl_comm.baselines.algorithms import make_algorithm
-from marl_comm.baselines.catalog import baselines, recipe
-from marl_comm.baselines.config import CONFIGS
-from marl_comm.baselines.plan import Request, make_plan
-from marl_comm.baselines.sources import LocalSource
+from marl_comm.baselines.config.catalog import baselines, preset_for
+from marl_comm.baselines.config.plan import Request, make_plan
+from marl_comm.baselines.config.settings import CONFIGS
+from marl_comm.baselines.runner.sources import LocalSource
 from marl_comm.envs.registry import BUILT_IN
 
 TINY = {"num_envs": 2, "rollout": 4, "hidden": [8], "memory_size": 8, "replay_size": 64}
@@ -20,7 +20,7 @@ TINY |= {"epochs": 1, "minibatches": 1, "critic_hidden": [8], "message_hidden": 
 
 
 def known_to(algo, task):
-    return CONFIGS[recipe(algo, task).settings["update"]].docs().keys()
+    return CONFIGS[preset_for(algo, task).settings["update"]].docs().keys()
 
 
 @pytest.mark.parametrize("algo", baselines())
@@ -29,9 +29,9 @@ def test_it_makes_an_update(task, algo):
     settings = {name: TINY[name] for name in TINY.keys() & known_to(algo, task)}
     true_starts = {"options": {"curriculum": 0.0}, "max_cycles": 3}
     plan = make_plan(Request(task=task, algo=algo, settings=settings, **true_starts))
-    algorithm = make_algorithm(plan.venue.spec(), plan.config, plan.seed)
+    algorithm = make_algorithm(plan.env.spec(), plan.config, plan.seed)
     before = algorithm.optimiser.weights.clone()
-    source = LocalSource(plan.venue.worlds(2), algorithm, plan.seed)
+    source = LocalSource(plan.env.worlds(2), algorithm, plan.seed)
     for _ in range(50):  # a junction may stay empty for a while
         stats = algorithm.learn(source.gather(0.0).digest, 0.0)
         if stats["value_loss"]:
@@ -69,7 +69,7 @@ def test_what_cannot_work_is_refused_up_front(algo, given, cause):
 
 def test_presets_name_only_what_exists():
     """A plan passes over a preset's unknown setting, so a misspelt one would do nothing."""
-    text = resources.files("marl_comm.baselines").joinpath("presets.toml").read_text("utf-8")
+    text = resources.files("marl_comm.baselines.config").joinpath("presets.toml").read_text("utf-8")
     anywhere = {name for kind in CONFIGS.values() for name in kind.docs()}
     for name, tables in tomllib.loads(text).items():
         task = f"{name}-v0"
@@ -80,4 +80,4 @@ def test_presets_name_only_what_exists():
         for algo in baselines():
             assert make_plan(Request(task=task, algo=algo)).algo == algo
     for algo in baselines():
-        assert recipe(algo).settings.keys() <= known_to(algo, "")
+        assert preset_for(algo).settings.keys() <= known_to(algo, "")

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from marl_comm import Channel
-from marl_comm.baselines.nets.routing import through_channel
+from marl_comm.baselines.models.routing import through_channel
 
 FAULTS = [
     {},
@@ -44,25 +44,25 @@ NETWORKS = {
 def assert_log_probs_return(team):
     for _ in range(4):
         rollout = team.collect()
-        again, _ = team.algorithm.assess(rollout.frames[:-1])
+        again, _ = team.algorithm.evaluate_actions(rollout.frames[:-1])
         torch.testing.assert_close(again, rollout.played.log_prob, atol=1e-4, rtol=0)
     assert again.std() > 0.05
 
 
 def reached(team, frames, time, listener):
     """Which sights [time, env, agent] get a gradient from one agent's choice at one time."""
-    sight = frames.sight.clone().requires_grad_()
-    log_prob, _ = team.algorithm.assess(frames.replace(sight=sight))
-    (gradient,) = torch.autograd.grad(log_prob[time - team.net.lag, :, listener].sum(), sight)
+    obs = frames.obs.clone().requires_grad_()
+    log_prob, _ = team.algorithm.evaluate_actions(frames.replace(obs=obs))
+    (gradient,) = torch.autograd.grad(log_prob[time - team.net.lag, :, listener].sum(), obs)
     return (gradient != 0).any(-1)
 
 
 def weights_reached(team, rollout, listener):
     """For each agent, whether the listener's choices give its network a gradient."""
-    log_prob, _ = team.algorithm.assess(rollout.frames[:-1])
+    log_prob, _ = team.algorithm.evaluate_actions(rollout.frames[:-1])
     log_prob[..., listener].sum().backward()
-    brains = [team.net.brains[team.net.groups.holding(a)] for a in range(log_prob.shape[-1])]
-    return [any(p.grad is not None and p.grad.any() for p in b.parameters()) for b in brains]
+    networks = [team.net.networks[team.net.groups.holding(a)] for a in range(log_prob.shape[-1])]
+    return [any(p.grad is not None and p.grad.any() for p in b.parameters()) for b in networks]
 
 
 @pytest.mark.parametrize("source", SOURCES)
@@ -84,9 +84,9 @@ def test_log_probs_return_without_a_channel(learner, memory):
 def test_a_changed_speaker_leaves_the_listeners_ratio_at_one(learner):
     team = learner("bustle", channel=Channel(symbols=3), message_from="view").shake()
     rollout = team.collect()
-    for brain in team.net.brains:
-        brain.speaker[-1].weight.data.neg_()
-    again, _ = team.algorithm.assess(rollout.frames[:-1])
+    for network in team.net.networks:
+        network.speaker[-1].weight.data.neg_()
+    again, _ = team.algorithm.evaluate_actions(rollout.frames[:-1])
     torch.testing.assert_close(again, rollout.played.log_prob)
 
 
@@ -98,8 +98,8 @@ def test_the_record_names_the_sender_of_each_message(learner, channel):
     later = frames[lag:]
     assert torch.equal(later.origin >= 0, later.inbox[..., 0] == 1)
 
-    said = torch.stack([team.net(frames[t]).said for t in range(len(later.ended))])
-    sent = team.net.voice.hard(said, frames.noise[:-lag], training=True)
+    said = torch.stack([team.net(frames[t]).message_logits for t in range(len(later.ended))])
+    sent = team.net.message_head.hard(said, frames.noise[:-lag], training=True)
     time, env, _, _ = where = (~later.summed & (later.origin >= 0)).nonzero(as_tuple=True)
     error = (later.inbox[where][:, 1:] - sent[time, env, later.origin[where].long()]).abs().mean()
     assert error < (0.3 if channel.noise or channel.bits or channel.flip else 1e-5)

@@ -15,11 +15,11 @@ def test_each_task_keeps_its_own_agents_and_moves(learner):
     assert (signal.move[..., :2].max(), grid.move.max()) == (8, 4)
     assert signal.active.any(1).any(0).tolist() == [True, True, False, False]
     assert grid.active.all()
-    assert (signal.sight[..., :2, :2] == torch.tensor([1, 0])).all()
-    assert (grid.sight[..., :2] == torch.tensor([0, 1])).all()
+    assert (signal.obs[..., :2, :2] == torch.tensor([1, 0])).all()
+    assert (grid.obs[..., :2] == torch.tensor([0, 1])).all()
 
     assert torch.equal(rollout.played.origin >= 0, rollout.played.inbox[..., 0] == 1)
-    again, _ = team.algorithm.assess(rollout.frames[:-1])
+    again, _ = team.algorithm.evaluate_actions(rollout.frames[:-1])
     torch.testing.assert_close(again, rollout.played.log_prob, atol=1e-4, rtol=0)
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from marl_comm.baselines import training
-from marl_comm.baselines.plan import make_plan
+from marl_comm.baselines.config.plan import make_plan
 from marl_comm.cli import main
 
 DOCS = Path(__file__).parents[2] / "docs"

@@ -7,7 +7,7 @@ from torch.testing import assert_close
 
 from marl_comm import Channel
 from marl_comm.baselines.algorithms.ppo import Targets
-from marl_comm.baselines.catalog import baselines
+from marl_comm.baselines.config.catalog import baselines
 
 EVERYONE = {"churn": 0}
 POOLS = ["mean", "max", "attention"]
@@ -19,8 +19,8 @@ def critic_inputs(team):
     own = torch.arange(3) == 0
     changed = {
         "state": frames.replace(state=frames.state + 1),
-        "own view": frames.replace(sight=frames.sight + own[:, None]),
-        "other views": frames.replace(sight=frames.sight + ~own[:, None]),
+        "own view": frames.replace(obs=frames.obs + own[:, None]),
+        "other views": frames.replace(obs=frames.obs + ~own[:, None]),
         "own move": frames.replace(move=(frames.move + own) % 3),
         "other moves": frames.replace(move=(frames.move + ~own) % 3),
         "inbox": frames.replace(inbox=frames.inbox + own[:, None, None]),
@@ -62,7 +62,7 @@ def test_a_pooled_critic_takes_agents_in_any_order_and_number(learner, pool):
     frames = learner("bustle", options={"agents": 5}).collect().played
 
     def of_agents(order):
-        fields = ("sight", "inbox", "active")
+        fields = ("obs", "inbox", "active")
         return frames.replace(**{name: getattr(frames, name)[:, :, order] for name in fields})
 
     order = [3, 0, 4, 2, 1]
@@ -77,9 +77,9 @@ def test_a_pooled_critic_takes_agents_in_any_order_and_number(learner, pool):
 def test_agents_that_share_a_network_think_alike(learner, sharing, alike):
     team = learner("bustle", sharing=sharing).shake()
     frame = team.collect().played[0]
-    same = frame.replace(sight=frame.sight[:, [0] * 3], inbox=frame.inbox[:, [0] * 3])
-    scores = team.net(same).scores
-    assert [a for a in range(3) if torch.allclose(scores[:, a], scores[:, 0], atol=1e-5)] == alike
+    same = frame.replace(obs=frame.obs[:, [0] * 3], inbox=frame.inbox[:, [0] * 3])
+    logits = team.net(same).logits
+    assert [a for a in range(3) if torch.allclose(logits[:, a], logits[:, 0], atol=1e-5)] == alike
 
 
 @pytest.mark.parametrize(
@@ -101,7 +101,7 @@ def test_agents_out_of_play_change_no_update(learner, algo, settings):
     frames = rollout.frames
     away = ~frames.active
     assert away[rollout.lag :].any()
-    frames.sight[away] += 1
+    frames.obs[away] += 1
     frames.log_prob[away] -= 1
     frames.move[away] = 2
     frames.reward[away] += 0 if plain.config.team_reward else 5

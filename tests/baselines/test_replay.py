@@ -13,7 +13,7 @@ from marl_comm.baselines.algorithms.replay import SEEN, Replay
 ENVS, AGENTS, GAMMA = 2, 2, 0.5
 
 
-def sight(rng, *team, frame=(2,)):
+def obs(rng, *team, frame=(2,)):
     return {
         "frame": rng.integers(1, 256, (*team, *frame), np.uint8),
         "inbox": rng.random((*team, 1, 2), np.float32),
@@ -28,10 +28,10 @@ def play(rng, count, end_chance, **shape):
         ended = rng.random(ENVS) < end_chance
         cut = ended & (rng.random(ENVS) < 0.5)
         finished = (ended & ~cut)[:, None] | (rng.random((ENVS, AGENTS)) < 0.1)
-        step = sight(rng, ENVS, AGENTS, **shape)
+        step = obs(rng, ENVS, AGENTS, **shape)
         step |= {"entered": entered, "finished": finished, "ended": ended}
         step["reward"] = rng.random((ENVS, AGENTS), np.float32)
-        yield step, {env: sight(rng, AGENTS, **shape) for env in np.flatnonzero(cut).tolist()}
+        yield step, {env: obs(rng, AGENTS, **shape) for env in np.flatnonzero(cut).tolist()}
         entered = finished | ended[:, None]
 
 
@@ -116,16 +116,16 @@ def test_dqn_rebuilds_the_stacks_that_its_actors_saw(learner, pixels):
     rollout, replay = team.collect(), team.algorithm.replay
     team.learn(rollout)
     assert replay.fields["frame"].dtype == (np.uint8 if pixels else np.float32)
-    assert 3 * replay.fields["frame"].shape[-1] == rollout.frames.sight.shape[-1]
+    assert 3 * replay.fields["frame"].shape[-1] == rollout.frames.obs.shape[-1]
 
     time, env = np.indices((15, 8)).reshape(2, -1)
     stacks = replay.transitions(time, env).now["frame"]
-    assert torch.equal(torch.from_numpy(stacks), rollout.played.sight[time, env])
-    early = rollout.cuts[:, 0] < 15
-    time, env = rollout.cuts[early].numpy().T
+    assert torch.equal(torch.from_numpy(stacks), rollout.played.obs[time, env])
+    early = rollout.truncations[:, 0] < 15
+    time, env = rollout.truncations[early].numpy().T
     assert len(time)
     stacks = replay.transitions(time, env).later["frame"]
-    assert torch.equal(torch.from_numpy(stacks), rollout.finals.sight[early])
+    assert torch.equal(torch.from_numpy(stacks), rollout.finals.obs[early])
 
 
 @pytest.mark.parametrize(("num_envs", "rollout"), [(1, 16), (4, 4), (32, 2)])

@@ -66,8 +66,8 @@ def test_the_final_frame_is_what_a_longer_episode_would_have_shown(learner):
         learner("bustle", channel=Channel(vector=2), max_cycles=limit, **same).collect()
         for limit in (3, 9)
     )
-    assert cut.cuts.tolist() == [[2, env] for env in range(8)]
-    for name in ("sight", "inbox", "previous", "hidden", "state"):
+    assert cut.truncations.tolist() == [[2, env] for env in range(8)]
+    for name in ("obs", "inbox", "previous", "hidden", "state"):
         assert torch.equal(getattr(cut.finals, name), getattr(longer.frames[-1], name)), name
 
 
@@ -75,14 +75,16 @@ def test_each_kind_of_end_gets_its_own_next_value(learner):
     team = learner("bustle", rollout=12, num_envs=16).shake()
     rollout, algorithm = team.collect(), team.algorithm
     played, values = rollout.played, algorithm.value(rollout.frames[rollout.lag :]).detach()
-    outlook, cuts = algorithm.outlook(rollout, values), tuple(rollout.cuts.T)
-    at_cuts = algorithm.value(rollout.finals[None])[0].detach() * ~played.finished[cuts]
-    assert at_cuts.any()
-    assert_close(outlook.next_values[cuts], at_cuts)
-    assert not outlook.next_values[played.finished].any()
-    goes_on = ~played.finished & ~played.ended.unsqueeze(-1)
-    assert torch.equal(outlook.goes_on[played.active], goes_on[played.active])
-    assert_close(outlook.next_values[goes_on], values[1:][goes_on])
+    td_inputs, truncations = algorithm.td_inputs(rollout, values), tuple(rollout.truncations.T)
+    at_truncations = (
+        algorithm.value(rollout.finals[None])[0].detach() * ~played.finished[truncations]
+    )
+    assert at_truncations.any()
+    assert_close(td_inputs.next_values[truncations], at_truncations)
+    assert not td_inputs.next_values[played.finished].any()
+    not_done = ~played.finished & ~played.ended.unsqueeze(-1)
+    assert torch.equal(td_inputs.not_done[played.active], not_done[played.active])
+    assert_close(td_inputs.next_values[not_done], values[1:][not_done])
 
 
 UPDATES = {

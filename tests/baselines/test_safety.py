@@ -8,7 +8,7 @@ import pytest
 import torch
 
 from marl_comm.baselines import load_policy, train
-from marl_comm.baselines.catalog import baselines
+from marl_comm.baselines.config.catalog import baselines
 from marl_comm.core.batch import BatchEnv
 
 BRIEF = {"steps": 96, "num_envs": 4, "rollout": 4, "hidden": [8], "eval_episodes": 2}

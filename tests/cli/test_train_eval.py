@@ -12,7 +12,7 @@ import pytest
 
 import marl_comm
 from marl_comm.baselines import load_policy, train
-from marl_comm.baselines.config import CONFIGS
+from marl_comm.baselines.config.settings import CONFIGS
 from marl_comm.cli import main
 from marl_comm.cli.flags import literal
 
@@ -142,7 +142,7 @@ def test_flags_go_before_the_file(command):
     command("train --config run.toml --seed 0 --lr 0.5 --channel.loss 0.1 --out changed")
     plan = load_policy("changed").plan
     assert (plan.seed, plan.config.lr, plan.config.hidden) == (0, 0.5, (8, 8))
-    assert plan.venue.channel == marl_comm.Channel(vector=3, loss=0.1)
+    assert plan.env.channel == marl_comm.Channel(vector=3, loss=0.1)
     command("train --config run.toml --silent")
     assert not load_policy("runs/signal-a3c3-silent-5").channel.on
 

@@ -1,6 +1,6 @@
 import pytest
 
-from marl_comm.baselines.plan import Request, make_plan
+from marl_comm.baselines.config.plan import Request, make_plan
 from marl_comm.cli import main
 
 TEXT = """# café
@@ -21,7 +21,7 @@ def test_a_config_reads_the_same_however_it_was_saved(encoding, newline, tmp_pat
     path = tmp_path / "config.toml"
     path.write_bytes(TEXT.replace("\n", newline).encode(encoding))
     plan = make_plan(Request.from_file(path))
-    assert (plan.seed, plan.venue.channel.loss, plan.config.hidden) == (3, 0.25, (8, 4))
+    assert (plan.seed, plan.env.channel.loss, plan.config.hidden) == (3, 0.25, (8, 4))
     assert (plan.config.value_clip, plan.config.reward_clip) == (None, "none")
 
 

@@ -13,7 +13,8 @@ import pytest
 import safetensors.numpy
 import torch
 
-from marl_comm.baselines import load_policy, loop, train
+from marl_comm.baselines import load_policy, train
+from marl_comm.baselines.runner import loop
 from marl_comm.baselines.runs import files
 from marl_comm.core.channel import Channel
 from marl_comm.envs.geo.levels.files import EXAMPLE

@@ -69,7 +69,7 @@ def test_ray_lives_only_for_the_run_and_one_worker_changes_no_result(tmp_path):
         if status.steps == 320:
             sockets = psutil.net_connections()
             listening.extend(s.laddr.ip for s in sockets if s.status == psutil.CONN_LISTEN)
-            commands.extend(map(len, map(descendants, ("ray::Player", "dashboard.py"))))
+            commands.extend(map(len, map(descendants, ("ray::RolloutWorker", "dashboard.py"))))
 
     train("signal", out=tmp_path / "worker", workers=1, report=look, **SMALL)
     assert listening
@@ -95,12 +95,16 @@ def test_a3c3_learns_on_two_nodes_though_a_worker_is_killed(cluster, home, caplo
     seen, nodes = set(), set()
 
     def kill_one(status):
-        if not seen and len(players := descendants("ray::Player")) == 2 and status.steps > 5000:
+        if (
+            not seen
+            and len(players := descendants("ray::RolloutWorker")) == 2
+            and status.steps > 5000
+        ):
             seen.update(players)
             nodes.update(player.parent() for player in players)
             players[0].kill()
         elif len(seen) == 2 and "died" in caplog.text:
-            seen.update(descendants("ray::Player"))
+            seen.update(descendants("ray::RolloutWorker"))
 
     keywords = {"workers": 2, "ray_address": cluster, "options": THREE_OBJECTS} | LEARNS
     policy = train("signal", "a3c3", out=home / "a3c3", report=kill_one, **keywords)
@@ -122,7 +126,7 @@ def test_impala_learns_a_task_whose_files_the_nodes_cannot_see(cluster, home):
 def test_workers_in_step_outlive_a_death_and_resume_exactly(cluster, home):
     def meddle(status):
         if status.steps == 160:
-            descendants("ray::Player")[0].kill()
+            descendants("ray::RolloutWorker")[0].kill()
         if status.steps == 320:
             shutil.copytree(home / "whole", home / "resumed")
 

@@ -6,7 +6,7 @@ import time
 import pytest
 
 from marl_comm.baselines import train
-from marl_comm.baselines.catalog import recipe
+from marl_comm.baselines.config.catalog import preset_for
 from marl_comm.baselines.runs.folder import RunFolder
 from marl_comm.baselines.sweep.grid import read_sweep
 from marl_comm.cli import main
@@ -54,7 +54,7 @@ def test_a_list_of_sizes_is_one_value_and_a_list_of_tables_moves_together(write)
     runs = read_sweep(write(text))
     assert {run.plan.config.hidden for run in runs} == {(8, 8)}
     assert [run.plan.config.critic_hidden for run in runs] == [(4,), (4, 4)] * 2
-    assert [run.plan.venue.channel.vector for run in runs] == [0, 0, 2, 2]
+    assert [run.plan.env.channel.vector for run in runs] == [0, 0, 2, 2]
     assert runs[-1].name == "signal-mappo-channel.noise=0.1,channel.vector=2,critic_hidden=4x4-0"
 
 
@@ -70,7 +70,7 @@ def test_grids_start_from_the_top_of_the_file_and_then_from_the_preset(write):
     assert (first.name, first.plan.config.lr) == ("signal-mappo-0", 0.5)
     assert (second.name, second.plan.config.lr) == ("other/signal-a3c3-0", 0.25)
     assert second.plan.config.gamma == 0.5
-    assert second.plan.config.steps == recipe("a3c3", "signal-v0").settings["steps"]
+    assert second.plan.config.steps == preset_for("a3c3", "signal-v0").settings["steps"]
 
 
 def test_a_path_in_a_name_stays_in_the_folder(write, home):

@@ -4,7 +4,7 @@ import sys
 
 from ray.cluster_utils import Cluster
 
-from marl_comm.baselines.cluster.session import PRIVATE_NODE, private_ray
+from marl_comm.baselines.distributed.session import PRIVATE_NODE, private_ray
 
 with private_ray():
     cluster = Cluster()

@@ -186,7 +186,7 @@ CONFIGS: dict[str, type[Config]] = {
 
 
 @dataclass(frozen=True, kw_only=True)
-class Machine(Settings):
+class RuntimeConfig(Settings):
     """Where and how a run trains. A resumed run may change these."""
 
     device: str = setting("cpu", "cpu, cuda or cuda:N")

@@ -10,25 +10,25 @@ import ray
 from ray.exceptions import RayError, RayTaskError
 
 from marl_comm.baselines.algorithms import Algorithm
-from marl_comm.baselines.cluster.luggage import Luggage
-from marl_comm.baselines.cluster.player import Player, decode, encode
-from marl_comm.baselines.cluster.session import cluster_cores, last_line, ray_session
-from marl_comm.baselines.frames import Rollout
-from marl_comm.baselines.plan import Plan
-from marl_comm.baselines.sources import Parcel
-from marl_comm.baselines.tally import Tally
+from marl_comm.baselines.config.plan import Plan
+from marl_comm.baselines.distributed.bundle import CodeBundle
+from marl_comm.baselines.distributed.session import cluster_cores, last_line, ray_session
+from marl_comm.baselines.distributed.worker import RolloutWorker, decode, encode
+from marl_comm.baselines.rollout.batch import Rollout
+from marl_comm.baselines.rollout.metrics import MetricAccumulator
+from marl_comm.baselines.runner.sources import CollectResult
 
 MAX_DEATHS = 3  # of one worker in a row, with no rollout between them
 
 _log = logging.getLogger("marl_comm")
-_RemotePlayer = ray.remote(num_cpus=1)(Player)
+_RemoteWorker = ray.remote(num_cpus=1)(RolloutWorker)
 
 
 class _WorkerDiedError(Exception):
     """The answer is lost, and another worker has taken the seat."""
 
 
-class _Seat:
+class _WorkerSlot:
     """A worker's place. Each question is answered before the next, so no queue can grow."""
 
     def __init__(self, number: int, begin: Callable[[Any], Any]) -> None:
@@ -38,7 +38,7 @@ class _Seat:
         self._fill()
 
     def ask(self, method: str, *arguments: Any) -> None:
-        self.pending = getattr(self.player, method).remote(*arguments)
+        self.pending = getattr(self.worker, method).remote(*arguments)
 
     def answer(self) -> Any:
         """Wait for the answer. A worker's own error is raised as if it had happened here."""
@@ -57,13 +57,13 @@ class _Seat:
                     "check that every node has marl-comm and enough memory, and resume"
                 ) from error
             _log.warning("Worker %d died; another takes its place.", self.number)
-            ray.kill(self.player)
+            ray.kill(self.worker)
             self._fill()
             raise _WorkerDiedError from error
 
     def _fill(self) -> None:
-        self.player = _RemotePlayer.remote()
-        self.pending = self._beginning = self._begin(self.player)
+        self.worker = _RemoteWorker.remote()
+        self.pending = self._beginning = self._begin(self.worker)
 
 
 class _Workers:
@@ -78,11 +78,13 @@ class _Workers:
             stack.enter_context(ray_session(address, len(shares)))
             if (cores := cluster_cores()) < len(shares):
                 _log.warning("The cluster has %d cores; further workers wait for more.", cores)
-            self._luggage = ray.put(Luggage.pack(plan.venue))
-            self._seats = [_Seat(n, self._beginner(share)) for n, share in enumerate(shares, 1)]
+            self._bundle = ray.put(CodeBundle.pack(plan.env))
+            self._slots = [
+                _WorkerSlot(n, self._beginner(share)) for n, share in enumerate(shares, 1)
+            ]
             stack.callback(self._dismiss)
             # Starting takes seconds, which should not count as training.
-            starting = [seat.pending for seat in self._seats]
+            starting = [slot.pending for slot in self._slots]
             ray.wait(starting, num_returns=len(starting) if address is None else 1)
             self._exit = stack.pop_all()
 
@@ -90,30 +92,30 @@ class _Workers:
         self._exit.close()
 
     def _beginner(self, num_envs: int) -> Callable[[Any], Any]:
-        def begin(player: Any) -> Any:
+        def begin(worker: Any) -> Any:
             seed = self._plan.seed
             if self._begun:
                 seed = int(np.random.default_rng([seed, 2, self._begun]).integers(2**63))
             self._begun += 1
-            return player.begin.remote(self._plan, self._luggage, num_envs, seed)
+            return worker.begin.remote(self._plan, self._bundle, num_envs, seed)
 
         return begin
 
     def _weights(self) -> bytes:
         return encode(self._algorithm.optimiser.weights)
 
-    def _parcel(self, seat: _Seat) -> Parcel | None:
+    def _result(self, slot: _WorkerSlot) -> CollectResult | None:
         """The seat's rollout, or None if its worker died."""
         try:
-            parcel = seat.answer()
+            result = slot.answer()
         except _WorkerDiedError:
             return None
-        seat.deaths = 0
-        return parcel
+        slot.deaths = 0
+        return result
 
     def _dismiss(self) -> None:
-        for seat in self._seats:
-            ray.kill(seat.player)
+        for slot in self._slots:
+            ray.kill(slot.worker)
 
 
 class AsynchronousWorkers(_Workers):
@@ -123,25 +125,27 @@ class AsynchronousWorkers(_Workers):
         self, plan: Plan, algorithm: Algorithm, count: int, address: str | None, begun: int = 0
     ) -> None:
         super().__init__(plan, algorithm, [plan.config.num_envs] * count, address, begun)
-        self._idle = list(self._seats)
-        self._playing: dict[Any, tuple[_Seat, int]] = {}  # oldest first, with `_updates` as it was
+        self._idle = list(self._slots)
+        self._playing: dict[
+            Any, tuple[_WorkerSlot, int]
+        ] = {}  # oldest first, with `_updates` as it was
         self._updates = 0
 
-    def gather(self, progress: float) -> Parcel:
-        parcel = None
-        while parcel is None:
+    def gather(self, progress: float) -> CollectResult:
+        result = None
+        while result is None:
             self._send_weights(progress)
             [ready], _ = ray.wait(list(self._playing))
-            seat, sent = self._playing.pop(ready)
-            parcel = self._parcel(seat)
-            self._idle.append(seat)
+            slot, sent = self._playing.pop(ready)
+            result = self._result(slot)
+            self._idle.append(slot)
         # A gradient is applied in no time, so its worker waits for the newer weights. Learning
         # from a rollout takes long enough to play the next one.
-        if isinstance(parcel.digest, Rollout):
+        if isinstance(result.digest, Rollout):
             self._send_weights(progress)
-        parcel.tally.add("policy_lag", self._updates - sent)
+        result.metrics.add("policy_lag", self._updates - sent)
         self._updates += 1
-        return parcel
+        return result
 
     def state_dict(self) -> dict[str, Any]:
         return {"workers_begun": self._begun}
@@ -152,12 +156,12 @@ class AsynchronousWorkers(_Workers):
     def _send_weights(self, progress: float) -> None:
         weights = self._weights() if self._idle else b""
         while self._idle:
-            seat = self._idle.pop()
-            seat.ask("play", weights, progress)
-            self._playing[seat.pending] = seat, self._updates
+            slot = self._idle.pop()
+            slot.ask("play", weights, progress)
+            self._playing[slot.pending] = slot, self._updates
 
 
-class WorkersInStep(_Workers):
+class SynchronousWorkers(_Workers):
     """Share `num_envs` worlds between them, and all play each rollout with the same weights."""
 
     def __init__(
@@ -166,37 +170,37 @@ class WorkersInStep(_Workers):
         shares = [len(range(index, plan.config.num_envs, count)) for index in range(count)]
         super().__init__(plan, algorithm, shares, address, begun)
 
-    def gather(self, progress: float) -> Parcel:
-        weights, parcels, tally = self._weights(), [], Tally()
+    def gather(self, progress: float) -> CollectResult:
+        weights, results, metrics = self._weights(), [], MetricAccumulator()
         shared = ray.put(weights)
-        for seat in self._seats:
-            seat.ask("play", shared, progress)
-        for seat in self._seats:
-            while (parcel := self._parcel(seat)) is None:
-                seat.ask("play", shared, progress)
-            parcels.append(parcel)
-            tally.merge(parcel.tally)
-        tally.add("policy_lag", 0)
-        rollout = Rollout.join([parcel.digest for parcel in parcels])
-        return Parcel(rollout, sum(parcel.steps for parcel in parcels), tally)
+        for slot in self._slots:
+            slot.ask("play", shared, progress)
+        for slot in self._slots:
+            while (result := self._result(slot)) is None:
+                slot.ask("play", shared, progress)
+            results.append(result)
+            metrics.merge(result.metrics)
+        metrics.add("policy_lag", 0)
+        rollout = Rollout.join([result.digest for result in results])
+        return CollectResult(rollout, sum(result.steps for result in results), metrics)
 
     def state_dict(self) -> dict[str, Any]:
-        for seat in self._seats:
-            seat.ask("save")
-        return {"workers": [_unless_dead(s) for s in self._seats], "workers_begun": self._begun}
+        for slot in self._slots:
+            slot.ask("save")
+        return {"workers": [_unless_dead(s) for s in self._slots], "workers_begun": self._begun}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         """With another number of workers, the worlds begin anew."""
-        if len(saved := state.get("workers", [])) == len(self._seats):
-            kept = [(seat, own) for seat, own in zip(self._seats, saved, strict=True) if own]
-            for seat, own in kept:
-                seat.ask("load", encode(own))
-            for seat, _ in kept:
-                _unless_dead(seat)
+        if len(saved := state.get("workers", [])) == len(self._slots):
+            kept = [(slot, own) for slot, own in zip(self._slots, saved, strict=True) if own]
+            for slot, own in kept:
+                slot.ask("load", encode(own))
+            for slot, _ in kept:
+                _unless_dead(slot)
 
 
-def _unless_dead(seat: _Seat) -> Any:
+def _unless_dead(slot: _WorkerSlot) -> Any:
     try:
-        return seat.answer()
+        return slot.answer()
     except _WorkerDiedError:
         return None

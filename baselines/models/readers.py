@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor, nn
 
-from marl_comm.baselines.config import Config
-from marl_comm.baselines.nets.layers import linear
+from marl_comm.baselines.config.settings import Config
+from marl_comm.baselines.models.layers import linear
 from marl_comm.core.worlds import Spec
 
 

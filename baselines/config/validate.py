@@ -2,15 +2,15 @@
 
 import math
 
-from marl_comm.baselines.config import Config, DQNConfig, QConfig
-from marl_comm.baselines.venue import Venue
+from marl_comm.baselines.config.environment import EnvConfig
+from marl_comm.baselines.config.settings import Config, DQNConfig, QConfig
 from marl_comm.core.errors import MAX_JOINT_ACTIONS, require_memory
 from marl_comm.core.worlds import Spec
 
 
-def check_fit(venue: Venue, config: Config, algo: str) -> None:
-    """Raise `ValueError`, with the reason, unless this config can train on this venue."""
-    spec = venue.spec()
+def validate(env: EnvConfig, config: Config, algo: str) -> None:
+    """Raise `ValueError`, with the reason, unless this config can train on this env."""
+    spec = env.spec()
     channel = spec.channel
     if isinstance(config, QConfig) and spec.controls:
         raise ValueError(f"{algo} needs discrete moves; use discrete control, or choose mappo")
@@ -29,8 +29,8 @@ def check_fit(venue: Venue, config: Config, algo: str) -> None:
             f"attention reads a key of {config.key_size} numbers and then a value; set the "
             f"channel's vector above {config.key_size}, or lower key_size"
         )
-    if config.num_envs < len(venue.tasks):
-        raise ValueError(f"num_envs must be at least {len(venue.tasks)}, one for each task")
+    if config.num_envs < len(env.tasks):
+        raise ValueError(f"num_envs must be at least {len(env.tasks)}, one for each task")
     _check_memory(spec, config)
 
 

@@ -8,11 +8,11 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from marl_comm.baselines.catalog import Recipe, recipe
-from marl_comm.baselines.config import CONFIGS, Config, Machine
-from marl_comm.baselines.fit import check_fit
-from marl_comm.baselines.setting_files import read_toml
-from marl_comm.baselines.venue import Venue, full_name, is_foreign
+from marl_comm.baselines.config.catalog import Preset, preset_for
+from marl_comm.baselines.config.environment import EnvConfig, full_name, is_foreign
+from marl_comm.baselines.config.files import read_toml
+from marl_comm.baselines.config.settings import CONFIGS, Config, RuntimeConfig
+from marl_comm.baselines.config.validate import validate
 from marl_comm.core.channel import Channel
 from marl_comm.core.errors import unknown, whole_number
 from marl_comm.envs import make_task
@@ -26,19 +26,19 @@ _FOREIGN_SETTINGS: dict[str, Any] = {"num_envs": 32, "steps": 200_000, "eval_epi
 class Plan:
     """All that decides a run's result."""
 
-    venue: Venue
+    env: EnvConfig
     algo: str
     config: Config
     seed: int
 
     def flat(self) -> dict[str, Any]:
         """Every value, by the name of its flag."""
-        venue = self.venue
+        env = self.env
         return (
-            {"task": venue.task, "algo": self.algo, "seed": self.seed}
-            | {"max_cycles": venue.max_cycles}
-            | {f"task.{name}": value for name, value in venue.options.items()}
-            | {f"channel.{name}": value for name, value in venue.channel.as_dict().items()}
+            {"task": env.task, "algo": self.algo, "seed": self.seed}
+            | {"max_cycles": env.max_cycles}
+            | {f"task.{name}": value for name, value in env.options.items()}
+            | {f"channel.{name}": value for name, value in env.channel.as_dict().items()}
             | self.config.as_dict()
         )
 
@@ -90,7 +90,7 @@ class Request:
         names = [f.name for f in dataclasses.fields(cls)]
         for key, value in table.items():
             inner = list(value) if key == "settings" and isinstance(value, dict) else []
-            for name in Machine.docs().keys() & {key, *inner}:
+            for name in RuntimeConfig.docs().keys() & {key, *inner}:
                 raise ValueError(f"{name} is of the machine, not the run; give it as a flag")
             for name in set(names) & set(inner):
                 raise ValueError(f"{name} is not a setting; move it above [settings]")
@@ -117,30 +117,30 @@ def make_plan(request: Request) -> Plan:
     if request.task is None:
         raise ValueError("name a task to train on; `marl-comm list` shows them")
     task, algo = full_name(request.task), "mappo" if request.algo is None else request.algo
-    preset = recipe(algo, task)
+    preset = preset_for(algo, task)
     seed = whole_number("seed", 0 if request.seed is None else request.seed, 0)
     if seed >= 2**63:
         raise ValueError(f"seed must be below 2**63, not {seed}")
     if request.max_cycles is not None:
         whole_number("max_cycles", request.max_cycles, 1)
-    venue = Venue(task, {**preset.options, **request.options}, max_cycles=request.max_cycles)
-    venue = replace(venue, options=_all_options(venue))
-    venue = replace(venue, channel=_channel(request, venue, preset, algo))
-    config = _config(request.settings, preset, venue)
-    check_fit(venue, config, algo)
-    return Plan(venue, algo, config, seed)
+    env = EnvConfig(task, {**preset.options, **request.options}, max_cycles=request.max_cycles)
+    env = replace(env, options=_all_options(env))
+    env = replace(env, channel=_channel(request, env, preset, algo))
+    config = _config(request.settings, preset, env)
+    validate(env, config, algo)
+    return Plan(env, algo, config, seed)
 
 
 def check_agrees(request: Request, plan: Plan, folder: Path) -> None:
     """Refuse a request that contradicts the plan of the run that it would resume."""
-    venue = plan.venue
+    env = plan.env
     stored = Request(
-        task=venue.task,
+        task=env.task,
         algo=plan.algo,
         seed=plan.seed,
-        max_cycles=venue.max_cycles,
-        channel=Channel.off() if request.silent else venue.channel,
-        options=venue.options,
+        max_cycles=env.max_cycles,
+        channel=Channel.off() if request.silent else env.channel,
+        options=env.options,
         settings=plan.config.as_dict(),
     )
     named = {"task": request.task and full_name(request.task), "algo": request.algo}
@@ -159,20 +159,20 @@ def _content(value: Any) -> Any:
     return value.read_bytes() if isinstance(value, Path) else value
 
 
-def _all_options(venue: Venue) -> Mapping[str, Any]:
+def _all_options(env: EnvConfig) -> Mapping[str, Any]:
     """With defaults spelt out, so that a later change of default cannot change a stored run."""
-    if is_foreign(venue.task):
-        return venue.options
-    each = [make_task(task, **venue.options).options.as_dict() for task in venue.tasks]
-    return each[0] if len(each) == 1 else {name: each[0][name] for name in venue.options}
+    if is_foreign(env.task):
+        return env.options
+    each = [make_task(task, **env.options).options.as_dict() for task in env.tasks]
+    return each[0] if len(each) == 1 else {name: each[0][name] for name in env.options}
 
 
-def _channel(request: Request, venue: Venue, preset: Recipe, algo: str) -> Channel:
+def _channel(request: Request, env: EnvConfig, preset: Preset, algo: str) -> Channel:
     given = request.channel
     if not isinstance(given, Channel):
         if request.silent and given:
             raise ValueError("silent turns the channel off, so it takes no channel fields")
-        given = Channel.off() if request.silent else _usual_channel(venue, preset).adjusted(**given)
+        given = Channel.off() if request.silent else _usual_channel(env, preset).adjusted(**given)
     if given.on and request.silent:
         raise ValueError("silent turns the channel off, so it takes no channel")
     if given.on and preset.channel == "off":
@@ -180,29 +180,29 @@ def _channel(request: Request, venue: Venue, preset: Recipe, algo: str) -> Chann
     return given
 
 
-def _usual_channel(venue: Venue, preset: Recipe) -> Channel:
-    teams = venue.spec().teams
+def _usual_channel(env: EnvConfig, preset: Preset) -> Channel:
+    teams = env.spec().teams
     if preset.channel == "off" or len(set(teams)) == len(teams):
         return Channel.off()
     if not isinstance(preset.channel, str):
         return Channel(**preset.channel)
-    if is_foreign(venue.task):
+    if is_foreign(env.task):
         return Channel(symbols=4) if preset.settings["update"] == "dqn" else _FOREIGN_CHANNEL
-    channels = [make_task(task, **venue.options).channel for task in venue.tasks]
+    channels = [make_task(task, **env.options).channel for task in env.tasks]
     return max(channels, key=lambda channel: channel.width)
 
 
-def _config(given: Mapping[str, Any], preset: Recipe, venue: Venue) -> Config:
+def _config(given: Mapping[str, Any], preset: Preset, env: EnvConfig) -> Config:
     update = given.get("update", preset.settings["update"])
     if not isinstance(update, str) or update not in CONFIGS:
         raise ValueError(unknown("update", update, CONFIGS))
-    kind, channel = CONFIGS[update], venue.channel
+    kind, channel = CONFIGS[update], env.channel
     for name in given.keys() - kind.docs().keys():
         if others := [other for other in CONFIGS if name in CONFIGS[other].docs()]:
             raise ValueError(
                 f"setting {name} is for the {' or '.join(others)} update, not {update}"
             )
-    usual = preset.settings | (_FOREIGN_SETTINGS if is_foreign(venue.task) else {})
+    usual = preset.settings | (_FOREIGN_SETTINGS if is_foreign(env.task) else {})
     # No gradient says whether to speak at all, so where that matters it is learned as an action.
     matters = channel.cost or channel.budget is not None or channel.symbols == 1
     if matters and "critic" in kind.docs():

@@ -6,14 +6,14 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from marl_comm.baselines.algorithms import Algorithm
-from marl_comm.baselines.plan import Plan
+from marl_comm.baselines.config.plan import Plan
 from marl_comm.baselines.policy import Policy
+from marl_comm.baselines.rollout.metrics import MetricAccumulator
+from marl_comm.baselines.runner.interrupts import deferred_stop
+from marl_comm.baselines.runner.sources import Source
 from marl_comm.baselines.runs.files import save_state
 from marl_comm.baselines.runs.folder import RunFolder
 from marl_comm.baselines.runs.logs import Row, write_csv, write_curves, write_events
-from marl_comm.baselines.signals import deferred_stop
-from marl_comm.baselines.sources import Source
-from marl_comm.baselines.tally import Tally
 
 ROWS = 100  # of the log, at most
 
@@ -40,7 +40,7 @@ class Loop:
         self.plan, self.folder, self.algorithm, self.source = plan, folder, algorithm, source
         self.status = Status(plan.config.steps)
         self.policy = Policy(plan, algorithm.net, folder.path)
-        self._tally = Tally()  # since the last row
+        self._metrics = MetricAccumulator()  # since the last row
         self._run_id = folder.run_id
 
     def run(self, checkpoint_seconds: float, report: Callable[[Status], None]) -> None:
@@ -65,16 +65,19 @@ class Loop:
                         "--resume goes on"
                     )
             self._save()
-            metrics = list(dict.fromkeys((self.algorithm.spec.headline, "return")))
-            title = f"{self.plan.algo} on {self.plan.venue.task}"
-            write_curves(self.folder.curve, title, {"in training": status.rows}, metrics)
+            columns = list(dict.fromkeys((self.algorithm.spec.headline, "return")))
+            title = f"{self.plan.algo} on {self.plan.env.task}"
+            write_curves(self.folder.curve, title, {"in training": status.rows}, columns)
 
     def restore(self, state: dict[str, Any]) -> None:
         """Go on from the folder's checkpoint."""
         try:
             self.algorithm.load_state_dict(state["algorithm"])
             self.source.load_state_dict(state["source"])
-            self.status, self._tally = Status(**state["status"]), Tally(state["tally"])
+            self.status, self._metrics = (
+                Status(**state["status"]),
+                MetricAccumulator(state["tally"]),
+            )
         except (KeyError, RuntimeError, TypeError, ValueError) as error:
             raise ValueError(
                 f"{self.folder.checkpoint} does not fit the run's task and networks ({error}); "
@@ -85,8 +88,8 @@ class Loop:
         status, before = self.status, self.status.steps
         progress = before / status.total
         try:
-            parcel = self.source.gather(progress)
-            stats = self.algorithm.learn(parcel.digest, progress)
+            result = self.source.gather(progress)
+            stats = self.algorithm.learn(result.digest, progress)
         except FloatingPointError as error:
             kept = (
                 "its last good checkpoint" if self.folder.checkpoint.exists() else "no checkpoint"
@@ -95,21 +98,21 @@ class Loop:
                 f"training stopped at step {before:,}: {error}; {self.folder.path} holds {kept}. "
                 "Lower lr or reward_scale, or look for NaN in the environment"
             ) from error
-        status.steps += parcel.steps
-        self._tally.merge(parcel.tally)
-        self._tally.add_each(stats)
+        status.steps += result.steps
+        self._metrics.merge(result.metrics)
+        self._metrics.add_each(stats)
         scores = self._evaluate() if status.passed(before, self.plan.config.evaluations) else {}
         if scores or status.passed(before, ROWS):
             row = {"steps": status.steps, "seconds": round(status.seconds, 3)}
-            status.rows.append(row | self._tally.means() | scores)
-            self._tally = Tally()
+            status.rows.append(row | self._metrics.means() | scores)
+            self._metrics = MetricAccumulator()
 
     def _evaluate(self) -> Row:
         """From true starts, on episodes that training does not see."""
         scores: Row = {}
         for policy in self.policy.each_task():
             episodes = policy.score(self.plan.config.eval_episodes, seed=self.plan.seed + 2**63)
-            suffix = f"/{policy.task}" if len(self.plan.venue.tasks) > 1 else ""
+            suffix = f"/{policy.task}" if len(self.plan.env.tasks) > 1 else ""
             scores |= {f"eval_{name}{suffix}": float(v.mean()) for name, v in episodes.items()}
         return scores
 
@@ -120,7 +123,7 @@ class Loop:
             "algorithm": self.algorithm.state_dict(),
             "source": self.source.state_dict(),
             "status": vars(status),
-            "tally": self._tally.totals,
+            "tally": self._metrics.totals,
         }
         save_state(folder.checkpoint, "checkpoint", self._run_id, state)
         save_state(folder.policy, "policy", self._run_id, self.algorithm.net.state_dict())

@@ -13,11 +13,11 @@ from typing import Any
 import ray
 from ray.exceptions import RayError
 
-from marl_comm.baselines.cluster.luggage import Luggage
-from marl_comm.baselines.cluster.session import cluster_cores, last_line, ray_session
-from marl_comm.baselines.config import Machine
+from marl_comm.baselines.config.settings import RuntimeConfig
+from marl_comm.baselines.distributed.bundle import CodeBundle
+from marl_comm.baselines.distributed.session import cluster_cores, last_line, ray_session
+from marl_comm.baselines.runner.interrupts import deferred_stop
 from marl_comm.baselines.runs.folder import RunFolder
-from marl_comm.baselines.signals import deferred_stop
 from marl_comm.baselines.sweep.grid import Run
 from marl_comm.baselines.sweep.jobs import News, failure, train_one
 
@@ -28,7 +28,7 @@ Files = dict[str, bytes]
 
 
 def train_on_cluster(
-    runs: Sequence[Run], out: Path, machine: Machine, jobs: int | None, address: str
+    runs: Sequence[Run], out: Path, runtime: RuntimeConfig, jobs: int | None, address: str
 ) -> Generator[News, None, None]:
     """Train `jobs` runs at a time, by default one for each of the cluster's cores."""
     waiting, deaths = deque(runs), Counter[str]()
@@ -40,7 +40,7 @@ def train_on_cluster(
                 while waiting and len(busy) < (jobs or max(1, cluster_cores())):
                     run = waiting.popleft()
                     try:
-                        job = _Job(run, out, machine, spare.pop() if spare else _Remote.remote())
+                        job = _Job(run, out, runtime, spare.pop() if spare else _Remote.remote())
                         busy[job.listen()] = job
                     except (OSError, ValueError) as error:
                         yield failure(run.name, error)
@@ -78,12 +78,12 @@ def train_on_cluster(
 class _Job:
     """A run that is away. Its folder at home stays locked."""
 
-    def __init__(self, run: Run, out: Path, machine: Machine, trainer: Any) -> None:
+    def __init__(self, run: Run, out: Path, runtime: RuntimeConfig, trainer: Any) -> None:
         self.run, self._trainer, self._folder = run, trainer, RunFolder(out / run.name)
         with ExitStack() as stack:
             stack.enter_context(self._folder.locked())
             files = self._folder.read_changed({})
-            trainer.begin.remote(run, machine, Luggage.pack(run.plan.venue), files, str(out))
+            trainer.begin.remote(run, runtime, CodeBundle.pack(run.plan.env), files, str(out))
             self._lock = stack.pop_all()
 
     def listen(self) -> Any:
@@ -116,10 +116,12 @@ class _Trainer:
         """Wait for the next news, which comes with the files that have changed."""
         return self._outbox.get()
 
-    def _train(self, run: Run, machine: Machine, luggage: Luggage, files: Files, out: str) -> None:
+    def _train(
+        self, run: Run, runtime: RuntimeConfig, bundle: CodeBundle, files: Files, out: str
+    ) -> None:
         try:
             with tempfile.TemporaryDirectory(prefix="marl-comm-") as scratch:
-                options = {**run.request.options, **luggage.unpack(Path(scratch))}
+                options = {**run.request.options, **bundle.unpack(Path(scratch))}
                 folder, seen = RunFolder(Path(scratch, "runs", run.name)), dict[str, Any]()
                 folder.write_all(files)
                 folder.read_changed(seen)
@@ -128,7 +130,7 @@ class _Trainer:
                     self._outbox.put((news, folder.read_changed(seen)))
 
                 request = replace(run.request, options=options)
-                news = train_one(run.name, request, folder.path, machine, tell)
+                news = train_one(run.name, request, folder.path, runtime, tell)
                 error = news.error and news.error.replace(str(Path(scratch, "runs")), out)
                 last = replace(news, error=error), folder.read_changed(seen)
         except BaseException as error:  # the sweep waits for a last word, whatever happens

@@ -10,7 +10,7 @@ from marl_comm.core.errors import unknown
 
 
 @dataclass(frozen=True)
-class Recipe:
+class Preset:
     """A baseline, as it is or as tuned for a task."""
 
     summary: str
@@ -24,19 +24,21 @@ def baselines() -> list[str]:
     return list(_table("catalog.toml"))
 
 
-def recipe(algo: str, task_id: str = "") -> Recipe:
+def preset_for(algo: str, task_id: str = "") -> Preset:
     """A baseline with the task's preset, if there is one, laid over it."""
     if algo not in baselines():
         raise ValueError(unknown("baseline", algo, baselines()))
-    base = Recipe(**_table("catalog.toml")[algo])
+    base = Preset(**_table("catalog.toml")[algo])
     presets = _table("presets.toml").get(task_id.rpartition("-v")[0], {})
     tuned = presets.get("all", {}) | presets.get(algo, {})
     channel, options = tuned.pop("channel", base.channel), tuned.pop("options", {})
     if base.channel == "off":
         channel = "off"
-    return Recipe(base.summary, channel, base.settings | tuned, options)
+    return Preset(base.summary, channel, base.settings | tuned, options)
 
 
 @functools.cache
 def _table(name: str) -> dict[str, Any]:
-    return tomllib.loads(resources.files("marl_comm.baselines").joinpath(name).read_text("utf-8"))
+    return tomllib.loads(
+        resources.files("marl_comm.baselines.config").joinpath(name).read_text("utf-8")
+    )

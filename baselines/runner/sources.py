@@ -4,24 +4,24 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 from marl_comm.baselines.algorithms import Algorithm
-from marl_comm.baselines.collector import Collector
-from marl_comm.baselines.tally import Tally
+from marl_comm.baselines.rollout.collector import Collector
+from marl_comm.baselines.rollout.metrics import MetricAccumulator
 from marl_comm.core.worlds import Worlds
 
 
 @dataclass
-class Parcel:
+class CollectResult:
     """Experience, as `Algorithm.learn` takes it."""
 
     digest: Any
     steps: int
-    tally: Tally  # of the episodes that ended, and whatever else the source logs
+    metrics: MetricAccumulator  # of the episodes that ended, and whatever else the source logs
 
 
 class Source(Protocol):
     """Plays with the algorithm's latest weights, here or elsewhere."""
 
-    def gather(self, progress: float) -> Parcel:
+    def gather(self, progress: float) -> CollectResult:
         """The next experience."""
 
     def state_dict(self) -> dict[str, Any]:
@@ -41,11 +41,11 @@ class LocalSource:
         self._algorithm = algorithm
         self._collector = Collector(worlds, algorithm.net, seed)
 
-    def gather(self, progress: float) -> Parcel:
+    def gather(self, progress: float) -> CollectResult:
         algorithm, length = self._algorithm, self._algorithm.config.rollout
-        rollout, tally = self._collector.collect(length, algorithm.epsilon(progress))
+        rollout, metrics = self._collector.collect(length, algorithm.epsilon(progress))
         steps = length * self._collector.worlds.num_envs
-        return Parcel(algorithm.digest(rollout, progress), steps, tally)
+        return CollectResult(algorithm.digest(rollout, progress), steps, metrics)
 
     def state_dict(self) -> dict[str, Any]:
         return {"collector": self._collector.state_dict()}

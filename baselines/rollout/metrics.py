@@ -9,7 +9,7 @@ from marl_comm.core.worlds import Step
 
 
 @dataclass
-class Tally:
+class MetricAccumulator:
     """A sum and a count for each name."""
 
     totals: dict[str, list[float]] = field(default_factory=dict)
@@ -33,7 +33,7 @@ class Tally:
                 known = values[counted & ~np.isnan(values)]  # NaN: a metric of another task
                 self.add(name, known.sum(), len(known))
 
-    def merge(self, other: "Tally") -> None:
+    def merge(self, other: "MetricAccumulator") -> None:
         for name, (total, count) in other.totals.items():
             self.add(name, total, count)
 

@@ -39,7 +39,7 @@ class Tensors:
 class Inputs(Tensors):
     """All that an actor knows, as [..., agent, ...]. None of it comes from another agent."""
 
-    sight: Tensor  # [column], or uint8 [height, width, channel]; a stack lies along the last axis
+    obs: Tensor  # [column], or uint8 [height, width, channel]; a stack lies along the last axis
     inbox: Tensor  # [slot, flag + message]
     previous: Tensor  # [column]: its own last action, or no columns
     hidden: Tensor  # [column]: the recurrent state before this step, or no columns
@@ -47,7 +47,7 @@ class Inputs(Tensors):
 
 
 @dataclass
-class Frames(Inputs):
+class Batch(Inputs):
     """One moment of play, or many: what the agents knew and did, and what came of it."""
 
     state: Tensor  # [..., column], with no agent axis
@@ -72,27 +72,27 @@ class Rollout:
     in this one. The last frame is only there to bootstrap from: its action was not played.
     """
 
-    frames: Frames
+    frames: Batch
     lag: int
-    finals: Frames  # [cut, ...]: the last sight of each episode that max_cycles cut short
-    cuts: Tensor  # [cut, 2]: the time, counted from `lag`, and the env of the step before it
+    finals: Batch  # [cut, ...]: the last sight of each episode that max_cycles cut short
+    truncations: Tensor  # [cut, 2]: the time, counted from `lag`, and the env of the step before it
 
     @property
-    def played(self) -> Frames:
+    def played(self) -> Batch:
         """The frames to learn from."""
         return self.frames[self.lag : -1]
 
     def to(self, device: torch.device | str) -> Rollout:
         frames, finals = (part.map(lambda t: t.to(device)) for part in (self.frames, self.finals))
-        return Rollout(frames, self.lag, finals, self.cuts.to(device))
+        return Rollout(frames, self.lag, finals, self.truncations.to(device))
 
     @staticmethod
     def join(parts: Sequence[Rollout]) -> Rollout:
         """Rollouts of the same length, side by side."""
-        cuts, envs = [], 0
+        truncations, envs = [], 0
         for part in parts:
-            cuts.append(part.cuts + part.cuts.new_tensor([0, envs]))
+            truncations.append(part.truncations + part.truncations.new_tensor([0, envs]))
             envs += part.frames.ended.shape[1]
-        frames = Frames.cat([part.frames for part in parts], axis=1)
-        finals = Frames.cat([part.finals for part in parts])
-        return Rollout(frames, parts[0].lag, finals, torch.cat(cuts))
+        frames = Batch.cat([part.frames for part in parts], axis=1)
+        finals = Batch.cat([part.finals for part in parts])
+        return Rollout(frames, parts[0].lag, finals, torch.cat(truncations))

@@ -25,7 +25,7 @@ def full_name(task: str) -> str:
 
 
 @dataclass(frozen=True)
-class Venue:
+class EnvConfig:
     """All that it takes to make a run's environment again."""
 
     task: str
@@ -38,17 +38,17 @@ class Venue:
         """The ids in a mix, or the one task."""
         return [self.task] if is_foreign(self.task) else self.task.split("+")
 
-    def only(self, task: str) -> Venue:
+    def only(self, task: str) -> EnvConfig:
         """One task of a mix. A lone agent has nobody to talk to."""
         alone = len(make_task(task, **self.options).roles) == 1
         return replace(self, task=task, channel=Channel.off() if alone else self.channel)
 
-    def true_starts(self) -> Venue:
+    def true_starts(self) -> EnvConfig:
         """Without the curriculum."""
         eased = not is_foreign(self.task) and "curriculum" in self.options
         return replace(self, options={**self.options, "curriculum": 0.0}) if eased else self
 
-    def changed(self, **keywords: Any) -> Venue:
+    def changed(self, **keywords: Any) -> EnvConfig:
         """With another `channel`, `max_cycles` or task options."""
         own = {name: keywords.pop(name) for name in ("channel", "max_cycles") if name in keywords}
         return replace(self, options={**self.options, **keywords}, **own)
@@ -58,7 +58,7 @@ class Venue:
         if is_foreign(self.task):
             return self.worlds(1).spec
         if len(self.tasks) > 1:
-            from marl_comm.baselines.mixing import joint_spec
+            from marl_comm.core.mixing import joint_spec
 
             return joint_spec([self.only(task).spec() for task in self.tasks])
         return task_spec(make_task(self.task, **self.options), self.task, self.channel)
@@ -66,7 +66,7 @@ class Venue:
     def worlds(self, num_envs: int, *, autoreset: bool = True) -> Worlds:
         """`num_envs` worlds; in a mix, shared evenly between the tasks."""
         if len(self.tasks) > 1:
-            from marl_comm.baselines.mixing import MixedWorlds
+            from marl_comm.core.mixing import MixedWorlds
 
             count = len(self.tasks)
             shares = [len(range(index, num_envs, count)) for index in range(count)]

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 import torch
 
-from marl_comm.baselines.actors import Actors, Decision
-from marl_comm.baselines.frames import Frames, Inputs, Rollout
-from marl_comm.baselines.nets.team import TeamNet
-from marl_comm.baselines.tally import Tally
+from marl_comm.baselines.models.team import TeamNetwork
+from marl_comm.baselines.rollout.actors import Actors, Decision
+from marl_comm.baselines.rollout.batch import Batch, Inputs, Rollout
+from marl_comm.baselines.rollout.metrics import MetricAccumulator
 from marl_comm.core.faults import Fate
 from marl_comm.core.worlds import Worlds
 
@@ -16,16 +16,16 @@ from marl_comm.core.worlds import Worlds
 class Collector:
     """Goes on from one rollout to the next, as if there were no pause between them."""
 
-    def __init__(self, worlds: Worlds, net: TeamNet, seed: int) -> None:
+    def __init__(self, worlds: Worlds, net: TeamNetwork, seed: int) -> None:
         self.worlds, self.net = worlds, net
         self.actors = Actors(net, worlds.num_envs, seed)
         worlds.reset(seed)
-        self._earlier: list[Frames] = []  # the last `net.lag` frames that were played
+        self._earlier: list[Batch] = []  # the last `net.lag` frames that were played
 
-    def collect(self, steps: int, epsilon: float = 0.0) -> tuple[Rollout, Tally]:
+    def collect(self, steps: int, epsilon: float = 0.0) -> tuple[Rollout, MetricAccumulator]:
         """Play `steps` steps of every world. The tally is of the episodes that ended."""
         step, tensor, lag = self.worlds.last, self.actors.tensor, self.net.lag
-        frames, finals, cuts, tally = [], [], [], Tally()
+        frames, finals, truncations, metrics = [], [], [], MetricAccumulator()
         for t in range(steps):
             inputs, decision, frame = self._look_and_decide(epsilon)
             step = self.worlds.step(*self.actors.commit(inputs, decision))
@@ -33,16 +33,16 @@ class Collector:
             frame.ended = tensor(step.ended)
             frames.append(frame)
             if step.ended.any():
-                tally.add_episodes(step)
+                metrics.add_episodes(step)
             if len(cut := np.flatnonzero(step.truncated)):
                 finals.append(self._final(frame)[tensor(cut)])
-                cuts += [(t, env) for env in cut.tolist()]
+                truncations += [(t, env) for env in cut.tolist()]
         *_, last = self._look_and_decide(epsilon)
         frames = (self._earlier or [last.map(torch.zeros_like)] * lag) + frames
         self._earlier = frames[len(frames) - lag :]
-        where = tensor(np.array(cuts, np.int64).reshape(-1, 2))
-        ends = Frames.cat(finals) if finals else last[:0]
-        return Rollout(Frames.stack([*frames, last]), lag, ends, where), tally
+        where = tensor(np.array(truncations, np.int64).reshape(-1, 2))
+        ends = Batch.cat(finals) if finals else last[:0]
+        return Rollout(Batch.stack([*frames, last]), lag, ends, where), metrics
 
     def state_dict(self) -> dict[str, Any]:
         return {
@@ -55,9 +55,9 @@ class Collector:
         self.worlds.load_state_dict(state["worlds"])
         self.actors.load_state_dict(state["actors"])
         device = self.actors.device
-        self._earlier = [Frames(**saved).map(lambda t: t.to(device)) for saved in state["earlier"]]
+        self._earlier = [Batch(**saved).map(lambda t: t.to(device)) for saved in state["earlier"]]
 
-    def _look_and_decide(self, epsilon: float) -> tuple[Inputs, Decision, Frames]:
+    def _look_and_decide(self, epsilon: float) -> tuple[Inputs, Decision, Batch]:
         """The present moment, as a frame whose outcome is still blank."""
         step, wires, tensor = self.worlds.last, self.worlds.link.wires, self.actors.tensor
         inputs = self.actors.perceive(step.vector, step.image, step.mask, step.entered)
@@ -67,7 +67,7 @@ class Collector:
         origin = np.where(step.ended[:, None, None], -1, wires.origin[..., slots])
         summed = (origin >= 0) & (wires.fate[..., slots] == Fate.JUMBLED.value)
         active = tensor(step.active)
-        frame = Frames(
+        frame = Batch(
             **vars(inputs),
             **decision.choice._asdict(),
             state=tensor(step.state),
@@ -82,7 +82,7 @@ class Collector:
         )
         return inputs, decision, frame
 
-    def _final(self, before: Frames) -> Frames:
+    def _final(self, before: Batch) -> Batch:
         """What the truncated worlds showed last. Their masks and moves are the step before's."""
         step = self.worlds.last
         nobody = np.zeros_like(step.entered)

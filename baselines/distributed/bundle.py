@@ -15,7 +15,7 @@ from typing import Any, NamedTuple, Self
 from ray import cloudpickle
 
 import marl_comm
-from marl_comm.baselines.venue import Venue, is_foreign
+from marl_comm.baselines.config.environment import EnvConfig, is_foreign
 from marl_comm.core.compiler import rule, rules_of
 from marl_comm.envs.registry import BUILT_IN, register_task, task_class, task_ids
 
@@ -27,7 +27,7 @@ class _Module(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Luggage:
+class CodeBundle:
     """The user's level files, modules and registered tasks."""
 
     version: str
@@ -36,10 +36,10 @@ class Luggage:
     tasks: bytes  # pickled, since they can be loaded only once the modules are there
 
     @classmethod
-    def pack(cls, venue: Venue) -> Self:
-        paths = {name: path for name, path in venue.options.items() if isinstance(path, Path)}
+    def pack(cls, env: EnvConfig) -> Self:
+        paths = {name: path for name, path in env.options.items() if isinstance(path, Path)}
         files = {name: (name + path.suffix, path.read_bytes()) for name, path in paths.items()}
-        own = [task for task in venue.tasks if task not in BUILT_IN]
+        own = [task for task in env.tasks if task not in BUILT_IN]
         classes = {task: task_class(task) for task in own if not is_foreign(task)}
         # A script cannot be imported again, so its code travels by value and without decorators.
         rules = rules_of("__main__") if classes else []

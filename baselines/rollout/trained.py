@@ -6,10 +6,10 @@ import numpy as np
 import torch
 
 from marl_comm.adapters.codec import Codec
-from marl_comm.baselines.actors import Actors
-from marl_comm.baselines.frames import Inputs
-from marl_comm.baselines.mixing import narrow, widen, widen_mask, widen_vector
-from marl_comm.baselines.nets.team import TeamNet
+from marl_comm.baselines.models.team import TeamNetwork
+from marl_comm.baselines.rollout.actors import Actors
+from marl_comm.baselines.rollout.batch import Inputs
+from marl_comm.core.mixing import narrow, widen, widen_mask, widen_vector
 from marl_comm.core.worlds import Spec, Step
 
 
@@ -22,7 +22,9 @@ def _play(actors: Actors, inputs: Inputs, greedy: bool) -> tuple[np.ndarray, np.
 class TrainedTeam:
     """Acts for every agent of many worlds. Each agent reads only its own observation."""
 
-    def __init__(self, net: TeamNet, spec: Spec, num_envs: int, seed: Any, greedy: bool) -> None:
+    def __init__(
+        self, net: TeamNetwork, spec: Spec, num_envs: int, seed: Any, greedy: bool
+    ) -> None:
         self._actors, self._greedy = Actors(net, num_envs, seed), greedy
         self._joint = Step.blank(net.spec, num_envs) if net.spec.name != spec.name else None
 
@@ -39,8 +41,8 @@ class TrainedTeam:
         net, inputs = self._actors.net, self._inputs(step)
         if net.spec.controls:
             raise ValueError("this team's control is continuous, so its moves have no table")
-        scores, _ = net.head.parts(net(inputs).scores, inputs.mask)
-        chances = net.head.chances(scores, net.config.play_epsilon).cpu().numpy()
+        logits, _ = net.head.parts(net(inputs).logits, inputs.mask)
+        chances = net.head.chances(logits, net.config.play_epsilon).cpu().numpy()
         return chances[:, : len(step.spec.agents), : step.spec.num_moves]
 
     def _inputs(self, step: Step) -> Inputs:
@@ -53,7 +55,7 @@ class TrainedTeam:
 class Actor:
     """One agent, with a memory of its own, for the environment that `Policy.make_env` gives."""
 
-    def __init__(self, net: TeamNet, codec: Codec, agent: str, seed: Any, greedy: bool) -> None:
+    def __init__(self, net: TeamNetwork, codec: Codec, agent: str, seed: Any, greedy: bool) -> None:
         codec.encoding(agent)  # refuses an unknown agent
         index = codec.agents.index(agent)
         self._actors = Actors(net, 1, None if seed is None else [seed, index], only=index)

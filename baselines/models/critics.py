@@ -7,10 +7,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from marl_comm.baselines.config import ActorCriticConfig
-from marl_comm.baselines.frames import Frames
-from marl_comm.baselines.nets.groups import Groups
-from marl_comm.baselines.nets.layers import MLP, linear, make_encoder, side_by_side
+from marl_comm.baselines.config.settings import ActorCriticConfig
+from marl_comm.baselines.models.groups import Groups
+from marl_comm.baselines.models.layers import MLP, linear, make_encoder, side_by_side
+from marl_comm.baselines.rollout.batch import Batch
 from marl_comm.core.worlds import Spec
 
 
@@ -26,7 +26,7 @@ class StateCritic(nn.Module):
         super().__init__()
         self.net = _value_net(spec.state_size, len(spec.agents), config)
 
-    def forward(self, frames: Frames) -> Tensor:
+    def forward(self, frames: Batch) -> Tensor:
         return self.net(frames.state)
 
 
@@ -45,10 +45,10 @@ class AgentCritic(nn.Module):
         size += agents * (spec.controls or spec.num_moves) * config.critic_moves
         self.nets = nn.ModuleList(_value_net(size, 1, config) for _ in self.groups.members)
 
-    def forward(self, frames: Frames) -> Tensor:
+    def forward(self, frames: Batch) -> Tensor:
         team = frames.active.shape
         own = torch.eye(team[-1], device=frames.state.device)
-        parts = [self.encoder(frames.sight) if self.encoder else own.expand(*team, -1)]
+        parts = [self.encoder(frames.obs) if self.encoder else own.expand(*team, -1)]
         if self.config.critic != "view":
             parts.append(frames.state.unsqueeze(-2).expand(*team, -1))
         if self.config.critic_messages:
@@ -60,7 +60,7 @@ class AgentCritic(nn.Module):
         inputs = zip(self.nets, self.groups.split(side_by_side(*parts), 2), strict=True)
         return self.groups.join([net(part) for net, part in inputs], 2).squeeze(-1)
 
-    def _moves(self, frames: Frames) -> Tensor:
+    def _moves(self, frames: Batch) -> Tensor:
         move = frames.move
         moves = move.tanh() if self.spec.controls else F.one_hot(move, self.spec.num_moves)
         return moves * frames.active.unsqueeze(-1)
@@ -83,8 +83,8 @@ class PooledCritic(nn.Module):
         size = 2 * self.embed.size
         self.nets = nn.ModuleList(_value_net(size, 1, rest) for _ in self.groups.members)
 
-    def forward(self, frames: Frames) -> Tensor:
-        seen = self.encoder(frames.sight)
+    def forward(self, frames: Batch) -> Tensor:
+        seen = self.encoder(frames.obs)
         own = self.embed(side_by_side(seen, frames.inbox.mean(-2)) if self.heard else seen)
         pool = self._pool(own, frames.active.unsqueeze(-1))
         inputs = self.groups.split(torch.cat([own, pool.expand_as(own)], -1), 2)

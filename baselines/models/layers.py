@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from marl_comm.baselines.config import Config
+from marl_comm.baselines.config.settings import Config
 from marl_comm.core.worlds import Spec
 
 _ACTIVATIONS = {"relu": torch.relu_, "tanh": torch.tanh_, "elu": F.elu_}

@@ -3,19 +3,21 @@
 import torch
 from torch import Tensor, nn
 
-from marl_comm.baselines.config import Config
-from marl_comm.baselines.nets.heads import Head
-from marl_comm.baselines.nets.layers import MLP, Memory, linear, make_encoder, side_by_side
-from marl_comm.baselines.nets.readers import make_reader
+from marl_comm.baselines.config.settings import Config
+from marl_comm.baselines.models.action_heads import ActionHead
+from marl_comm.baselines.models.layers import MLP, Memory, linear, make_encoder, side_by_side
+from marl_comm.baselines.models.readers import make_reader
 from marl_comm.core.worlds import Spec
 
 _GATE_BIAS = 2.0  # a gate starts mostly open, or there would be no messages to learn from
 
 
-class Brain(nn.Module):
+class AgentNetwork(nn.Module):
     """Works on any leading axes, so all agents that share it go through at once."""
 
-    def __init__(self, spec: Spec, config: Config, head: Head, said: int, previous: int) -> None:
+    def __init__(
+        self, spec: Spec, config: Config, head: ActionHead, said: int, previous: int
+    ) -> None:
         """`said` and `previous` are the widths of a message and of the previous action."""
         super().__init__()
         self.encoder = make_encoder(spec, config)
@@ -26,9 +28,9 @@ class Brain(nn.Module):
         if config.memory != "none":
             self.memory = Memory(config.memory, self.trunk.size, config.memory_size)
         self.size = (self.memory or self.trunk).size
-        self.scores = linear(self.size, head.size, gain=0.01)
+        self.logits = linear(self.size, head.size, gain=0.01)
         if config.gate and head.speeches:
-            self.scores.bias.data[-1] = _GATE_BIAS
+            self.logits.bias.data[-1] = _GATE_BIAS
 
         self.speaker: nn.Module | None = None
         if said and config.message_from == "actor":
@@ -39,7 +41,7 @@ class Brain(nn.Module):
             last = linear(hidden.size, said, config.message_gain)
             self.speaker = nn.Sequential(encoder, hidden, last)
 
-    def think(
+    def step(
         self, seen: Tensor, inbox: Tensor, previous: Tensor, hidden: Tensor
     ) -> tuple[Tensor, Tensor]:
         """One step, from the encoder's output: the features, and the next recurrent state."""
@@ -50,16 +52,16 @@ class Brain(nn.Module):
         return hidden[..., : self.size], hidden
 
     def unroll(
-        self, sight: Tensor, inbox: Tensor, previous: Tensor, hidden: Tensor, entered: Tensor
+        self, obs: Tensor, inbox: Tensor, previous: Tensor, hidden: Tensor, entered: Tensor
     ) -> Tensor:
         """The scores of steps [time, ...], from the state `hidden[0]`."""
-        features = self._digest(self.encoder(sight), inbox, previous)
+        features = self._digest(self.encoder(obs), inbox, previous)
         if self.memory is not None:
             states = [hidden[0]]
             for now, stays in zip(features.unbind(), (~entered).unsqueeze(-1).float(), strict=True):
                 states.append(self.memory(now, states[-1] * stays))
             features = torch.stack(states[1:])[..., : self.size]
-        return self.scores(features)
+        return self.logits(features)
 
     def say(self, source: Tensor) -> Tensor:
         """The outputs for a message, from the sight or the features as the config says."""

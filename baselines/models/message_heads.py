@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from marl_comm.baselines.config import Config
+from marl_comm.baselines.config.settings import Config
 from marl_comm.core.channel import Channel
 
 
@@ -25,13 +25,13 @@ def gumbel(rng: np.random.Generator, shape: tuple[int, ...]) -> Tensor:
     )
 
 
-class VectorVoice:
+class VectorHead:
     """Real numbers, through tanh (Simões, Lau and Reis, 2020)."""
 
     def __init__(self, channel: Channel, config: Config) -> None:
         self.channel, self.config = channel, config
 
-    def draw(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Tensor:
+    def sample_noise(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Tensor:
         return torch.zeros(*shape, 0)
 
     def soft(self, outputs: Tensor, noise: Tensor) -> Tensor:
@@ -41,13 +41,13 @@ class VectorVoice:
         return self.soft(outputs, noise)
 
 
-class BitVoice(VectorVoice):
+class BitHead(VectorHead):
     """The DRU of Foerster et al. (2016): a noisy sigmoid in training, a hard bit in play.
 
     Bits are -1 and 1, since a vector of zeros is silence.
     """
 
-    def draw(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Tensor:
+    def sample_noise(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Tensor:
         return torch.from_numpy(rng.standard_normal((*shape, self.channel.width), np.float32))
 
     def soft(self, outputs: Tensor, noise: Tensor) -> Tensor:
@@ -57,10 +57,10 @@ class BitVoice(VectorVoice):
         return self.soft(outputs, noise) if training else torch.where(outputs > 0, 1.0, -1.0)
 
 
-class SymbolVoice(VectorVoice):
+class GumbelHead(VectorHead):
     """Words, by the straight-through Gumbel softmax (Jang, Gu and Poole, 2017)."""
 
-    def draw(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Tensor:
+    def sample_noise(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Tensor:
         return gumbel(rng, (*shape, self.channel.width))
 
     def soft(self, outputs: Tensor, noise: Tensor) -> Tensor:
@@ -74,13 +74,13 @@ class SymbolVoice(VectorVoice):
         return logits.unflatten(-1, (self.channel.length, self.channel.symbols))
 
 
-def make_voice(channel: Channel, config: Config) -> VectorVoice | None:
+def make_message_head(channel: Channel, config: Config) -> VectorHead | None:
     """The head for this channel; none if it is off, or if words are actions."""
     if not channel.on or config.update == "dqn":
         return None
     if channel.symbols:
-        return SymbolVoice(channel, config)
-    return (VectorVoice if config.dru_sigma is None else BitVoice)(channel, config)
+        return GumbelHead(channel, config)
+    return (VectorHead if config.dru_sigma is None else BitHead)(channel, config)
 
 
 def message_numbers(one_hot: Tensor, channel: Channel) -> Tensor:

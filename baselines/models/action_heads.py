@@ -11,30 +11,30 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from marl_comm.baselines.config import Config, QConfig
-from marl_comm.baselines.nets.voices import gumbel
+from marl_comm.baselines.config.settings import Config, QConfig
+from marl_comm.baselines.models.message_heads import gumbel
 from marl_comm.core.worlds import Spec
 
 FORBIDDEN = -1e9  # the score of a masked move; finite, so that 0 times it is 0
 
 
 class Choice(NamedTuple):
-    """What agents chose, as in `Frames`."""
+    """What agents chose, as in `Batch`."""
 
     move: Tensor
     speech: Tensor
     log_prob: Tensor
 
 
-class Head:
+class ActionHead:
     """Chooses among `moves` columns, and then among `speeches` columns."""
 
     def __init__(self, spec: Spec, moves: int, speeches: int) -> None:
         self.spec, self.moves, self.speeches = spec, moves, speeches
         self.size = moves + speeches
 
-    def choose(
-        self, scores: Tensor, mask: Tensor, rng: np.random.Generator, greedy: bool, epsilon: float
+    def sample(
+        self, logits: Tensor, mask: Tensor, rng: np.random.Generator, greedy: bool, epsilon: float
     ) -> Choice:
         raise NotImplementedError
 
@@ -42,96 +42,96 @@ class Head:
         """The probability of each discrete move, from its masked scores."""
         return of_move.softmax(-1)
 
-    def parts(self, scores: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:
+    def parts(self, logits: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:
         """The move's scores, masked, and the speech's."""
-        move, speech = (scores, scores[..., :0])
+        move, speech = (logits, logits[..., :0])
         if self.speeches:
-            move, speech = scores.split([self.moves, self.speeches], -1)
+            move, speech = logits.split([self.moves, self.speeches], -1)
         if self.spec.masked and not self.spec.controls:
             move = move.masked_fill(~mask, FORBIDDEN)
         return move, speech
 
 
-class Categorical(Head):
+class Categorical(ActionHead):
     """A softmax over the moves, and another over the gate."""
 
-    def choose(
-        self, scores: Tensor, mask: Tensor, rng: np.random.Generator, greedy: bool, epsilon: float
+    def sample(
+        self, logits: Tensor, mask: Tensor, rng: np.random.Generator, greedy: bool, epsilon: float
     ) -> Choice:
-        of_move, of_gate = self.parts(scores, mask)
-        move = self._draw_move(of_move, rng, greedy)
-        speech = _draw(of_gate, rng, greedy) if self.speeches else _always_speak(scores)
-        return Choice(move, speech, self.assess(scores, mask, move, speech)[0])
+        of_move, of_gate = self.parts(logits, mask)
+        move = self._sample_move(of_move, rng, greedy)
+        speech = _sample(of_gate, rng, greedy) if self.speeches else _always_speak(logits)
+        return Choice(move, speech, self.evaluate_actions(logits, mask, move, speech)[0])
 
-    def assess(
-        self, scores: Tensor, mask: Tensor, move: Tensor, speech: Tensor
+    def evaluate_actions(
+        self, logits: Tensor, mask: Tensor, move: Tensor, speech: Tensor
     ) -> tuple[Tensor, Tensor]:
         """The log-probability of a choice, and the policy's entropy."""
-        of_move, of_gate = self.parts(scores, mask)
-        log_prob, entropy = self._assess_move(of_move, move)
+        of_move, of_gate = self.parts(logits, mask)
+        log_prob, entropy = self._evaluate_move(of_move, move)
         if self.speeches:
-            gate_log_prob, gate_entropy = _assess(of_gate, speech)
+            gate_log_prob, gate_entropy = _evaluate(of_gate, speech)
             return log_prob + gate_log_prob, entropy + gate_entropy
         return log_prob, entropy
 
-    def _draw_move(self, scores: Tensor, rng: np.random.Generator, greedy: bool) -> Tensor:
-        return _draw(scores, rng, greedy)
+    def _sample_move(self, logits: Tensor, rng: np.random.Generator, greedy: bool) -> Tensor:
+        return _sample(logits, rng, greedy)
 
-    def _assess_move(self, scores: Tensor, move: Tensor) -> tuple[Tensor, Tensor]:
-        return _assess(scores, move)
+    def _evaluate_move(self, logits: Tensor, move: Tensor) -> tuple[Tensor, Tensor]:
+        return _evaluate(logits, move)
 
 
 class SquashedGaussian(Categorical):
     """A Gaussian for each axis, through tanh. The entropy is the Gaussian's."""
 
-    def _draw_move(self, scores: Tensor, rng: np.random.Generator, greedy: bool) -> Tensor:
-        mean, log_std = self.mean_and_log_std(scores)
+    def _sample_move(self, logits: Tensor, rng: np.random.Generator, greedy: bool) -> Tensor:
+        mean, log_std = self.mean_and_log_std(logits)
         if greedy:
             return mean
         noise = torch.from_numpy(rng.standard_normal(mean.shape, np.float32)).to(mean.device)
         return mean + log_std.exp() * noise
 
-    def _assess_move(self, scores: Tensor, move: Tensor) -> tuple[Tensor, Tensor]:
-        mean, log_std = self.mean_and_log_std(scores)
+    def _evaluate_move(self, logits: Tensor, move: Tensor) -> tuple[Tensor, Tensor]:
+        mean, log_std = self.mean_and_log_std(logits)
         spread = log_std + 0.5 * math.log(2 * math.pi)
         squash = 2 * (math.log(2) - move - F.softplus(-2 * move))  # log(1 - tanh(move)^2)
         log_prob = -0.5 * ((move - mean) / log_std.exp()).square() - spread - squash
         return log_prob.sum(-1), (spread + 0.5).sum(-1)
 
     @staticmethod
-    def mean_and_log_std(scores: Tensor) -> tuple[Tensor, Tensor]:
-        mean, raw = scores.chunk(2, -1)
+    def mean_and_log_std(logits: Tensor) -> tuple[Tensor, Tensor]:
+        mean, raw = logits.chunk(2, -1)
         return mean, 0.5 - 3.5 * torch.sigmoid(-raw - 1.5)  # from -3 to 0.5, near 0 at first
 
 
-class QValues(Head):
+class QValues(ActionHead):
     """Epsilon-greedy on a value for each move and, apart, for each word (RIAL)."""
 
-    def choose(
-        self, scores: Tensor, mask: Tensor, rng: np.random.Generator, greedy: bool, epsilon: float
+    def sample(
+        self, logits: Tensor, mask: Tensor, rng: np.random.Generator, greedy: bool, epsilon: float
     ) -> Choice:
-        of_move, of_word = self.parts(scores, mask)
+        of_move, of_word = self.parts(logits, mask)
         move = _explore(of_move, rng, epsilon)
-        speech = _explore(of_word, rng, epsilon) if self.speeches else _always_speak(scores)
-        return Choice(move, speech, scores.new_zeros(move.shape))
+        speech = _explore(of_word, rng, epsilon) if self.speeches else _always_speak(logits)
+        return Choice(move, speech, logits.new_zeros(move.shape))
 
     def chances(self, of_move: Tensor, epsilon: float) -> Tensor:
         allowed = of_move > FORBIDDEN
         greedy = F.one_hot(of_move.argmax(-1), self.moves)
         return (1 - epsilon) * greedy + epsilon * allowed / allowed.sum(-1, keepdim=True)
 
-    def best(self, scores: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:
+    def best(self, logits: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:
         """The greedy move and word."""
-        of_move, of_word = self.parts(scores, mask)
-        return of_move.argmax(-1), of_word.argmax(-1) if self.speeches else _always_speak(scores)
+        of_move, of_word = self.parts(logits, mask)
+        return of_move.argmax(-1), of_word.argmax(-1) if self.speeches else _always_speak(logits)
 
-    def values(self, scores: Tensor, move: Tensor, speech: Tensor) -> Tensor:
+    def values(self, logits: Tensor, move: Tensor, speech: Tensor) -> Tensor:
         """The value of a move, and of a word where there are any: [..., 1 or 2]."""
         columns = [move, self.moves + speech] if self.speeches else [move]
-        return scores.gather(-1, torch.stack(columns, -1))
+        return logits.gather(-1, torch.stack(columns, -1))
 
 
-def make_head(spec: Spec, config: Config) -> Head:
+def make_action_head(spec: Spec, config: Config) -> ActionHead:
     """The head that suits the task's control and the config's update."""
     if isinstance(config, QConfig):
         as_actions = spec.channel.on and config.update == "dqn"
@@ -142,15 +142,15 @@ def make_head(spec: Spec, config: Config) -> Head:
     return Categorical(spec, spec.num_moves, gate)
 
 
-def _always_speak(scores: Tensor) -> Tensor:
-    return scores.new_ones(scores.shape[:-1], dtype=torch.long)
+def _always_speak(logits: Tensor) -> Tensor:
+    return logits.new_ones(logits.shape[:-1], dtype=torch.long)
 
 
-def _draw(logits: Tensor, rng: np.random.Generator, greedy: bool) -> Tensor:
+def _sample(logits: Tensor, rng: np.random.Generator, greedy: bool) -> Tensor:
     return (logits if greedy else logits + gumbel(rng, logits.shape).to(logits.device)).argmax(-1)
 
 
-def _assess(logits: Tensor, chosen: Tensor) -> tuple[Tensor, Tensor]:
+def _evaluate(logits: Tensor, chosen: Tensor) -> tuple[Tensor, Tensor]:
     # With the few choices first, torch vectorises over the many rows, several times faster.
     log_probs = logits.movedim(-1, 0).contiguous().log_softmax(0)
     return log_probs.gather(0, chosen[None])[0], -(log_probs.exp() * log_probs).sum(0)

@@ -10,25 +10,25 @@ import numpy as np
 import torch
 
 from marl_comm.baselines.algorithms import make_algorithm
-from marl_comm.baselines.cluster.luggage import Luggage
-from marl_comm.baselines.plan import Plan
-from marl_comm.baselines.sources import LocalSource
+from marl_comm.baselines.config.plan import Plan
+from marl_comm.baselines.distributed.bundle import CodeBundle
+from marl_comm.baselines.runner.sources import LocalSource
 
 
-class Player:
+class RolloutWorker:
     """Plays its own worlds with a copy of the networks. Every answer is `encode`d."""
 
-    def begin(self, plan: Plan, luggage: Luggage, num_envs: int, seed: int) -> bytes:
+    def begin(self, plan: Plan, bundle: CodeBundle, num_envs: int, seed: int) -> bytes:
         """Apart from the constructor, where Ray would report an error as a death."""
         torch.set_num_threads(1)
         with tempfile.TemporaryDirectory() as folder:
-            worlds = plan.venue.changed(**luggage.unpack(Path(folder))).worlds(num_envs)
+            worlds = plan.env.changed(**bundle.unpack(Path(folder))).worlds(num_envs)
         self._algorithm = make_algorithm(worlds.spec, plan.config, plan.seed)
         self._source = LocalSource(worlds, self._algorithm, seed)
         return encode(None)
 
     def play(self, weights: bytes, progress: float) -> bytes:
-        """A `Parcel`: one rollout, or the gradient from it."""
+        """A `CollectResult`: one rollout, or the gradient from it."""
         self._algorithm.optimiser.weights.copy_(decode(weights))
         return encode(self._source.gather(progress))
 

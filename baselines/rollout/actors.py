@@ -8,10 +8,10 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from marl_comm.baselines.frames import Inputs
-from marl_comm.baselines.nets.heads import Choice
-from marl_comm.baselines.nets.team import TeamNet
-from marl_comm.baselines.nets.voices import message_numbers
+from marl_comm.baselines.models.action_heads import Choice
+from marl_comm.baselines.models.message_heads import message_numbers
+from marl_comm.baselines.models.team import TeamNetwork
+from marl_comm.baselines.rollout.batch import Inputs
 
 
 class Decision(NamedTuple):
@@ -26,7 +26,7 @@ class Decision(NamedTuple):
 class Actors:
     """All agents of many worlds or, with `only`, one agent. Each has a memory of its own."""
 
-    def __init__(self, net: TeamNet, num_envs: int, seed: Any, only: int | None = None) -> None:
+    def __init__(self, net: TeamNetwork, num_envs: int, seed: Any, only: int | None = None) -> None:
         self.net, self.spec, self.only = net, net.spec, only
         self.rng = np.random.default_rng(seed)
         self.device = next(net.parameters()).device
@@ -48,27 +48,27 @@ class Actors:
     ) -> Inputs:
         """The networks' inputs, from arrays as in `Step`. Changes no memory."""
         spec = self.spec
-        sight = self.tensor(image if spec.image_shape else vector[..., : spec.view_size])
+        obs = self.tensor(image if spec.image_shape else vector[..., : spec.view_size])
         slots = (*self._team, spec.slots, 1 + spec.channel.width)
         inbox = self.tensor(vector[..., spec.view_size :].reshape(slots))
         older, previous, hidden = (
             self._forget(memory, entered) for memory in (self.older, self.previous, self.hidden)
         )
         if older.shape[-1]:
-            sight = torch.cat([older, sight], -1)
-        return Inputs(sight, inbox, previous, hidden, self.tensor(mask))
+            obs = torch.cat([older, obs], -1)
+        return Inputs(obs, inbox, previous, hidden, self.tensor(mask))
 
     @torch.no_grad()
     def decide(self, inputs: Inputs, *, training: bool, greedy: bool, epsilon: float) -> Decision:
         """Choose moves and messages. Changes no memory."""
-        scores, said, hidden = self.net(inputs, self.only)
-        if not math.isfinite(scores.sum() + said.sum()):
+        logits, said, hidden = self.net(inputs, self.only)
+        if not math.isfinite(logits.sum() + said.sum()):
             raise FloatingPointError("the networks' outputs are NaN or infinite")
-        choice = self.net.head.choose(scores, inputs.mask, self.rng, greedy, epsilon)
+        choice = self.net.head.sample(logits, inputs.mask, self.rng, greedy, epsilon)
         noise = message = said
-        if voice := self.net.voice:
-            noise = voice.draw(self.rng, self._team).to(self.device)
-            message = voice.hard(said, noise * 0 if greedy else noise, training)
+        if message_head := self.net.message_head:
+            noise = message_head.sample_noise(self.rng, self._team).to(self.device)
+            message = message_head.hard(said, noise * 0 if greedy else noise, training)
             message = message * choice.speech.unsqueeze(-1)
         return Decision(choice, noise, message, hidden)
 
@@ -78,7 +78,7 @@ class Actors:
         if spec.controls:
             move = move.tanh()
         self.hidden = decision.hidden
-        self.older = inputs.sight[..., inputs.sight.shape[-1] - self.older.shape[-1] :]
+        self.older = inputs.obs[..., inputs.obs.shape[-1] - self.older.shape[-1] :]
         if self.net.previous_size:
             shown = move if spec.controls else F.one_hot(move, spec.num_moves)
             self.previous = torch.cat([shown, decision.message], -1)
@@ -86,7 +86,9 @@ class Actors:
         if spec.channel.vector:
             messages = decision.message
         elif spec.channel.on:
-            numbers = message_numbers(decision.message, spec.channel) if self.net.voice else 1
+            numbers = (
+                message_numbers(decision.message, spec.channel) if self.net.message_head else 1
+            )
             messages = speech * numbers
         return move.cpu().numpy(), None if messages is None else messages.cpu().numpy()
 

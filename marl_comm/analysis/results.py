@@ -1,4 +1,4 @@
-"""The scores of one contest: each trained team's, and those of the teams that need no training."""
+"""The scores of one group: each trained team's, and those of the teams that need no training."""
 
 import logging
 from collections.abc import Collection
@@ -7,10 +7,10 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from marl_comm.analysis import bootstrap
-from marl_comm.analysis.runsets import Contest, RunSet
+from marl_comm.analysis.runsets import RunGroup, RunSet
 from marl_comm.analysis.stats import Estimate, mean_interval
+from marl_comm.baselines.config.environment import EnvConfig, is_foreign
 from marl_comm.baselines.runs.logs import read_csv
-from marl_comm.baselines.venue import Venue, is_foreign
 from marl_comm.core.batch import BatchEnv
 from marl_comm.core.channel import Channel
 from marl_comm.core.episodes import MOST_WORLDS, play_episodes
@@ -57,8 +57,8 @@ class Entry:
 
 
 @dataclass
-class Standings:
-    """A contest, scored."""
+class TaskResults:
+    """A group, scored."""
 
     title: str
     task: str
@@ -77,7 +77,7 @@ class Standings:
     def curves(self, entry: Entry) -> tuple[np.ndarray, np.ndarray] | None:
         """Steps, and the metric in training at each as [step, seed]. None if it was not logged."""
         assert entry.runs is not None
-        mixed = len(entry.runs.plan.venue.tasks) > 1
+        mixed = len(entry.runs.plan.env.tasks) > 1
         column = f"{self.metric}/{self.task}" if mixed else self.metric
         logs = []
         for folder in entry.runs.folders.values():
@@ -93,34 +93,34 @@ class Standings:
         return steps, np.stack([np.interp(steps, x, y) for x, y in logs], axis=-1)
 
 
-def choose_metric(contest: Contest, metric: str | None, trust: Collection[str]) -> str:
-    """`metric`, or the task's own, if the contest can be scored by it."""
-    if is_foreign(task := contest.venue.task) and task not in trust:
+def choose_metric(group: RunGroup, metric: str | None, trust: Collection[str]) -> str:
+    """`metric`, or the task's own, if the group can be scored by it."""
+    if is_foreign(task := group.env.task) and task not in trust:
         raise ValueError(f"scoring would import {task}; if you trust that, pass it as --trust")
-    spec = contest.venue.spec()
+    spec = group.env.spec()
     if metric not in (None, *spec.metrics):
         raise ValueError(unknown(f"metric of {task}", metric, spec.metrics))
     return metric or spec.headline
 
 
-def score_contest(contest: Contest, metric: str, episodes: int, seed: int) -> Standings:
+def score_group(group: RunGroup, metric: str, episodes: int, seed: int) -> TaskResults:
     """Every team plays the same fresh episodes, from true starts."""
-    venue, ceiling = contest.venue, None
-    log.info("Scoring %s", contest.title)
-    if not is_foreign(venue.task):
-        task = make_task(venue.task, **venue.options)
-        venue = replace(venue, channel=task.channel)
+    env, ceiling = group.env, None
+    log.info("Scoring %s", group.title)
+    if not is_foreign(env.task):
+        task = make_task(env.task, **env.options)
+        env = replace(env, channel=task.channel)
         ceiling = task.silent_ceiling if metric == task.headline else None
-    trained = [_score_runs(runs, venue.task, episodes, seed) for runs in contest.sets]
-    references = _references(venue, episodes, seed)
-    return Standings(contest.title, venue.task, metric, trained, references, ceiling)
+    trained = [_score_runs(runs, env.task, episodes, seed) for runs in group.sets]
+    references = _references(env, episodes, seed)
+    return TaskResults(group.title, env.task, metric, trained, references, ceiling)
 
 
 def _score_runs(runs: RunSet, task: str, episodes: int, seed: int) -> Entry:
     from marl_comm.baselines import load_policy
 
     policies = [load_policy(runs.folders[n].path, trust=task) for n in sorted(runs.folders)]
-    if len(runs.plan.venue.tasks) > 1:
+    if len(runs.plan.env.tasks) > 1:
         policies = [policy.on(task) for policy in policies]
     channel = policies[0].channel
     played = [policy.score(episodes, seed) for policy in policies]
@@ -128,17 +128,17 @@ def _score_runs(runs: RunSet, task: str, episodes: int, seed: int) -> Entry:
     return Entry(runs.label, channel, played, muted, runs)
 
 
-def _references(venue: Venue, episodes: int, seed: int) -> dict[str, Entry]:
-    worlds = venue.worlds(min(episodes, MOST_WORLDS), autoreset=False)
+def _references(env: EnvConfig, episodes: int, seed: int) -> dict[str, Entry]:
+    worlds = env.worlds(min(episodes, MOST_WORLDS), autoreset=False)
     teams: dict[str, Team] = {RANDOM: RandomTeam(seed)}
     if isinstance(worlds, BatchEnv) and hasattr(worlds.task, "script"):
         teams[SCRIPTED] = ScriptedTeam(worlds, seed)
-        if venue.channel.on:
+        if env.channel.on:
             teams[SILENT_SCRIPT] = ScriptedTeam(worlds, seed, silent=True)
     return {
         name: Entry(
             name,
-            Channel.off() if name == SILENT_SCRIPT else venue.channel,
+            Channel.off() if name == SILENT_SCRIPT else env.channel,
             [play_episodes(worlds, team, episodes, seed)],
         )
         for name, team in teams.items()

@@ -1,0 +1,1 @@
+"""Acting in many worlds, and the experience that comes of it."""

@@ -1,0 +1,1 @@
+"""The training loop, and where its experience comes from."""
