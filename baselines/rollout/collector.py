@@ -59,13 +59,12 @@ class Collector:
 
     def _look_and_decide(self, epsilon: float) -> tuple[Inputs, Decision, Batch]:
         """The present moment, as a frame whose outcome is still blank."""
-        step, wires, tensor = self.worlds.last, self.worlds.link.wires, self.actors.tensor
+        step, tensor = self.worlds.last, self.actors.tensor
         inputs = self.actors.perceive(step.vector, step.image, step.mask, step.entered)
         decision = self.actors.decide(inputs, training=True, greedy=False, epsilon=epsilon)
         # The link's record is of the last step, which in a world just begun is another episode's.
-        slots = slice(step.spec.slots)
-        origin = np.where(step.ended[:, None, None], -1, wires.origin[..., slots])
-        summed = (origin >= 0) & (wires.fate[..., slots] == Fate.JUMBLED.value)
+        origin = np.where(step.ended[:, None, None], -1, step.routing.origin)
+        summed = (origin >= 0) & (step.routing.fate == Fate.JUMBLED.value)
         active = tensor(step.active)
         frame = Batch(
             **vars(inputs),

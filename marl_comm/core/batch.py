@@ -214,6 +214,8 @@ class BatchEnv:
 
 def restore_arrays(arrays: Mapping[str, np.ndarray], saved: Mapping[str, np.ndarray]) -> None:
     """Copy `saved` into `arrays`, all or nothing."""
+    if "mask" in saved:  # the first release saved no final mask
+        saved = {"final_mask": saved["mask"], **saved}
     for name, array in arrays.items():
         if name not in saved or saved[name].shape != array.shape:
             raise ValueError(f"the saved state is of another environment: its {name} differs")

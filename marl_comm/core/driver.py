@@ -43,6 +43,7 @@ class Buffers(NamedTuple):
     final_vector: np.ndarray
     final_image: np.ndarray
     final_state: np.ndarray
+    final_mask: np.ndarray
     speaks: np.ndarray
     hears: np.ndarray
     position: np.ndarray
@@ -99,6 +100,7 @@ def _begin(io: Buffers, env: int, starts: np.ndarray, curriculum: float) -> None
     copy_into(io.final_vector[env], io.vector[env])
     copy_into(io.final_image[env], io.image[env])
     copy_into(io.final_state[env], io.state[env])
+    copy_into(io.final_mask[env], io.mask[env])
     # A stream for each episode keeps the next layout free of what the team did in this one.
     episodes = io.episodes[env]
     seed = random_bits(episodes)

@@ -8,6 +8,7 @@ from marl_comm.core.errors import whole_number
 from marl_comm.core.worlds import Team, Worlds
 
 MOST_WORLDS = 256  # that play at once for a score; one number, so that a seed gives one score
+EVAL_SEED = 12345  # of the episodes that are reported, unless another is asked for
 
 
 def play_episodes(

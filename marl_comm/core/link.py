@@ -12,7 +12,7 @@ from marl_comm.core.channel import Channel
 from marl_comm.core.compiler import compile_entry
 from marl_comm.core.faults import Fate, Wires
 from marl_comm.core.task import pack
-from marl_comm.core.worlds import Step
+from marl_comm.core.worlds import Routing, Step
 
 _SCRATCH = ("arrived", "total", "buckets")
 
@@ -41,6 +41,8 @@ class Link:
         self._step = step
         envs, agents = step.active.shape
         self.wires = _make_wires(self.channel, envs, agents, slots)
+        shown = np.s_[..., : step.spec.slots]
+        step.routing = Routing(self.wires.origin[shown], self.wires.fate[shown])
         if not nearest:
             self.wires.hears[:] = _team_mates(step.spec.teams, slots)
         self._faults = _pack_faults(self.channel, nearest, wrap)

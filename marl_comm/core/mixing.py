@@ -69,7 +69,10 @@ def widen(step: Step, joint: Step, envs: slice = slice(None)) -> None:
     for name in ("state", "final_state"):
         getattr(joint, name)[envs, tasks.index(spec.name)] = 1
         getattr(joint, name)[envs, len(tasks) : len(tasks) + spec.state_size] = getattr(step, name)
-    joint.mask[team] = widen_mask(step.mask, joint.spec)
+    for name in ("mask", "final_mask"):
+        getattr(joint, name)[team] = widen_mask(getattr(step, name), joint.spec)
+    for wide, own in zip(joint.routing, step.routing, strict=True):
+        wide[(*team, slice(spec.slots))] = own
     for name, values in joint.metrics.items():
         absent = 0 if name == "eased" else np.nan
         values[envs] = step.metrics.get(name.removesuffix(f"/{spec.name}"), absent)
@@ -121,8 +124,4 @@ class MixedWorlds:
     def _gather(self) -> Step:
         for part, envs in self._parts:
             widen(part.last, self.last, envs)
-            slots = slice(part.spec.slots)
-            links = (envs, slice(len(part.spec.agents)), slots)
-            self.link.wires.origin[links] = part.link.wires.origin[..., slots]
-            self.link.wires.fate[links] = part.link.wires.fate[..., slots]
         return self.last

@@ -36,6 +36,7 @@ def task_spec(task: Task, name: str, channel: Channel | None = None) -> Spec:
         slots=_slots(task, name, channel),
         metrics=("return", "length", *task.metrics, *eased),
         headline=task.headline,
+        lower_is_better=task.lower_is_better,
         ticks=task.ticks,
         step_seconds=task.step_seconds,
     )

@@ -100,6 +100,7 @@ class Task:
     ticks: int = 1  # calls of `rules.step` in one step
     metrics: tuple[str, ...] = ()  # fields of the world to report when an episode ends
     headline: str = "return"  # the metric that teams are compared by
+    lower_is_better: tuple[str, ...] = ("length",)  # the metrics of which less is better
 
     # Talk
     channel: Channel = Channel.off()

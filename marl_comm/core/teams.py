@@ -34,6 +34,14 @@ class RandomTeam:
             return moves, draw.integers(0, 1 + spec.channel.num_messages, team)
         return moves, None
 
+    def state_dict(self) -> dict[str, Any]:
+        """All that `load_state_dict` needs to go on identically."""
+        return {"rng": self._rng.bit_generator.state}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        """Go on from a `state_dict`."""
+        self._rng.bit_generator.state = state["rng"]
+
 
 class ScriptedTeam:
     """The task's own team, which acts from each agent's view and inbox alone.
@@ -72,6 +80,14 @@ class ScriptedTeam:
         self._play(*self._sights(step), *self._fixed)
         moves = self._moves.copy() if self._controls is None else self._controls[self._moves]
         return moves, self._messages.copy() if self.talks else None
+
+    def state_dict(self) -> dict[str, Any]:
+        """All that `load_state_dict` needs to go on identically."""
+        return {"memory": np.asarray(self._memory).view(np.uint8).copy()}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        """Go on from a `state_dict`."""
+        np.asarray(self._memory).view(np.uint8)[...] = state["memory"]
 
     @staticmethod
     def _sights(step: Step) -> tuple[np.ndarray, ...]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -39,6 +39,7 @@ class Spec:
     slots: int = 0  # of an inbox
     metrics: tuple[str, ...] = ("return", "length")
     headline: str = "return"
+    lower_is_better: tuple[str, ...] = ("length",)  # those of the metrics where it is
     ticks: int = 1
     step_seconds: float = 0.1
 
@@ -63,12 +64,20 @@ class Spec:
         }
 
 
+class Routing(NamedTuple):
+    """What the channel did in the last step, as [env, agent, slot]."""
+
+    origin: np.ndarray  # int32: whose message filled the slot, or -1
+    fate: np.ndarray  # int8: a `Fate`
+
+
 @dataclass(eq=False)
 class Step:
     """What the worlds show after a reset or a step. The next one overwrites these arrays.
 
     The `final_*` arrays and `metrics` mean something only where `ended`. In such a world, the
-    reward and the end flags are of the old episode and, with autoreset, the rest is of the new.
+    reward, the end flags and the routing are of the old episode and, with autoreset, the rest is
+    of the new.
     """
 
     spec: Spec
@@ -86,7 +95,9 @@ class Step:
     final_vector: np.ndarray
     final_image: np.ndarray
     final_state: np.ndarray
+    final_mask: np.ndarray
     metrics: dict[str, np.ndarray]  # float64 [env] each
+    routing: Routing  # a `Link` puts its own record here
 
     @classmethod
     def blank(cls, spec: Spec, num_envs: int, autoreset: bool = True) -> Step:
@@ -96,12 +107,13 @@ class Step:
             np.zeros((*team, spec.view_size + spec.inbox_size), np.float32),
             np.zeros((*team, *(spec.image_shape or (0, 0)), 3), np.uint8),
             np.zeros((num_envs, spec.state_size), np.float32),
+            np.ones((*team, spec.num_moves), bool),
         )
-        final = [np.zeros_like(array) if autoreset else array for array in shown]
+        links = (*team, spec.slots)
+        final = [array.copy() if autoreset else array for array in shown]
         return cls(
             spec,
             *shown,
-            mask=np.ones((*team, spec.num_moves), bool),
             active=np.ones(team, bool),
             entered=np.zeros(team, bool),
             reward=np.zeros(team, np.float32),
@@ -112,7 +124,9 @@ class Step:
             final_vector=final[0],
             final_image=final[1],
             final_state=final[2],
+            final_mask=final[3],
             metrics={name: np.zeros(num_envs) for name in spec.metrics},
+            routing=Routing(np.full(links, -1, np.int32), np.zeros(links, np.int8)),
         )
 
     @property

@@ -138,6 +138,6 @@ def test_a_network_is_influenced_only_while_its_weights_let_it_hear(runs):
         for weights in policy.net.parameters():
             weights.normal_(generator=torch.Generator().manual_seed(0))
         assert influence() > 0.05
-        for brain in policy.net.brains:
-            brain.reader.register_forward_hook(lambda _, __, heard: heard * 0)
+        for network in policy.net.networks:
+            network.reader.register_forward_hook(lambda _, __, heard: heard * 0)
         assert influence() == 0

@@ -8,6 +8,7 @@ from gymnasium import spaces
 from pettingzoo import ParallelEnv
 
 from marl_comm.adapters.foreign.survey import THUMBNAIL, Survey
+from marl_comm.core.batch import restore_arrays
 from marl_comm.core.link import Link
 from marl_comm.core.worlds import Step
 
@@ -126,6 +127,5 @@ def _rebuild(
     """A link's compiled functions cannot be copied, so a copy of a bridge makes its own."""
     bridge = Bridge(envs, survey, autoreset=autoreset)
     bridge.max_cycles = max_cycles
-    for name, array in bridge.arrays().items():
-        array[...] = saved[name]
+    restore_arrays(bridge.arrays(), saved)
     return bridge

@@ -132,7 +132,7 @@ class ForeignWorlds:
             step.metrics[name][env] = returns[teams == team].mean()
         if self.autoreset:
             step.final_vector[env], step.final_image[env] = step.vector[env], step.image[env]
-            step.final_state[env] = step.state[env]
+            step.final_state[env], step.final_mask[env] = step.state[env], step.mask[env]
             self._begin(env)
 
     def _actions(self, env: int, moves: np.ndarray) -> dict[Any, Any]:
