@@ -8,7 +8,8 @@ import numpy as np
 
 from marl_comm.core.batch import BatchEnv
 from marl_comm.envs.geo.base import GeoTask
-from marl_comm.envs.geo.levels.model import BORDERS, Area, Diamond, Level, Platform, Start
+from marl_comm.envs.geo.levels.model import Diamond, Level, Platform, Start
+from marl_comm.envs.geo.levels.shapes import BORDERS, Area
 from marl_comm.envs.geo.physics import (
     BODIES,
     BODY_FIELDS,

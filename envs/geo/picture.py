@@ -7,7 +7,8 @@ import numpy as np
 from marl_comm.core import scene as draw
 from marl_comm.core.scene import Anchor, Disc, Polygon, Rect, Scene
 from marl_comm.core.task import Record, records
-from marl_comm.envs.geo.levels.model import BORDERS, Level
+from marl_comm.envs.geo.levels.model import Level
+from marl_comm.envs.geo.levels.shapes import BORDERS
 from marl_comm.envs.geo.physics import (
     AWAY,
     BODIES,
@@ -62,7 +63,8 @@ def draw_level(level: Level) -> Scene:
                 scene.add(_rect(band, _BAND, rounding=reach))
     for diamond in level.diamonds:
         scene.add(*_diamond(*diamond.places[0].middle))
-    bodies, starts = records(BODY_FIELDS, 1)[0], level.free_starts()
+    bodies = records(BODY_FIELDS, 1)[0]
+    starts = {body: room.point for body, room in level.rooms.items()}
     bodies.circle_x, bodies.circle_y = starts.get("circle", (AWAY, AWAY))
     bodies.square_x, y = starts.get("square", (AWAY, AWAY))
     bodies.square_foot, bodies.square_height = y + SIDE / 2, SIDE

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from marl_comm.envs.geo.levels.model import Area
+from marl_comm.envs.geo.levels.shapes import Area
 from marl_comm.envs.geo.physics import BODIES, HEIGHT, MAX_SIDE, MIN_SIDE, WIDTH
 from marl_comm.envs.geo.stages import MAX_STAGES
 

@@ -35,7 +35,7 @@ CONTROLS = np.array([(0, 0), (-1, 0), (1, 0), (0, 1), (0, -1)], np.float32)  # d
 JUMP_ABOVE = 0.5  # the value of "up" past which the circle jumps
 NOBODY = -1  # in `params.agent_of`, for a body that the level does not have
 
-_START_TRIES = 20
+_JOINT_TRIES, _LONE_TRIES = 20, 500  # draws of both starts together, and then of each alone
 
 WORLD = {
     **BODY_FIELDS,
@@ -58,17 +58,35 @@ def reset(world: Record, params: Record) -> None:
         x, y = _point_in(world.rng, params.places[stage, diamond, place])
         world.diamond_at[diamond, 0], world.diamond_at[diamond, 1] = x, y
     world.square_height = SIDE
-    for attempt in range(_START_TRIES + 1):
-        world.circle_x, world.circle_y = _point_in(world.rng, params.start_areas[stage, CIRCLE])
-        world.square_x, square_y = _point_in(world.rng, params.start_areas[stage, SQUARE])
-        if attempt == _START_TRIES:
-            free = params.free_starts[stage]
-            world.circle_x, world.circle_y = free[CIRCLE, 0], free[CIRCLE, 1]
-            world.square_x, square_y = free[SQUARE, 0], free[SQUARE, 1]
-        world.square_foot = square_y + SIDE / 2
-        if _bodies_fit(world, params):
-            break
+    _draw_starts(world, params)
     _find_footing(world, params)
+
+
+@rule
+def _draw_starts(world: Record, params: Record) -> None:
+    areas, free = params.start_areas[world.stage], params.free_starts[world.stage]
+    for _ in range(_JOINT_TRIES):
+        world.circle_x, world.circle_y = _point_in(world.rng, areas[CIRCLE])
+        _move_to(world, SQUARE, _point_in(world.rng, areas[SQUARE]))
+        if _fits(world, params, CIRCLE) and _fits(world, params, SQUARE):
+            return
+    # A body whose range is cramped must not cost the other its own.
+    _move_to(world, CIRCLE, (free[CIRCLE, 0], free[CIRCLE, 1]))
+    for body in (SQUARE, CIRCLE):
+        for _ in range(_LONE_TRIES):
+            _move_to(world, body, _point_in(world.rng, areas[body]))
+            if _fits(world, params, body):
+                break
+        else:
+            _move_to(world, body, (free[body, 0], free[body, 1]))
+
+
+@rule
+def _move_to(world: Record, body: int, centre: tuple[float, float]) -> None:
+    if body == CIRCLE:
+        world.circle_x, world.circle_y = centre
+    else:
+        world.square_x, world.square_foot = centre[0], centre[1] + SIDE / 2
 
 
 @rule
@@ -77,15 +95,16 @@ def _point_in(rng: np.ndarray, area: np.ndarray) -> tuple[float, float]:
 
 
 @rule
-def _bodies_fit(world: Record, params: Record) -> bool:
+def _fits(world: Record, params: Record, body: int) -> bool:
+    """Whether a body overlaps neither a wall nor the other body."""
+    if params.agent_of[body] == NOBODY:
+        return True
     x, y, square = world.circle_x, world.circle_y, square_of(world)
-    circle_free = nearest_wall(walls_of(params, world.stage, CIRCLE), x, y)[0] >= RADIUS**2
-    square_free = square_fits(walls_of(params, world.stage, SQUARE), square)
-    return (
-        (circle_free or params.agent_of[CIRCLE] == NOBODY)
-        and (square_free or params.agent_of[SQUARE] == NOBODY)
-        and not near_box(square, x, y, RADIUS)
+    walls = walls_of(params, world.stage, body)
+    free = (
+        nearest_wall(walls, x, y)[0] >= RADIUS**2 if body == CIRCLE else square_fits(walls, square)
     )
+    return free and not near_box(square, x, y, RADIUS)
 
 
 @rule

@@ -9,7 +9,8 @@ import numpy as np
 
 from marl_comm.core.compiler import rule
 from marl_comm.core.task import Record
-from marl_comm.envs.geo.levels.model import BORDERS, MAX_DIAMONDS, MAX_PLACES, MAX_PLATFORMS, Level
+from marl_comm.envs.geo.levels.model import MAX_DIAMONDS, MAX_PLACES, MAX_PLATFORMS, Level
+from marl_comm.envs.geo.levels.shapes import BORDERS
 from marl_comm.envs.geo.physics import AWAY, BODIES
 
 MAX_STAGES = 10
@@ -51,13 +52,12 @@ def stage_tables(stages: Sequence[Level]) -> dict[str, np.ndarray]:
 
 
 def _write_bodies(rows: dict[str, np.ndarray], level: Level) -> None:
-    free = level.free_starts()
     for name, start in level.starts.items():
         body, walls = BODIES.index(name), level.walls(name)
         rows["walls"][0, body, : len(walls)] = np.reshape(walls, (-1, 4))
         rows["wall_count"][0, body] = len(walls)
-        rows["start_areas"][0, body] = start.area
-        rows["free_starts"][0, body] = free[name]
+        rows["start_areas"][0, body] = level.rooms[name].area
+        rows["free_starts"][0, body] = level.rooms[name].point
         rows["sees_partner"][0, body] = start.sees_partner and len(level.starts) == 2
         if start.final_below is not None:
             rows["final_below"][0, body] = start.final_below

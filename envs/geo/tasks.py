@@ -10,7 +10,7 @@ from marl_comm.core.settings import setting
 from marl_comm.envs.geo.base import GeoOptions, GeoTask
 from marl_comm.envs.geo.dark import MEET_AT_THE_WALL
 from marl_comm.envs.geo.forage import FORAGE
-from marl_comm.envs.geo.levels.files import EXAMPLE, load_level
+from marl_comm.envs.geo.levels.files import EXAMPLE, expanded, load_level
 from marl_comm.envs.geo.levels.model import Level
 from marl_comm.envs.geo.physics import WIDTH
 from marl_comm.envs.geo.routes import Routes
@@ -192,6 +192,10 @@ class LevelOptions(GeoOptions):
     path: Path | None = setting(None, "A TOML or XML level file; by default a bundled example")
     index: int = setting(1, "Which level of the file, counted from 1", ge=1)
 
+    def check(self) -> None:
+        super().check()
+        object.__setattr__(self, "path", self.path and expanded(self.path))
+
 
 class UserLevel(GeoTask):
     """A level of your own, from a TOML file or from the official game's XML.
@@ -205,7 +209,8 @@ class UserLevel(GeoTask):
     **Without talk.** Both see all that matters, unless the file hides something.
 
     **How ours differs.** The physics is our own, and elevators are refused. The official square
-    can tilt and ours cannot, so a few official levels cannot be finished.
+    can tilt and ours cannot, so the official levels in which it must tip over a step cannot be
+    finished.
     """
 
     Options = LevelOptions

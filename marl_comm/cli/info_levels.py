@@ -6,7 +6,7 @@ from pathlib import Path
 
 from marl_comm.core.errors import require_extra
 from marl_comm.envs.geo.levels import LevelEntry, LevelWarning, list_levels
-from marl_comm.envs.geo.levels.files import load_level
+from marl_comm.envs.geo.levels.files import expanded, load_level
 from marl_comm.envs.geo.picture import draw_level
 
 
@@ -14,6 +14,7 @@ def describe_level_file(path: Path, index: int | None, png: Path | None) -> None
     """Print the levels of a file, or only level `index`. Draw that one, or the first, to `png`."""
     if png is not None:
         require_extra("render", "drawing a level")
+        png = expanded(png)
         if png.suffix.lower() != ".png":
             raise ValueError(f"--png needs a file name that ends in .png, not {png}")
     with warnings.catch_warnings(record=True) as caught:
@@ -29,6 +30,9 @@ def describe_level_file(path: Path, index: int | None, png: Path | None) -> None
     names = [_printable(entry.name) for entry in chosen]
     for entry, name in zip(chosen, names, strict=True):
         print(f"{entry.index:>3}  {name:<{max(map(len, names))}}  {_printable(_summary(entry))}")
+    for entry in chosen:
+        for note in entry.notes:
+            print(f"Level {entry.index}: {note}.")
     if all(entry.refused for entry in chosen):
         raise ValueError(f"no level of {path} can be played; mend one as the list says")
     if png is not None:

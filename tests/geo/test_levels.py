@@ -117,7 +117,7 @@ BAD_XML = [
     ('X="1100"', 'X="1100" x="5"', "given twice"),
     ('"true"', '"maybe"', "BlackObstacles, Obstacle 1: centered must be true or false"),
     ("<Tips />", "<Tips>", "not valid XML: mismatched tag: line 26"),
-    ("<Tips />", '<TimeLimit value="5" />', "more than one TimeLimit"),
+    ("<Tips />", '<BallStartingPosition X="90" Y="90" />', "more than one BallStartingPosition"),
     ("Levels", "World", "root element must be Levels"),
     ("<Levels ", '<!DOCTYPE a [<!ENTITY b "bb"><!ENTITY c "&b;&b;">]><Levels ', "XML entities"),
     ("<BlackObstacles>", "<BlackObstacles>" + "<Obstacle />" * 254, "257 platforms are over"),

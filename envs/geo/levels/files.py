@@ -1,14 +1,17 @@
 """Reading a level file of either format, however it was saved."""
 
-import codecs
 import functools
-import re
+import logging
+import os
+import warnings
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from marl_comm.core.errors import whole_number
-from marl_comm.envs.geo.levels.model import Level
+from marl_comm.core.text import decode_text
+from marl_comm.envs.geo.levels.doubts import doubts, notes
+from marl_comm.envs.geo.levels.model import Level, LevelWarning
 from marl_comm.envs.geo.levels.toml_format import toml_levels
 from marl_comm.envs.geo.levels.xml_format import xml_levels
 
@@ -16,14 +19,7 @@ MAX_BYTES = 4 * 2**20
 MAX_LEVELS = 1000
 EXAMPLE = Path(__file__).with_name("example.toml")
 
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),  # before UTF-16, whose mark it begins with
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-    (codecs.BOM_UTF8, "utf-8"),
-)
-_DECLARED = re.compile(rb"""\s*<\?xml[^>]*encoding=["']((?:iso-8859|windows)-\d+)""", re.IGNORECASE)
+_log = logging.getLogger("marl_comm")
 
 
 @dataclass(frozen=True)
@@ -36,6 +32,7 @@ class LevelEntry:
     diamonds: int = 0
     platforms: int = 0
     refused: str | None = None
+    notes: tuple[str, ...] = field(default=(), compare=False)  # what its file does not show
 
 
 def list_levels(path: Path | str) -> list[LevelEntry]:
@@ -43,12 +40,14 @@ def list_levels(path: Path | str) -> list[LevelEntry]:
     entries = []
     for index, (name, read) in enumerate(_levels(Path(path)), 1):
         try:
-            level = read()
+            level = _doubted(read(), _place(path, index, name))
         except ValueError as error:
             entries.append(LevelEntry(index, name, refused=str(error)))
         else:
             counts = len(level.diamonds), len(level.platforms)
-            entries.append(LevelEntry(index, name, tuple(level.starts), *counts))
+            entries.append(
+                LevelEntry(index, name, tuple(level.starts), *counts, None, notes(level))
+            )
     return entries
 
 
@@ -58,10 +57,14 @@ def load_level(path: Path | str, index: int = 1) -> Level:
     if whole_number("index", index, 1) > len(levels):
         raise ValueError(f"{path} has no level {index}; choose an index from 1 to {len(levels)}")
     name, read = levels[index - 1]
+    place = _place(path, index, name)
     try:
-        return read()
+        level = _doubted(read(), place)
     except ValueError as error:
-        raise ValueError(f"{path}, level {index} ({name[:60]!r}): {error}") from None
+        raise ValueError(f"{place}: {error}") from None
+    for note in notes(level):
+        _say_once(f"{place}: {note}.")
+    return level
 
 
 @functools.cache
@@ -70,11 +73,31 @@ def built_in(stem: str) -> tuple[Level, ...]:
     return tuple(read() for _, read in _levels(Path(__file__).with_name(f"{stem}.toml")))
 
 
+def expanded(path: Path | str) -> Path:
+    """With a leading `~` spelt out, where it names a home folder."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111 (pathlib's raises for "~old.toml")
+
+
+def _place(path: Path | str, index: int, name: str) -> str:
+    return f"{path}, level {index} ({name[:60]!r})"
+
+
+def _doubted(level: Level, place: str) -> Level:
+    for doubt in doubts(level):
+        warnings.warn(f"{place}: {doubt}", LevelWarning, stacklevel=3)
+    return level
+
+
 def _levels(path: Path) -> list[tuple[str, Callable[[], Level]]]:
     try:
-        text = _decode(_read(path))
-        is_xml = text.lstrip().startswith("<")
-        levels = xml_levels(text, str(path)) if is_xml else toml_levels(text, path.stem)
+        data = _read(expanded(path))
+        text = decode_text(data, "replace").lstrip()
+        if not text:
+            raise ValueError("it is empty; a level needs a circle or a square, and a diamond")
+        if text.startswith("<"):
+            levels = xml_levels(text, str(path))
+        else:
+            levels = toml_levels(decode_text(data), path.stem)
         if not 1 <= len(levels) <= MAX_LEVELS:
             raise ValueError(f"it must hold 1 to {MAX_LEVELS:,} levels, not {len(levels):,}")
     except ValueError as error:
@@ -95,26 +118,6 @@ def _read(path: Path) -> bytes:
     return data
 
 
-def _decode(data: bytes) -> str:
-    encoding = _encoding(data)
-    try:
-        text = data.decode(encoding)
-    except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        raise ValueError(f"line {line} is not {encoding.upper()} text; save it as UTF-8") from None
-    except LookupError:
-        raise ValueError(f"its encoding, {encoding}, is unknown; save it as UTF-8") from None
-    text = text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
-    if not text.strip():
-        raise ValueError("it is empty; a level needs a circle or a square, and a diamond")
-    return text
-
-
-def _encoding(data: bytes) -> str:
-    for mark, encoding in _MARKS:
-        if data.startswith(mark):
-            return encoding
-    if 0 in data[:2]:  # both formats begin with ASCII, so this is UTF-16 without a mark
-        return "utf-16-le" if data[0] else "utf-16-be"
-    declared = _DECLARED.match(data[:200])
-    return declared[1].decode() if declared else "utf-8"
+@functools.cache
+def _say_once(message: str) -> None:
+    _log.info("%s", message)

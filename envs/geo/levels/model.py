@@ -2,56 +2,19 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
-from itertools import product
-from typing import NamedTuple
+from dataclasses import dataclass, field, replace
 
-import numpy as np
-
-from marl_comm.envs.geo.physics import (
-    BODIES,
-    BORDER,
-    HEIGHT,
-    RADIUS,
-    SIDE,
-    WIDTH,
-    Box,
-)
+from marl_comm.envs.geo.levels.shapes import Area
+from marl_comm.envs.geo.levels.starts import Room, find_rooms
+from marl_comm.envs.geo.physics import BODIES, Box
 
 MAX_PLATFORMS, MAX_DIAMONDS, MAX_PLACES = 256, 64, 8
 MAX_COORDINATE = 100_000
-MAX_NUDGE = 60  # how far a start may be moved to get it out of a platform
 DEFAULT_TIME_LIMIT, MAX_TIME_LIMIT = 120.0, 86_400.0
 
-Point = tuple[float, float]
 
-BORDERS: tuple[Box, ...] = (
-    (0.0, HEIGHT - BORDER, WIDTH, HEIGHT),
-    (0.0, 0.0, WIDTH, BORDER),
-    (0.0, 0.0, BORDER, HEIGHT),
-    (WIDTH - BORDER, 0.0, WIDTH, HEIGHT),
-)
-
-
-class Area(NamedTuple):
-    """A rectangle, or the points that a centre is drawn from. It may be a single point."""
-
-    left: float
-    top: float
-    right: float
-    bottom: float
-
-    @property
-    def middle(self) -> Point:
-        return (self.left + self.right) / 2, (self.top + self.bottom) / 2
-
-    def mirrored(self) -> Area:
-        return Area(WIDTH - self.right, self.top, WIDTH - self.left, self.bottom)
-
-    def in_world(self, margin: float = 0.0) -> bool:
-        """Whether all of it is at least `margin` inside the world's outer edge."""
-        across = margin <= self.left and self.right <= WIDTH - margin
-        return across and margin <= self.top and self.bottom <= HEIGHT - margin
+class LevelWarning(UserWarning):
+    """Part of a level is left out, or is unlikely to be what its author meant."""
 
 
 @dataclass(frozen=True)
@@ -84,6 +47,8 @@ class Level:
     diamonds: tuple[Diamond, ...]
     time_limit: float = DEFAULT_TIME_LIMIT  # seconds
     mirror: bool = False  # whether half of the episodes are mirrored
+    timed: bool = field(default=True, compare=False)  # whether its file gave the time limit
+    rooms: dict[str, Room] = field(init=False, compare=False, repr=False)  # by body
 
     def __post_init__(self) -> None:
         if not self.starts:
@@ -96,7 +61,8 @@ class Level:
                 f"its time limit must be above 0 and at most {MAX_TIME_LIMIT:,.0f} seconds, "
                 f"not {self.time_limit:g}"
             )
-        self.free_starts()
+        areas = {body: start.area for body, start in self.starts.items()}
+        object.__setattr__(self, "rooms", find_rooms(areas, {b: self.walls(b) for b in areas}))
 
     @property
     def starts(self) -> dict[str, Start]:
@@ -121,16 +87,6 @@ class Level:
             ),
         )
 
-    def free_starts(self) -> dict[str, Point]:
-        """For each body, a centre in or near its start at which it overlaps nothing."""
-        centres, taken = {}, []
-        if self.square:
-            x, y = centres["square"] = _free_point("square", self.square, self.walls("square"))
-            taken.append((x - SIDE / 2, y - SIDE / 2, x + SIDE / 2, y + SIDE / 2))
-        if self.circle:
-            centres["circle"] = _free_point("circle", self.circle, self.walls("circle") + taken)
-        return centres
-
 
 def check_counts(platforms: int, diamonds: int) -> None:
     """Refuse a level that is past the limits, before any time goes into reading it."""
@@ -140,34 +96,3 @@ def check_counts(platforms: int, diamonds: int) -> None:
     ):
         if count > limit:
             raise ValueError(f"its {count:,} {kind} are over the limit of {limit}; remove some")
-
-
-def _free_point(body: str, start: Start, walls: list[Box]) -> Point:
-    if not start.area.in_world():
-        raise ValueError(
-            f"the {body} starts outside the world of {WIDTH:g} x {HEIGHT:g}; move its start in"
-        )
-    left, top, right, bottom = start.area
-    anchors = dict.fromkeys([start.area.middle, *product((left, right), (top, bottom))])
-    for reach, (x, y) in product((0, MAX_NUDGE // 4, MAX_NUDGE), anchors):
-        dx, dy = np.mgrid[-reach : reach + 1, -reach : reach + 1].reshape(2, -1)
-        distance = np.hypot(dx, dy)
-        free = _fits(body, x + dx, y + dy, walls) & (distance <= reach)
-        if free.any():
-            best = np.where(free, distance, np.inf).argmin()
-            return float(x + dx[best]), float(y + dy[best])
-    x, y = start.area.middle
-    raise ValueError(
-        f"the {body} has no room within {MAX_NUDGE} px of its start at ({x:g}, {y:g}); move it"
-    )
-
-
-def _fits(body: str, x: np.ndarray, y: np.ndarray, walls: list[Box]) -> np.ndarray:
-    free = (x > 0) & (x < WIDTH) & (y > 0) & (y < HEIGHT)
-    for left, top, right, bottom in (*BORDERS, *walls):
-        dx, dy = np.maximum(left - x, x - right), np.maximum(top - y, y - bottom)
-        if body == "circle":
-            free &= np.maximum(dx, 0) ** 2 + np.maximum(dy, 0) ** 2 >= RADIUS**2
-        else:
-            free &= np.maximum(dx, dy) >= SIDE / 2
-    return free

@@ -13,13 +13,13 @@ from marl_comm.envs.geo.levels.model import (
     DEFAULT_TIME_LIMIT,
     MAX_COORDINATE,
     MAX_PLACES,
-    Area,
     Diamond,
     Level,
     Platform,
     Start,
     check_counts,
 )
+from marl_comm.envs.geo.levels.shapes import Area
 from marl_comm.envs.geo.physics import BODIES, HEIGHT, WIDTH
 
 FORMAT = 1
@@ -84,6 +84,7 @@ def _level(values: dict[str, Any], name: str) -> Level:
         diamonds=tuple(_diamond(d, f"diamond {n}: ") for n, d in enumerate(diamonds, 1)),
         time_limit=table.number("time_limit") if "time_limit" in values else DEFAULT_TIME_LIMIT,
         mirror=table.flag("mirror", False),
+        timed="time_limit" in values,
     )
 
 

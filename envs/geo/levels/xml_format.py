@@ -14,13 +14,14 @@ from marl_comm.core.errors import unknown
 from marl_comm.envs.geo.levels.model import (
     DEFAULT_TIME_LIMIT,
     MAX_COORDINATE,
-    Area,
     Diamond,
     Level,
+    LevelWarning,
     Platform,
     Start,
     check_counts,
 )
+from marl_comm.envs.geo.levels.shapes import Area
 from marl_comm.envs.geo.physics import BODIES
 
 # The game's colour names are the reverse of what it draws.
@@ -30,22 +31,20 @@ _OBSTACLES = {
     "YellowObstacles": ("circle",),
 }
 _LISTS = {"Collectibles": "Collectible"} | dict.fromkeys(_OBSTACLES, "Obstacle")
-_LISTS |= dict.fromkeys(("GreenElevators", "OrangeElevators", "SpecialPlatform"), "Elevator")
-_SINGLES = ("BallStartingPosition", "SquareStartingPosition", "TimeLimit")
+_LISTS |= dict.fromkeys(("GreenElevators", "OrangeElevators"), "Elevator")
+_STARTS = ("BallStartingPosition", "SquareStartingPosition")
+_OTHERS = ("TimeLimit", "SpecialPlatform")
 _IGNORED = ("Description", "Tips", "Medals", "HighScores")
 _ABSENT_BEYOND = 200  # a start this far outside the world means that the body is absent
 _MAX_WARNINGS = 20
 _NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?")
 
 
-class LevelWarning(UserWarning):
-    """Part of a level file is not understood, and is left out."""
-
-
 def xml_levels(text: str, source: str) -> list[tuple[str, Callable[[], Level]]]:
     """Each level's name, and a function that reads the rest of it."""
     try:
-        root = ElementTree.fromstring(text.lstrip())
+        # A byte of a legacy encoding can only be in text that we skip, or in a name we don't know.
+        root = ElementTree.fromstring(text.lstrip().replace("\ufffd", "_"))
     except DefusedXmlException:
         raise ValueError("it declares XML entities, which levels may not; remove them") from None
     except ElementTree.ParseError as error:
@@ -74,27 +73,39 @@ class _Reader:
         self._source, self._warnings = source, 0
 
     def warn(self, place: str, kind: str, name: str, known: Sequence[str]) -> None:
+        self._ignore(place, lambda: unknown(kind, name, known))
+
+    def _ignore(self, place: str, what: Callable[[], str]) -> None:
         self._warnings += 1
         if self._warnings <= _MAX_WARNINGS:
-            message = f"{self._source}, {place}: ignoring the {unknown(kind, name, known)}"
+            message = f"{self._source}, {place}: ignoring the {what()}"
             warnings.warn(message, LevelWarning, stacklevel=2)
         elif self._warnings == _MAX_WARNINGS + 1:
-            message = f"{self._source}: more names are unknown; mend those above to see them"
+            message = f"{self._source}: more is ignored; mend what is named above to see it"
             warnings.warn(message, LevelWarning, stacklevel=2)
 
     def level(self, element: Element, name: str) -> Level:
         if any(_name(part.tag).lower() == "elevator" for part in element.iter()):
             raise ValueError("it has an Elevator, and moving platforms are not supported")
-        parts = self._children(element, name, (*_SINGLES, *_LISTS, *_IGNORED))
-        for single in _SINGLES:
+        parts = self._children(element, name, (*_STARTS, *_OTHERS, *_LISTS, *_IGNORED))
+        for single in _STARTS:
             if len(parts[single]) > 1:
                 raise ValueError(f"it has more than one {single}; keep one")
         items: dict[str, list[Element]] = {group: [] for group in _LISTS}
         for group, item in _LISTS.items():
             for part in parts[group]:
+                for attribute in part.attrib:
+                    self.warn(f"{name}, {group}", "attribute", _name(attribute), ())
                 items[group] += self._children(part, f"{name}, {group}", (item,))[item]
         check_counts(sum(len(items[group]) for group in _OBSTACLES), len(items["Collectibles"]))
         limits = [self._read(e, name, "TimeLimit", ("value",))[0] for e in parts["TimeLimit"]]
+        if len(set(limits)) > 1:
+            self._ignore(name, lambda: f"TimeLimit that follows {limits[0]:g} s; keep one")
+        if any(len(spring) or spring.attrib for spring in parts["SpecialPlatform"]):
+            self._ignore(name, lambda: "SpecialPlatform, since springs are not supported")
+        for attribute in map(_name, element.attrib):
+            if attribute.lower() in ("timelimit", "time_limit"):
+                self._ignore(name, lambda: 'time limit here; write <TimeLimit value="..." />')
         return Level(
             name=name,
             circle=self._start(parts, name, "BallStartingPosition"),
@@ -109,6 +120,7 @@ class _Reader:
                 for number, collectible in enumerate(items["Collectibles"], 1)
             ),
             time_limit=limits[0] if limits else DEFAULT_TIME_LIMIT,
+            timed=bool(limits),
         )
 
     def _children(
