@@ -33,6 +33,7 @@ class Spec:
     num_moves: int  # of discrete control
     controls: int = 0  # axes of continuous control, each in [-1, 1]; 0 if moves are discrete
     image_shape: tuple[int, int] | None = None  # if set, agents see this and not the view
+    image_channels: int = 3
     masked: bool = False
     bound: float = 1.0
     channel: Channel = field(default_factory=Channel.off)
@@ -82,7 +83,7 @@ class Step:
 
     spec: Spec
     vector: np.ndarray  # float32 [env, agent, view + inbox]
-    image: np.ndarray  # uint8 [env, agent, height, width, 3]; of size 0 without pixels
+    image: np.ndarray  # uint8 [env, agent, height, width, channel]; of size 0 without pixels
     state: np.ndarray  # float32 [env, state]
     mask: np.ndarray  # bool [env, agent, move]
     active: np.ndarray  # bool [env, agent]: in play
@@ -105,7 +106,7 @@ class Step:
         team = (num_envs, len(spec.agents))
         shown = (
             np.zeros((*team, spec.view_size + spec.inbox_size), np.float32),
-            np.zeros((*team, *(spec.image_shape or (0, 0)), 3), np.uint8),
+            np.zeros((*team, *(spec.image_shape or (0, 0)), spec.image_channels), np.uint8),
             np.zeros((num_envs, spec.state_size), np.float32),
             np.ones((*team, spec.num_moves), bool),
         )
