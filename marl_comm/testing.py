@@ -20,10 +20,14 @@ from pettingzoo import test as zoo
 from marl_comm.adapters.encodings import ENCODINGS
 from marl_comm.adapters.gym import TeamEnv
 from marl_comm.adapters.parallel import TaskEnv, TurnEnv, parallel_env
+from marl_comm.core.mistakes import TaskError, is_users
+from marl_comm.core.trial import find_doubts
+from marl_comm.envs import make_task
 
 __all__ = ["check_task"]
 
 STEPS = 24  # of most checks; episodes are cut to half of this, so that each check sees some end
+_NOT_OPTIONS = ("channel", "max_cycles", "actions", "render_mode")
 
 Make = Callable[..., TaskEnv]
 
@@ -31,9 +35,10 @@ Make = Callable[..., TaskEnv]
 def check_task(task_id: str, **options: Any) -> None:
     """Raise `AssertionError` unless the task behaves as other libraries expect of it.
 
-    Runs PettingZoo's and Gymnasium's own tests, then ours. Keywords are those of `parallel_env`.
-    The pictures are checked only where pygame is installed.
+    Looks for mistakes in the rules, and runs PettingZoo's and Gymnasium's own tests, then ours.
+    Keywords are those of `parallel_env`. The pictures are checked only where pygame is installed.
     """
+    _check_rules(task_id, options)
     for check in CHECKS:
         try:
             with warnings.catch_warnings(), contextlib.redirect_stdout(io.StringIO()):
@@ -41,6 +46,20 @@ def check_task(task_id: str, **options: Any) -> None:
                 check(partial(parallel_env, task_id, **options))
         except AssertionError as error:
             raise AssertionError(f"{task_id} fails this check: {check.__doc__} {error}") from error
+
+
+def _check_rules(task_id: str, keywords: dict[str, Any]) -> None:
+    """The trial that `train` gives a user's task, with no benefit of the doubt."""
+    options = {name: value for name, value in keywords.items() if name not in _NOT_OPTIONS}
+    task = make_task(task_id, **options)
+    if not is_users(type(task)):
+        return
+    try:
+        doubts = find_doubts(task, task_id, keywords.get("channel"))
+    except TaskError as error:
+        raise AssertionError(f"{task_id} has a mistake at {error}") from None
+    if doubts:
+        raise AssertionError(f"{task_id} has a mistake at " + "\nand at ".join(doubts))
 
 
 def _pettingzoo(make: Make) -> None:

@@ -11,6 +11,7 @@ from importlib import import_module
 import marl_comm
 from marl_comm.cli.flags import Parser, import_user_module
 from marl_comm.core.errors import MissingExtraError, unknown
+from marl_comm.core.mistakes import TaskError, TaskWarning, users_slip
 
 COMMANDS = {
     "list": "List the tasks",
@@ -27,6 +28,7 @@ COMMANDS = {
 }
 
 BAD_INPUT, INTERRUPTED = 2, 130
+_OUT_OF_MEMORY = ("can't allocate memory", "out of memory", "not enough memory")  # torch's words
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -46,17 +48,31 @@ def main(argv: Sequence[str] | None = None) -> int:
     except BrokenPipeError:  # as in `marl-comm list | head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1
-    except (ValueError, TypeError, OSError, ArithmeticError, MissingExtraError) as error:
-        if "--debug" in words:
+    except Exception as error:
+        if "--debug" in words or not (message := _explain(error)):
             raise
-        print("marl-comm: error:", *str(error).split(), file=sys.stderr)
+        print("marl-comm: error:", message, file=sys.stderr)
         return BAD_INPUT
     finally:
         log.removeHandler(notices)
 
 
+def _explain(error: Exception) -> str | None:
+    """What to tell the user; None if the fault is ours, and so deserves its traceback."""
+    if isinstance(error, TaskError):
+        return str(error)
+    line = " ".join(str(error).split())
+    if isinstance(error, MemoryError) or any(words in line for words in _OUT_OF_MEMORY):
+        return f"out of memory ({line[:200] or 'MemoryError'}); use fewer worlds or smaller sizes"
+    if slip := users_slip(error):
+        return slip
+    expected = (ValueError, TypeError, OSError, ArithmeticError, MissingExtraError)
+    return line or repr(error) if isinstance(error, expected) else None
+
+
 def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
-    print("marl-comm: warning:", *str(message).split(), file=sys.stderr)
+    words = [message] if isinstance(message, TaskWarning) else str(message).split()
+    print("marl-comm: warning:", *words, file=sys.stderr)
 
 
 def _dispatch(words: list[str]) -> int | None:

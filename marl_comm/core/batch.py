@@ -5,6 +5,7 @@ from functools import partial
 from itertools import pairwise
 from typing import Any
 
+import numba
 import numpy as np
 
 from marl_comm.core import rng
@@ -14,6 +15,8 @@ from marl_comm.core.compiler import compile_entry
 from marl_comm.core.driver import CORE_FIELDS, RESTART, Buffers, build_driver
 from marl_comm.core.errors import require_memory, whole_number
 from marl_comm.core.link import Link, link_bytes
+from marl_comm.core.mistakes import is_users
+from marl_comm.core.rehearsal import locating
 from marl_comm.core.scene import Scene
 from marl_comm.core.spec import task_spec
 from marl_comm.core.task import Task, pack, records
@@ -50,9 +53,11 @@ class BatchEnv:
         self.threads = whole_number("threads", threads, 1)
         self.autoreset = bool(autoreset)
         curriculum = float(task.options.curriculum)
+        debugging = bool(numba.config.BOUNDSCHECK or numba.config.DISABLE_JIT)
         self._plan = pack(
             {"max_cycles": 0, "ticks": task.ticks, "curriculum": curriculum}
-            | {"autoreset": self.autoreset}
+            | {"autoreset": self.autoreset, "view_size": self.spec.view_size}
+            | {"guard_inbox": is_users(type(task)) or debugging}
         )
         self.max_cycles = task.max_cycles if max_cycles is None else max_cycles
         self._eased_starts = eased_starts
@@ -148,8 +153,6 @@ class BatchEnv:
     def _allocate(self) -> None:
         task, spec, envs = self.task, self.spec, self.num_envs
         agents, slots = len(spec.agents), task.slots or spec.slots
-        if taken := task.world.keys() & CORE_FIELDS.keys():
-            raise ValueError(f"the world field {taken.pop()!r} belongs to the core; rename yours")
         fields = {**CORE_FIELDS, **task.world}
         self._starts = records(fields, 1)
         pixels = 3 * int(np.prod(spec.image_shape or 0))
@@ -178,6 +181,8 @@ class BatchEnv:
         shared = (pack(self.task.params), self._starts, self._plan)
         driver = build_driver(self.task.rules, len(self.spec.agents))
         entry = compile_entry(driver, (self._io, *shared, 0), self.spec.name)
+        if is_users(type(self.task)):
+            entry = locating(entry, self.task, self.spec)
 
         def drive(worlds: slice) -> Callable[[int], int]:
             return partial(entry, Buffers(*(array[worlds] for array in self._io)), *shared)

@@ -6,22 +6,27 @@ misses edits to helpers in other files, so an entry point is filed under a finge
 the code and constants that it reaches.
 """
 
-import hashlib
 import logging
+import pickle
 import types
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 import numba
-import numpy as np
 from numba.core import event
 from numba.extending import intrinsic, register_jitable
+
+from marl_comm.core.diagnosis import Failures, explaining_returns
+from marl_comm.core.fingerprint import Fingerprint, overloads_of
+from marl_comm.core.interpreter import interpreted
+from marl_comm.core.mistakes import is_users
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 _log = logging.getLogger("marl_comm")
 _rules: set[Callable[..., Any]] = set()
 _entries: dict[str, Callable[..., Any]] = {}
+_compiled_as: dict[Any, str] = {}  # a user's functions, with their fingerprints when last compiled
 
 
 def rule(function: F) -> F:
@@ -38,14 +43,16 @@ def rules_of(module: str) -> list[Callable[..., Any]]:
     return [function for function in _rules if function.__module__ == module]
 
 
-@intrinsic
-def borrowed(_: Any, kind: Any) -> Any:
+def borrowed(arrays: Any) -> Any:
     """In compiled code: the same array, or tuple of arrays, with no owner.
 
     Taking a row of an owned array counts a reference, which costs more than a small task's
     rules. The caller must keep the arrays alive, as an entry point's caller does.
     """
+    return arrays
 
+
+def _borrowed(_: Any, kind: Any) -> Any:
     def disown(context: Any, builder: Any, kind: Any, value: Any) -> Any:
         if isinstance(kind, numba.types.Array):
             array = context.make_array(kind)(context, builder, value)
@@ -59,69 +66,63 @@ def borrowed(_: Any, kind: Any) -> Any:
     return kind(kind), lambda context, builder, _, values: disown(context, builder, kind, *values)
 
 
+if not numba.config.DISABLE_JIT:
+    borrowed = intrinsic(_borrowed)
+
+
 def compile_entry(function: Any, example: Sequence[object], label: str) -> Callable[..., Any]:
     """Compile `function`, or load it from the cache, for arguments typed like `example`.
 
     The result releases the GIL and does not check its arguments' types, which makes a call
     cheap. Pass it only arrays of the example's dtypes, dimensions and memory order.
     """
+    if numba.config.DISABLE_JIT:
+        return interpreted(function)
     signature = tuple(numba.typeof(argument) for argument in example)
-    parts = [str(signature), str(numba.config.BOUNDSCHECK), *_reachable(function, set())]
-    key = hashlib.sha256("\n".join(parts).encode()).hexdigest()[:20]
-    if key not in _entries:
-        with event.install_listener("numba:compile", _Announcer(label)):
-            _entries[key] = _dispatcher(function, key).compile(signature)
-    return _entries[key]
+    fields = [getattr(argument, "_fields", None) for argument in example]
+    reach = Fingerprint(str(signature), fields, numba.config.BOUNDSCHECK, function)
+    if reach.digest not in _entries:
+        users = [reached for reached in reach.functions if is_users(reached)]
+        _forget_changed(list(reach.functions) if users else [])
+        with event.install_listener("numba:compile", _Announcer(label)), Failures(users):
+            entry = _compile(function, reach.digest, signature)
+        _entries[reach.digest] = explaining_returns(entry, users)
+    return _entries[reach.digest]
 
 
-def _dispatcher(function: Any, key: str) -> Any:
+def _compile(function: Any, key: str, signature: tuple[Any, ...]) -> Callable[..., Any]:
     copy = types.FunctionType(function.__code__, function.__globals__, closure=function.__closure__)
     copy.__qualname__ = f"{function.__name__}_{key}"
     # Without its runtime, Numba takes arguments without allocating an owner for each.
     options = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+    uncached = numba.njit(**options)(copy)
     try:
-        return numba.njit(cache=True, **options)(copy)
+        cached = numba.njit(cache=True, **options)(copy)
     except RuntimeError:  # no folder can be written, not even the user's cache
-        return numba.njit(**options)(copy)
+        return uncached.compile(signature)
+    try:
+        try:
+            return cached.compile(signature)
+        except (EOFError, pickle.UnpicklingError):  # a crash or a full disk cut a file short
+            cached.recompile()  # which empties the cache's index
+            return cached.compile(signature)
+    except OSError:  # the disk is full, or the files are another user's
+        return (cached if cached.signatures else uncached).compile(signature)
 
 
-def _reachable(value: Any, seen: set[object]) -> Iterator[str]:
-    """Text that changes whenever the code or constants that `value` reaches do."""
-    value = getattr(value, "py_func", value)
-    if isinstance(value, types.FunctionType):
-        if value not in seen:
-            seen.add(value)
-            yield from _code(value.__code__)
-            for used in _used_by(value):
-                if not isinstance(used, types.FunctionType) or used in _rules:
-                    yield from _reachable(used, seen)
-    elif isinstance(value, np.ndarray):
-        yield f"{value.dtype}{value.shape}{value.tobytes().hex()}"
-    elif isinstance(value, tuple):
-        for item in value:
-            yield from _reachable(item, seen)
-    elif isinstance(value, int | float | str | np.generic):
-        yield repr(value)
-    elif isinstance(value, type):
-        yield f"{value.__name__}{getattr(value, '_fields', '')}"
-        yield from _reachable(tuple(getattr(value, "__members__", {}).values()), seen)
-
-
-def _code(code: types.CodeType) -> Iterator[str]:
-    yield f"{code.co_name}{code.co_code.hex()}{code.co_names}"
-    for constant in code.co_consts:
-        yield from _code(constant) if isinstance(constant, types.CodeType) else [repr(constant)]
-
-
-def _used_by(function: types.FunctionType) -> Iterator[object]:
-    names = function.__code__.co_names
-    yield function.__defaults__
-    yield from (cell.cell_contents for cell in function.__closure__ or ())
-    for value in (function.__globals__.get(name) for name in names):
-        if isinstance(value, types.ModuleType):
-            yield from (vars(value).get(name) for name in names)
-        else:
-            yield value
+def _forget_changed(functions: list[Any]) -> None:
+    """Numba keeps what it has compiled in this process, though a notebook may since have
+    redefined a helper or a constant. That old code must not be filed under the new fingerprint.
+    """
+    digests = {function: Fingerprint(function).digest for function in functions}
+    changed = [f for f, digest in digests.items() if _compiled_as.get(f, digest) != digest]
+    _compiled_as.update(digests)
+    for function in changed:
+        for template in overloads_of(function):
+            template._impl_cache.clear()
+    for function in reversed(changed):
+        if isinstance(function, numba.core.dispatcher.Dispatcher):
+            function.recompile()
 
 
 class _Announcer(event.Listener):

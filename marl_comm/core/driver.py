@@ -11,6 +11,7 @@ from marl_comm.core.rows import copy_into, fill
 from marl_comm.core.task import Record, Rules, Sight
 
 RESTART = -1  # in place of a tick to stop at: begin anew the worlds that have ended
+SPILL = "observe writes past the end of a view, into the inbox"
 
 CORE_FIELDS = {
     "rng": (np.uint64, (1,)),
@@ -85,6 +86,8 @@ def build_driver(rules: Rules, agents: int) -> Callable[..., int]:
                     continue
                 world.t, world.tick = world.t + 1, 0
             observe(world, shared, _fresh_sight(io, env, agents))
+            if limits.guard_inbox and _spilt(io.vector[env], limits.view_size):
+                raise IndexError(SPILL)
             if stop == RESTART:
                 fill(io.entered[env], True)
             else:
@@ -127,6 +130,16 @@ def _fresh_sight(io: Buffers, env: int, agents: int) -> Sight:
         io.position[env],
         io.image[env],
     )
+
+
+@rule
+def _spilt(rows: np.ndarray, view_size: int) -> bool:
+    """A view and its inbox share a row, so no check of bounds can tell them apart."""
+    spilt = False
+    for agent in range(rows.shape[0]):
+        for column in range(view_size, rows.shape[1]):
+            spilt |= rows[agent, column] != 0
+    return spilt
 
 
 @rule

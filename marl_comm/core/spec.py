@@ -2,17 +2,17 @@
 
 from marl_comm.core.channel import Channel
 from marl_comm.core.errors import MAX_AGENTS
+from marl_comm.core.mistakes import is_users
 from marl_comm.core.task import Task
 from marl_comm.core.worlds import Spec
-
-_REQUIRED = ("roles", "moves", "view", "state_size", "world", "rules", "max_cycles")
 
 
 def task_spec(task: Task, name: str, channel: Channel | None = None) -> Spec:
     """The spec of `task` on `channel`, or on its own. Compiles nothing."""
-    for attribute in _REQUIRED:
-        if not hasattr(task, attribute):
-            raise TypeError(f"{name} does not set {attribute}, which every task needs")
+    if is_users(type(task)):
+        from marl_comm.core.statement import check_statement  # which imports Numba
+
+        check_statement(task, name)
     if len(task.roles) > MAX_AGENTS:
         raise ValueError(f"{len(task.roles):,} agents are over the limit of {MAX_AGENTS:,}")
     if channel is None:

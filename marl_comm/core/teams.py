@@ -9,6 +9,7 @@ from marl_comm.core import rng
 from marl_comm.core.batch import BatchEnv
 from marl_comm.core.compiler import compile_entry, rule
 from marl_comm.core.rows import read_one_hot
+from marl_comm.core.statement import check_rule
 from marl_comm.core.task import pack, records
 from marl_comm.core.worlds import Step
 
@@ -54,6 +55,7 @@ class ScriptedTeam:
         task, spec = env.task, env.spec
         self.talks = not silent and 0 < task.channel.num_messages <= spec.channel.num_messages
         script = task.script if self.talks else task.silent_script or task.script
+        check_rule(script.act, "act")
         team = (env.num_envs, len(spec.agents))
         fields = {"rng": (np.uint64, (1,)), "t": np.int64, **script.memory}
         self._memory = records(fields, team)

@@ -1,0 +1,196 @@
+"""Typical mistakes in a task of one's own, each made in a copy of the example."""
+
+import importlib.util
+import itertools
+import os
+import re
+import subprocess
+import sys
+import warnings
+from pathlib import Path
+
+import pytest
+
+import marl_comm
+from marl_comm import Channel
+from marl_comm.cli import main
+from marl_comm.core.batch import BatchEnv
+from marl_comm.core.mistakes import TaskError, TaskWarning
+from marl_comm.core.rehearsal import Rehearsal
+from marl_comm.core.spec import task_spec
+from marl_comm.core.teams import ScriptedTeam
+from marl_comm.core.trial import try_task
+from marl_comm.envs import make_task, registry
+from marl_comm.testing import check_task
+
+EXAMPLE = (Path(__file__).parents[2] / "examples" / "lighthouse.py").read_text()
+SAIL = "    course = "
+HUSH = "    sight.speaks[SHIP] = False"
+SPILL = f"    sight.views[SHIP, 6] = 1\n{HUSH}"
+NUMBERS = itertools.count()
+
+# The text to replace, its replacement, part of the line to blame, and words of the report.
+MISTAKES = {
+    "field read": ("= world.ship ==", "= world.shp ==", "world.shp", "did you mean ship"),
+    "field written": ("world.safe = t", "world.saef = t", "world.saef", "did you mean safe"),
+    "param": ("harbours - 1", "harbors - 1", "harbors", "did you mean harbours"),
+    "sight": ("sight.speaks", "sight.speak", "sight.speak[", "did you mean speaks"),
+    "name": ("+ course", "+ corse", "corse", "did you mean course"),
+    "a path with no return": ("    return False\n", "", "def step", "return False"),
+    "no return": (r"return (True|False)", "return", "def step", "return False"),
+    "no @rule": ("@rule\ndef step", "def step", "def step", "Put @rule above"),
+    "helper with no @rule": (
+        "@rule\n(def reset.*\n)",
+        r"def one():\n    return 1\n@rule\n\1    world.ship = one()\n",
+        "= one()",
+        "Put @rule above `def one`",
+    ),
+    "arguments": (r"reset\(world: Record, params: Record", "reset(world", "def reset", "params)`"),
+    "order": ("reset, step, observe", "step, reset, observe", "def step", "keep the order"),
+    "call": (r"ship = tasks.randint\(world.rng", "ship = tasks.randint(0", "(0,", "(rng, count)"),
+    "real index": (r"reward\[KEEPER", "reward[KEEPER / 2", "KEEPER / 2", "use //"),
+    "list": ("KEEPER, SHIP = 0, 1", "KEEPER, SHIP = [0], 1", "KEEPER", "Make it a tuple"),
+    "import": (SAIL, f"    import math\n{SAIL}", "import math", "Rules may use"),
+    "spill": (HUSH, SPILL, "SHIP, 6", "Make `view` declare"),
+    "spill by a helper": ('"harbour": harbours', '"harbour": 2', "at, harbour", "`view`"),
+    "state": ("size = 2 . harbours", "size = harbours", "(sight.state", "`state_size`"),
+    "index": (r"reward\[SHIP\]", "reward[2]", "reward[2]", "outside reward"),
+    "NaN": (HUSH, "    sight.state[0] = 0.0 / world.t", "0.0 / world.t", "NaN"),
+    "no view": ("self.view =", "self.views =", "class Lighthouse(", "does not set view"),
+    "view": (r"view = \{.*", "view = 6", "view = 6", '{"position": 2}'),
+    "roles": (r'\("keeper", "ship"\)', '"ship"', "roles =", "roles cannot be"),
+    "dtype": ('"ship": np.int64', '"ship": 0', "world = {", "Give a NumPy dtype"),
+    "core field": ('"ship": np.int64', '"t": np.int64', "world = {", "belongs to the core"),
+    "metric": (r'\("success",\)', '("succes",)', "metrics =", "did you mean success"),
+    "metrics": (r'\("success",\)', '("success")', "metrics =", "with the comma"),
+    "headline": ('headline = "success"', 'headline = "won"', "headline =", "list it in `metrics`"),
+}
+HABITS = {
+    "draw in observe": (HUSH, "    tasks.random(world.rng)", "tasks.random(", "in reset or step"),
+    "params": (SAIL, f"    params.harbours = 4\n{SAIL}", "harbours = 4", "All worlds share"),
+    "mask": (HUSH, "    sight.mask[KEEPER, DOCK] = False", "sight.mask", "masked = True"),
+}
+
+
+@pytest.fixture
+def written(tmp_path, monkeypatch):
+    """Writes the example with a change, and gives its path."""
+    monkeypatch.setattr(registry, "_registered", {})
+    monkeypatch.setattr(registry, "on_register", [])
+    monkeypatch.setattr(sys, "path", sys.path[:])
+
+    def write(old, new):
+        text, count = re.subn(old if "[SHIP] =" not in old else re.escape(old), new, EXAMPLE)
+        assert count
+        path = tmp_path / f"my_task_{next(NUMBERS)}.py"
+        path.write_text(text)
+        return path
+
+    return write
+
+
+def load(path):
+    spec = importlib.util.spec_from_file_location(path.stem, path)
+    module = sys.modules[path.stem] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module.Lighthouse()
+
+
+def check_report(report, path, blamed, words):
+    first, *rest = report.splitlines()
+    number = int(re.match(rf"{re.escape(str(path))}:(\d+): ", first)[1])
+    assert blamed in path.read_text().splitlines()[number - 1], report
+    assert words in report and len(rest) == 2 and len(report) < 500, report
+
+
+@pytest.mark.parametrize("mistake", MISTAKES)
+def test_a_mistake_is_refused_with_its_file_line_and_mend(mistake, written):
+    old, new, blamed, words = MISTAKES[mistake]
+    path = written(old.replace("+", r"\+"), new)
+    with pytest.raises(TaskError) as caught:
+        try_task(load(path), "lighthouse-v0")
+    check_report(str(caught.value), path, blamed, words)
+
+
+def test_probable_mistakes_are_warned_of_and_fail_the_suite(written):
+    path = written(HUSH, "    luck = np.random.random()\n    sight.views[SHIP, 2] = 800 + luck")
+    with pytest.warns(TaskWarning) as caught:
+        try_task(load(path), "lighthouse-v0")
+    drawn, large = (str(w.message) for w in caught if w.category is TaskWarning)
+    check_report(drawn, path, "np.random", "Draw from world.rng")
+    check_report(large, path, "= 800", "'harbour' reaches a size of 801")
+    with pytest.raises(AssertionError, match="reaches a size"):
+        check_task("lighthouse-v0")
+
+
+@pytest.mark.parametrize("habit", HABITS)
+def test_a_rehearsal_notices_a_bad_habit(habit, written):
+    old, new, blamed, words = HABITS[habit]
+    path = written(old, new)
+    task = load(path)
+    rehearsal = Rehearsal(task, task_spec(task, "lighthouse-v0"))
+    rehearsal.play()
+    (report,) = rehearsal.doubts.values()
+    check_report(report, path, blamed, words)
+
+
+def test_a_sound_task_passes_in_silence(written):
+    with warnings.catch_warnings(action="error"):
+        try_task(load(written("Harbours along", "Ports along")), "lighthouse-v0")
+        try_task(make_task("signal"), "signal-v0")
+
+
+def test_a_spill_never_reaches_an_inbox_even_without_a_trial(written):
+    path = written(HUSH, SPILL)
+    task = load(path)
+    with pytest.raises(TaskError) as caught:
+        marl_comm.parallel_env("lighthouse").reset(seed=0)
+    check_report(str(caught.value), path, "SHIP, 6", "Make `view` declare")
+    with pytest.raises(TaskError, match=r"outside sight\.views"):
+        try_task(task, "lighthouse-v0", Channel.off())
+
+
+def test_a_scripts_mistake_is_placed_too(written):
+    path = written("memory.goal = heard", "memory.gaol = heard")
+    with pytest.raises(TaskError) as caught:
+        ScriptedTeam(BatchEnv(load(path)))
+    check_report(str(caught.value), path, "memory.gaol", "did you mean goal")
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "blamed", "words"),
+    [
+        ("self.options.harbours\n", "self.options.ports\n", "options.ports", "AttributeError"),
+        ("ROLES = 2", "ROLES = = 2", "= = 2", "SyntaxError"),
+        ("@rule\ndef step", "def step", "def step", "Put @rule above"),
+    ],
+)
+def test_the_command_line_prints_the_lines(old, new, blamed, words, written, capsys):
+    path = written(old, new)
+    assert main(["--import", str(path), "info", "lighthouse"]) == 2
+    check_report(capsys.readouterr().err.removeprefix("marl-comm: error: "), path, blamed, words)
+
+
+PLAY = """
+import lighthouse, marl_comm
+from marl_comm.core.episodes import play_episodes
+from marl_comm.core.teams import ScriptedTeam
+
+env = marl_comm.batch_env("lighthouse", 8, autoreset=False, channel=marl_comm.Channel(**{}))
+print(play_episodes(env, ScriptedTeam(env, 0), 16, 0))
+"""
+
+
+def test_plain_python_plays_the_same_episodes(written, capsys):
+    program = PLAY.format({"symbols": 4, "loss": 0.3, "delay": 1})
+    path = written("Harbours along", "Ports along")
+    load(path)
+    exec(program.replace("import lighthouse, ", "import "), {})
+    command = [sys.executable, "-B", "-W", "error::RuntimeWarning", "-c"]
+    printed = subprocess.check_output(
+        [*command, program.replace("import lighthouse", f"import {path.stem}")],
+        cwd=path.parent,
+        env=os.environ | {"NUMBA_DISABLE_JIT": "1"},
+        text=True,
+    )
+    assert printed == capsys.readouterr().out
