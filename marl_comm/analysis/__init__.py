@@ -2,15 +2,39 @@
 
 from typing import TYPE_CHECKING
 
+from marl_comm.analysis.actions import decode_action
 from marl_comm.core.lazy import lazy_names
 
 if TYPE_CHECKING:
+    from marl_comm.analysis.notebook import TrainingProgress, show_episode, show_report
     from marl_comm.analysis.plots import plot
     from marl_comm.analysis.protocol import analyze
-    from marl_comm.analysis.report import write_report
+    from marl_comm.analysis.report import read_report, write_figures, write_report
+    from marl_comm.analysis.transcripts import write_corpus
 
-__all__ = ["analyze", "plot", "write_report"]
+__all__ = [
+    "TrainingProgress",
+    "analyze",
+    "decode_action",
+    "plot",
+    "read_report",
+    "show_episode",
+    "show_report",
+    "write_corpus",
+    "write_figures",
+    "write_report",
+]
 
 # Loaded on first use, since the plain install has neither SciPy nor Matplotlib.
-_HOMES = {"analyze": "protocol", "plot": "plots", "write_report": "report"}
+_HOMES = {
+    "TrainingProgress": "notebook",
+    "analyze": "protocol",
+    "plot": "plots",
+    "read_report": "report",
+    "show_episode": "notebook",
+    "show_report": "notebook",
+    "write_corpus": "transcripts",
+    "write_figures": "report",
+    "write_report": "report",
+}
 __getattr__ = lazy_names(__name__, _HOMES, "baselines")

@@ -1,20 +1,37 @@
 """The look that all charts share. They are drawn without pyplot, so no window or global state."""
 
 import io
-from collections.abc import Iterator
-from contextlib import contextmanager
+import logging
+import math
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import matplotlib
+import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 
+from marl_comm.analysis.outputs import MARK
 from marl_comm.baselines.runs.files import write_atomically
 from marl_comm.core import scene
+from marl_comm.core.errors import unknown
 
 INK, GREY, MIST = ("#{:02x}{:02x}{:02x}".format(*c) for c in (scene.INK, scene.GREY, scene.MIST))
 _HUES = ["#{:02x}{:02x}{:02x}".format(*colour) for colour in scene.HUES[:-1]]  # yellow is too pale
 _MARKERS = "os^Dv"
+_LARGEST = 40  # inches
+_DASH = 4.0  # points
+
+PICTURES = ("png", "pdf", "svg")
+LATEX = "tex"
+# Without dates, the same data gives the same file.
+_METADATA: dict[str, dict[str, str | None]] = {
+    "png": {"Software": MARK},
+    "pdf": {"Creator": MARK, "CreationDate": None},
+    "svg": {"Creator": MARK, "Date": None},
+}
 
 _STYLE: Any = {
     "axes.axisbelow": True,
@@ -28,24 +45,97 @@ _STYLE: Any = {
     "font.size": 9.5,
     "grid.color": MIST,
     "legend.frameon": False,
-    "svg.hashsalt": "marl-comm",  # the same data gives the same file
+    "pdf.fonttype": 42,  # many venues refuse Type 3 fonts
+    "svg.hashsalt": "marl-comm",
     "text.color": INK,
     "text.parse_math": False,  # a dollar sign in a label is only that
 }
 
+_SMALL: Any = {"font.size": 7.5, "axes.titlesize": 8.5}  # for one column of a paper
+_COLUMN = 4.5  # inches
 
-@contextmanager
-def chart(width: float, height: float) -> Iterator[Figure]:
-    """A figure, in inches. Draw and `encode` it within the block, where the style holds."""
-    with matplotlib.rc_context(_STYLE):
-        yield Figure((width, height), layout="constrained")
+log = logging.getLogger(__name__)
 
 
-def encode(figure: Figure, kind: str) -> bytes:
-    """The figure as "png" or "svg"."""
-    file = io.BytesIO()
-    figure.savefig(file, format=kind, dpi=150, metadata={"Date": None} if kind == "svg" else None)
-    return file.getvalue()
+class Style:
+    """A user's choices for figures: `size` in inches, and `labels` that replace our texts."""
+
+    def __init__(
+        self, size: Sequence[float] | None = None, labels: Mapping[str, str] | None = None
+    ) -> None:
+        if size is not None and not (
+            isinstance(size, tuple | list)
+            and len(size) == 2
+            and all(isinstance(side, int | float) and 1 <= side <= _LARGEST for side in size)
+        ):
+            raise ValueError(
+                f"size is a width and a height, from 1 to {_LARGEST} inches, not {size}"
+            )
+        if not isinstance(labels, Mapping | None):
+            raise TypeError(f'labels is a dict such as {{"steps": "Frames"}}, not {labels!r}')
+        self.size, self._labels = size, dict(labels or {})
+        self._texts: dict[str, None] = {}
+
+    def __call__(self, text: str) -> str:
+        """What to write in place of one of our texts."""
+        self._texts[text] = None
+        return str(self._labels.get(text, text))
+
+    def render(
+        self, draw: Callable[[Figure], object], size: tuple[float, float], kinds: Iterable[str]
+    ) -> dict[str, bytes]:
+        """What `draw` draws, as each kind of picture. `size` holds unless one was chosen."""
+        width, height = self.size or size
+        files = {}
+        with matplotlib.rc_context(_STYLE | (_SMALL if width <= _COLUMN else {})):
+            figure = Figure((width, height), layout="constrained")
+            draw(figure)
+            dpi = 300 if self.size and width * height < 50 else 150
+            for kind in kinds:
+                file = io.BytesIO()
+                figure.savefig(file, format=kind, dpi=dpi, metadata=_METADATA[kind])
+                files[kind] = file.getvalue()
+        return files
+
+    def warn_of_unused(self) -> None:
+        """After drawing, name each label that replaced nothing."""
+        for text in self._labels:
+            if text not in self._texts:
+                log.warning("Nothing was relabelled: %s", unknown("label", text, self._texts))
+
+
+def check_formats(formats: Collection[str] | str) -> list[str]:
+    """The kinds of file that were asked for, each once."""
+    chosen = list(dict.fromkeys([formats] if isinstance(formats, str) else formats))
+    for kind in chosen:
+        if kind not in (*PICTURES, LATEX):
+            raise ValueError(unknown("format", kind, (*PICTURES, LATEX)))
+    return chosen
+
+
+def rule(axes: Axes, levels: Sequence[float], vertical: bool = False) -> list[Line2D]:
+    """A dashed line at each level, drawn after the data.
+
+    Lines that would lie on each other take turns along their length, so that each one shows.
+    """
+    draw = axes.axvline if vertical else axes.axhline
+    lines = [draw(level, lw=1.4, zorder=1.5, dash_capstyle="butt") for level in levels]
+    near = 0.012 * abs(np.diff(axes.get_xlim() if vertical else axes.get_ylim())[0])
+    order = np.argsort(levels, kind="stable")
+    for group in np.split(order, 1 + np.flatnonzero(np.diff(np.sort(levels)) > near)):
+        for turn, index in enumerate(group):
+            period = 1.4 * _DASH * len(group)
+            lines[index].set_linestyle((period * turn / len(group), (_DASH, period - _DASH)))
+    return lines
+
+
+def legend_below(figure: Figure, handles: Sequence[Any], labels: Sequence[str]) -> None:
+    """One legend under the axes, in as many columns as fit."""
+    if not labels:
+        return
+    inches = (5.5 + 0.58 * max(map(len, labels))) * matplotlib.rcParams["font.size"] / 72
+    rows = math.ceil(len(labels) / max(1, int(figure.get_figwidth() / inches)))
+    figure.legend(handles, labels, loc="outside lower center", ncols=math.ceil(len(labels) / rows))
 
 
 def save(path: Path, data: bytes) -> Path:

@@ -83,3 +83,29 @@ def topographic_similarity(meanings: np.ndarray, messages: np.ndarray) -> float 
     if any(len(np.unique(distances)) < 2 for distances in apart):
         return None
     return float(spearmanr(*apart).statistic)
+
+
+def positional_disentanglement(attributes: np.ndarray, words: np.ndarray) -> float | None:
+    """posdis: how far each position of [sample, position] tells of one attribute alone.
+
+    After Chaabouni et al. (2020). For each position, the information with the attribute that it
+    tells most about, less that with the runner-up, over its own entropy; then the mean over the
+    positions that vary. None if none does, or if [sample, attribute] has only one attribute.
+    """
+    parts, gaps = [renumber(column) for column in attributes.T], []
+    for column in map(renumber, words.T if len(parts) > 1 else ()):
+        if (bits := entropy(np.bincount(column))) > 0:
+            told = sorted(float(mutual_information(cross_table(column, part))) for part in parts)
+            gaps.append((told[-1] - told[-2]) / bits)
+    return float(np.mean(gaps)) if gaps else None
+
+
+def bag_of_symbols_disentanglement(attributes: np.ndarray, words: np.ndarray) -> float | None:
+    """bosdis: as posdis, but of how often each symbol occurs in a message, wherever it stands."""
+    counts = [(words == symbol).sum(1, dtype=np.int8) for symbol in np.unique(words)]
+    return positional_disentanglement(attributes, np.array(counts).T)
+
+
+def renumber(values: np.ndarray) -> np.ndarray:
+    """Each distinct value, or row, as a whole number from 0."""
+    return np.unique(values, axis=0, return_inverse=True)[1].reshape(-1)

@@ -17,20 +17,23 @@ class SwappedTeam:
     """A team whose every message is replaced by the same agent's in another running episode.
 
     Listeners hear messages as often as before, and of the usual kinds, but about another world.
+    With `only`, just that agent's messages are replaced.
     """
 
-    def __init__(self, worlds: Worlds, team: Team) -> None:
+    def __init__(self, worlds: Worlds, team: Team, only: int | None = None) -> None:
         self._link, self._team = worlds.link, team
+        self._agents = list(range(len(worlds.spec.agents))) if only is None else [only]
 
     def act(self, step: Step) -> tuple[np.ndarray, np.ndarray | None]:
         """The team's own moves, with swapped messages."""
         moves, messages = self._team.act(step)
         if messages is None:
             return moves, None
-        swapped = np.zeros_like(messages)
+        swapped = messages.copy()
+        swapped[:, self._agents] = 0
         may_speak = step.active & self._link.wires.speaks & ~step.ended[:, None]
-        for agent, where in enumerate(may_speak.T):
-            envs = np.flatnonzero(where)
+        for agent in self._agents:
+            envs = np.flatnonzero(may_speak[:, agent])
             if len(envs) > 1:  # the last episode to run has nobody to swap with, and is silent
                 swapped[envs, agent] = messages[np.roll(envs, 1), agent]
         return moves, swapped

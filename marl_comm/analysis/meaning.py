@@ -6,6 +6,7 @@ import numpy as np
 
 from marl_comm.analysis import information
 from marl_comm.analysis.corpus import Corpus
+from marl_comm.analysis.knowledge import ListenerProbe
 from marl_comm.core.channel import Channel
 
 OWN_MOVE = "own move"
@@ -14,7 +15,8 @@ SHUFFLES = 20
 CLUSTERS = 32
 
 _MOST_KINDS = 1024  # of message, or of a fact's value; rarer ones are counted as one kind
-_LISTED = 26
+_MOST_MEANINGS = 2000  # for topographic similarity, which compares every pair
+_RARE = 0.05  # of messages that occur only once; past this, their entropy is only a floor
 _PROJECTED = 1500
 
 
@@ -27,6 +29,7 @@ def describe(corpus: Corpus, channel: Channel, rng: np.random.Generator) -> dict
         "samples": len(said),
         "speaks": float(spoke.mean()),
         "entropy": float(information.entropy(counts)),
+        "sent": _sent(corpus, channel),
         "information": _information(corpus, said, rng),
     }
     topic = _topic(corpus, found["information"])
@@ -37,8 +40,34 @@ def describe(corpus: Corpus, channel: Channel, rng: np.random.Generator) -> dict
     elif spoke.any():
         found["projection"] = _projection(corpus, topic, rng)
     if attributes := [v for name, v in corpus.facts.items() if name.startswith(ATTRIBUTE)]:
-        found["topographic_similarity"] = _topography(corpus, np.stack(attributes, 1), channel)
+        meanings = np.stack(attributes, 1)
+        found["topographic_similarity"] = _topography(corpus, meanings, channel, rng)
+        if channel.symbols and spoke.any():
+            words = np.array([channel.words(message) for message in corpus.message[spoke].tolist()])
+            found["posdis"] = information.positional_disentanglement(meanings[spoke], words)
+            found["bosdis"] = information.bag_of_symbols_disentanglement(meanings[spoke], words)
     return found
+
+
+def message_bits(channel: Channel) -> float:
+    """The size of a message on the wire. A number that is not rounded takes 32 bits."""
+    if channel.symbols:
+        return float(np.log2(channel.num_messages))
+    return float(channel.vector * (channel.bits or 32))
+
+
+def _sent(corpus: Corpus, channel: Channel) -> dict[str, Any]:
+    """The entropy of the exact messages: what an ideal code for them, one by one, would take."""
+    counts = np.bincount(information.renumber(np.column_stack([corpus.message, corpus.vector])))
+    bits, chances = float(information.entropy(counts)), len(corpus.message)
+    return {
+        "channel_bits": message_bits(channel),
+        "bits": bits,
+        "at_least": bool((counts == 1).sum() > _RARE * chances),
+        "distinct": len(counts) - int((corpus.message == 0).any()),
+        "messages_per_episode": float(np.count_nonzero(corpus.message) / corpus.episodes),
+        "bits_per_episode": bits * chances / corpus.episodes,
+    }
 
 
 def _kinds(values: np.ndarray) -> np.ndarray:
@@ -63,6 +92,7 @@ def _information(
         said[information.from_other_episodes(corpus.episode, corpus.step, rng)]
         for _ in range(SHUFFLES)
     ]
+    probe = ListenerProbe(corpus.knowledge, corpus.episode[corpus.probed])
     rows: list[dict[str, Any]] = []
     for name, values in (*corpus.facts.items(), (OWN_MOVE, move)):
         kinds = _kinds(values)
@@ -79,6 +109,9 @@ def _information(
                 "entropy": float(information.entropy(np.bincount(kinds))),
             }
         )
+        if name in corpus.facts and probe.usable:
+            knew, adds = probe.split(kinds[corpus.probed], said[corpus.probed])
+            rows[-1] |= {"listener_knew": min(knew, rows[-1]["entropy"]), "adds": adds}
     return sorted(rows, key=lambda row: row["shuffled"] - row["bits"])
 
 
@@ -89,32 +122,26 @@ def _topic(corpus: Corpus, rows: list[dict[str, Any]]) -> str | None:
     return OWN_MOVE if corpus.move.ndim == 1 else None
 
 
-def _commonest(values: np.ndarray) -> np.ndarray:
-    """The few most frequent values, in their own order."""
-    distinct, counts = np.unique(values, return_counts=True)
-    return np.sort(distinct[np.argsort(-counts, kind="stable")[:_LISTED]])
-
-
 def _spell(message: int, channel: Channel) -> str:
     return " ".join(map(str, channel.words(int(message)))) or "silence"
 
 
 def _usage(corpus: Corpus, channel: Channel) -> dict[str, float]:
-    return {
-        _spell(message, channel): float((corpus.message == message).mean())
-        for message in _commonest(corpus.message)
-    }
+    messages, counts = np.unique(corpus.message, return_counts=True)
+    shares = (counts / counts.sum()).tolist()
+    return {_spell(m, channel): share for m, share in zip(messages, shares, strict=True)}
 
 
 def _word_table(corpus: Corpus, topic: str, channel: Channel) -> dict[str, Any]:
-    values = corpus.facts.get(topic, corpus.move)
-    situations, messages = _commonest(values), _commonest(corpus.message)
-    shares = [(corpus.message[values == value, None] == messages).mean(0) for value in situations]
+    situations, rows = np.unique(corpus.facts.get(topic, corpus.move), return_inverse=True)
+    messages, columns = np.unique(corpus.message, return_inverse=True)
+    counts = information.cross_table(rows, columns)
     return {
         "about": topic,
         "situations": situations.astype(int).tolist(),
         "messages": [_spell(message, channel) for message in messages],
-        "shares": np.round(shares, 4).tolist(),  # [situation, message]
+        "counts": counts.sum(1).tolist(),  # [situation]
+        "shares": (counts / counts.sum(1, keepdims=True)).round(6).tolist(),  # [situation, message]
     }
 
 
@@ -130,14 +157,19 @@ def _projection(corpus: Corpus, topic: str | None, rng: np.random.Generator) -> 
     }
 
 
-def _topography(corpus: Corpus, meanings: np.ndarray, channel: Channel) -> float | None:
+def _topography(
+    corpus: Corpus, meanings: np.ndarray, channel: Channel, rng: np.random.Generator
+) -> float | None:
     """Between each meaning and its usual message: the mean vector, or the commonest words."""
     distinct, which = np.unique(meanings, axis=0, return_inverse=True)
-    groups = [which.reshape(-1) == meaning for meaning in range(len(distinct))]
+    chosen = np.arange(len(distinct))
+    if len(chosen) > _MOST_MEANINGS:
+        chosen = rng.choice(chosen, _MOST_MEANINGS, replace=False)
+    groups = [np.flatnonzero(which == meaning) for meaning in chosen]
     if channel.vector:
         usual = [corpus.vector[group].mean(0) for group in groups]
     else:
         tallies = (np.unique(corpus.message[group], return_counts=True) for group in groups)
         modes = (int(messages[counts.argmax()]) for messages, counts in tallies)
         usual = [np.array(channel.words(mode) or (0,) * channel.length) for mode in modes]
-    return information.topographic_similarity(distinct, np.array(usual))
+    return information.topographic_similarity(distinct[chosen], np.array(usual))

@@ -20,6 +20,7 @@ SCORES_FILE = "task_scores.toml"  # beside this module; docs/build_tasks.py writ
 TEAM_NAMES = {"random": "Random", "scripted": "Scripted", "silent": "Scripted, without talk"}
 
 _LABELLED = re.compile(r"\*\*(.+?)\.\*\*\s*(.*)", re.DOTALL)
+_MARKUP = re.compile(r"[\\`*\[\]<>&~$#]|(?<![^\W_])_|_(?![^\W_])")
 _ORDER = ("Rules", "View", "Moves", "Reward", "Who hears whom", "Without talk", "Scores", "Options")
 _CREDITS = ("Source", "How ours differs")
 _BOUNDS = {"ge": "≥", "gt": ">", "le": "≤", "lt": "<"}
@@ -89,6 +90,11 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     return "\n".join(f"| {' | '.join(map(_cell, line))} |" for line in lines)
 
 
+def plain(text: str) -> str:
+    """Text that Markdown shows as it is."""
+    return _MARKUP.sub(lambda mark: f"\\{mark[0]}", " ".join(text.split()))
+
+
 def _cell(value: object) -> str:
     return " ".join(str(value).split()).replace("|", "\\|")
 
@@ -102,7 +108,7 @@ def _at_a_glance(task: Task, spec: Spec) -> str:
     talk = describe_channel(spec.channel)
     if spec.slots:
         talk += f", {_count(spec.slots, 'inbox slot')}"
-    row = (team, talk, task.max_cycles, spec.state_size, ", ".join(spec.metrics))
+    row = (plain(team), talk, task.max_cycles, spec.state_size, plain(", ".join(spec.metrics)))
     return table(("Agents", "Channel", "`max_cycles`", "State size", "Metrics"), [row])
 
 
@@ -120,11 +126,11 @@ def _moves(task: Task) -> str:
     by_role = {role: _numbered(task.moves_of(role)) for role in dict.fromkeys(task.roles)}
     if len(set(by_role.values())) == 1:
         return f"{by_role[task.roles[0]]}."
-    return "\n".join(f"- {role}: {moves}." for role, moves in by_role.items())
+    return "\n".join(f"- {plain(role)}: {moves}." for role, moves in by_role.items())
 
 
 def _numbered(moves: Sequence[str]) -> str:
-    named = [f"`{number}` {name}" for number, name in enumerate(moves)]
+    named = [f"`{number}` {plain(name)}" for number, name in enumerate(moves)]
     return ", ".join(named if len(named) <= _LISTED_MOVES else [*named[:2], "...", named[-1]])
 
 

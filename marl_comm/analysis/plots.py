@@ -1,35 +1,34 @@
 """Learning curves, final scores and tables for folders of runs."""
 
-import re
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from textwrap import fill
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 from matplotlib.ticker import EngFormatter
 
-from marl_comm.analysis import bootstrap, tables
-from marl_comm.analysis.charts import GREY, INK, chart, encode, hue, metric_label, save, series
+from marl_comm.analysis import bootstrap, charts, tables
+from marl_comm.analysis.charts import GREY, INK, LATEX, Style, hue, metric_label, series
+from marl_comm.analysis.outputs import check_ours, file_stem, is_marked, output_folder
 from marl_comm.analysis.results import (
     RANDOM,
     SCRIPTED,
     SILENT_SCRIPT,
     TaskResults,
-    choose_metric,
-    score_group,
+    score_groups,
 )
-from marl_comm.analysis.runsets import find_runs, sort_runs
-from marl_comm.core.errors import whole_number
+from marl_comm.analysis.runsets import RunGroup, find_runs, sort_runs
+from marl_comm.core.episodes import EVAL_SEED
+from marl_comm.core.errors import unknown
 
-FRESH_SEED = 12345  # unlike the small ones that runs train on
-_CEILING = "proved ceiling without talk"
-_RULES = {
-    RANDOM: (GREY, ":"),
-    SCRIPTED: (INK, "--"),
-    SILENT_SCRIPT: (GREY, "-."),
-    _CEILING: (INK, ":"),
-}
+PANELS = ("both", "curves", "scores")
+_CEILING = "silent ceiling"
+_RULES = {RANDOM: GREY, SCRIPTED: INK, SILENT_SCRIPT: "#8c510a", _CEILING: "#7b3294"}
 
 
 def plot(
@@ -38,68 +37,127 @@ def plot(
     *,
     metric: str | None = None,
     episodes: int = 1000,
-    seed: int = FRESH_SEED,
+    seed: int = EVAL_SEED,
     published: Mapping[str, str] | None = None,
     trust: Collection[str] = (),
+    formats: Collection[str] = ("png", "svg"),
+    size: Sequence[float] | None = None,
+    labels: Mapping[str, str] | None = None,
+    panel: str = "both",
 ) -> list[Path]:
     """Score the finished runs in or below `folders`. Returns the files written in `out`.
 
-    They are results.md, results.csv, and a PNG and an SVG for each task. `metric` replaces each
-    task's own. `published` gives a figure to quote, by task id. `trust` names the foreign
-    environments that may be imported.
+    They are results.md, results.csv, and a file of each of the `formats` for each task, where
+    "tex" is its table. `metric` replaces each task's own. `published` gives a figure to quote, by
+    task id. `trust` names the foreign environments that may be imported. `size` is in inches,
+    `labels` replaces any of the figures' texts, and `panel` can keep only "curves" or "scores".
     """
-    out = Path(out)
-    whole_number("episodes", episodes, 2)
-    whole_number("seed", seed, 0)
-    groups = sort_runs(find_runs([folders] if isinstance(folders, str | Path) else folders))
-    trusted = [trust] if isinstance(trust, str) else trust
-    metrics = [choose_metric(group, metric, trusted) for group in groups]
-    if out.exists() and not out.is_dir():
-        raise ValueError(f"{out} is a file; name a folder for the plots")
-    scored = [score_group(*pair, episodes, seed) for pair in zip(groups, metrics, strict=True)]
+    kinds, style = charts.check_formats(formats), Style(size, labels)
+    if panel not in PANELS:
+        raise ValueError(unknown("panel", panel, PANELS))
+    groups = sort_runs(find_runs(folders))
+    out, stems = output_folder(out, "the plots"), _stems(groups)
+    _check_room(out, stems.values(), kinds)
+    scored = score_groups(groups, metric, episodes, seed, trust)
 
     files = {
         "results.md": tables.as_markdown(scored, episodes, seed, published or {}).encode(),
         "results.csv": tables.as_csv(scored).encode(),
     }
-    for number, results in enumerate(scored):
-        name = re.sub(r"[^\w-]+", "_", results.title)[:100].strip("_")
-        name += f"_{number}" * (f"{name}.png" in files)
-        files |= {f"{name}.{kind}": data for kind, data in _pictures(results).items()}
-    return [save(out / name, data) for name, data in files.items()]
+    if LATEX in kinds:
+        files["results.tex"] = tables.as_latex(tables.overview(scored, published or {}), style)
+    for results in scored:
+        usual = (11.5 if panel == "both" else 6.5, max(4.6, 2 + 0.42 * len(results.trained)))
+        draw = partial(_draw, results=results, text=style, panel=panel)
+        versions = style.render(draw, usual, [kind for kind in kinds if kind != LATEX])
+        if LATEX in kinds:
+            versions[LATEX] = tables.as_latex(tables.details(results), style)
+        files |= {f"{stems[results.title]}.{kind}": data for kind, data in versions.items()}
+    style.warn_of_unused()
+    return [charts.save(out / name, data) for name, data in files.items()]
 
 
-def _pictures(results: TaskResults) -> dict[str, bytes]:
-    with chart(11.5, max(4.2, 1.6 + 0.42 * len(results.trained))) as figure:
-        curves, finals = figure.subplots(1, 2, width_ratios=(3, 2))
-        figure.suptitle(fill(results.title, 110), x=0.01, ha="left", weight="bold", size=13)
-        _draw_curves(curves, results)
-        _draw_finals(finals, results)
-        levels = {name: e.score(results.metric).mean for name, e in results.references.items()}
-        levels |= {} if results.ceiling is None else {_CEILING: results.ceiling}
-        rules = []
-        for name, level in levels.items():
-            colour, dashes = _RULES[name]
-            rules.append(curves.axhline(level, color=colour, linestyle=dashes, lw=1.2, zorder=1))
-            finals.axvline(level, color=colour, linestyle=dashes, lw=1.2, zorder=1)
-        labels = [f"{name}: {level:.3g}" for name, level in levels.items()]
-        figure.legend(rules, labels, loc="outside lower center", ncols=len(rules))
-        return {kind: encode(figure, kind) for kind in ("png", "svg")}
+def _stems(groups: Sequence[RunGroup]) -> dict[str, str]:
+    stems: dict[str, str] = {}
+    for number, group in enumerate(groups):
+        stem = file_stem(group.title)
+        stems[group.title] = stem + f"_{number}" * (stem in stems.values())
+    return stems
 
 
-def _draw_curves(axes: Axes, results: TaskResults) -> None:
-    """Each line has the colour and marker of its row among the final scores."""
-    for index, entry in enumerate(results.trained):
-        if logged := results.curves(entry):
-            steps, values = logged
-            axes.plot(steps, values.mean(-1), markevery=(3 * index % 20, 20), **series(index))
-            axes.fill_between(steps, *bootstrap.band(values), color=hue(index), alpha=0.18, lw=0)
-    axes.set(title="In training", xlabel="steps", ylabel=metric_label(results.metric))
-    axes.set_xlim(left=0)
+def _check_room(out: Path, stems: Iterable[str], kinds: Collection[str]) -> None:
+    """Refuse to replace a file that `plot` did not write."""
+    check_ours(out / "results.md", tables.is_our_markdown)
+    check_ours(out / "results.csv", tables.is_our_csv)
+    if LATEX in kinds:
+        check_ours(out / "results.tex")
+    plotted = (out / "results.md").exists() or (out / "results.csv").exists()
+
+    def is_our_picture(data: bytes) -> bool:
+        """The first release left only Matplotlib's mark."""
+        return is_marked(data) or (plotted and b"matplotlib.org" in data)
+
+    for stem in stems:
+        for kind in kinds:
+            check_ours(
+                out / f"{stem}.{kind}", is_our_picture if kind in ("png", "svg") else is_marked
+            )
+
+
+def _draw(figure: Figure, results: TaskResults, text: Style, panel: str) -> None:
+    both = panel == "both"
+    row = figure.subplots(1, 1 + both, squeeze=False, width_ratios=(3, 2)[: 1 + both])[0]
+    if title := text(results.title):
+        figure.suptitle(
+            fill(title, int(9.5 * figure.get_figwidth())), x=0.01, ha="left", weight="bold"
+        )
+    legend: list[tuple[Any, str]] = []
+    if panel != "scores":
+        legend = _draw_curves(row[0], results, text)
+        rules = draw_references(row[0], results, text)
+    if panel != "curves":
+        _draw_finals(row[-1], results, text)
+        rules = draw_references(row[-1], results, text, vertical=True)
+    if both:
+        row[0].set(title=text("In training"))
+        row[1].set(title=text("Final score"))
+    charts.legend_below(figure, *zip(*legend, *rules, strict=True))
+
+
+def draw_references(
+    axes: Axes, results: TaskResults, text: Style, *, vertical: bool = False, scores: bool = True
+) -> list[tuple[Line2D, str]]:
+    """Rule the untrained teams' scores and any proved ceiling. Returns the entries of a legend."""
+    levels = {name: e.score(results.metric).mean for name, e in results.references.items()}
+    levels |= {} if results.ceiling is None else {_CEILING: results.ceiling}
+    legend = []
+    for name, line in zip(levels, charts.rule(axes, list(levels.values()), vertical), strict=True):
+        line.set_color(_RULES[name])
+        label = text(name) + f": {levels[name]:.3g}" * scores
+        legend.append((Line2D([], [], color=_RULES[name], linestyle="--"), label))
+    return legend
+
+
+def draw_curve(axes: Axes, index: int, steps: np.ndarray, values: np.ndarray) -> Line2D:
+    """The mean of [step, seed] in the band of its interval, as the index-th series."""
+    (line,) = axes.plot(steps, values.mean(-1), markevery=(3 * index % 20, 20), **series(index))
+    axes.fill_between(steps, *bootstrap.band(values), color=hue(index), alpha=0.18, lw=0)
+    axes.set_xlim(0, max(steps[-1] * 1.03, axes.dataLim.x1 * 1.03))
     axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+    return line
 
 
-def _draw_finals(axes: Axes, results: TaskResults) -> None:
+def _draw_curves(axes: Axes, results: TaskResults, text: Style) -> list[tuple[Any, str]]:
+    """Each line has the colour and marker of its row among the final scores."""
+    axes.set(xlabel=text("steps"), ylabel=text(metric_label(results.metric)))
+    return [
+        (draw_curve(axes, index, *logged), text(entry.label))
+        for index, entry in enumerate(results.trained)
+        if (logged := results.curves(entry))
+    ]
+
+
+def _draw_finals(axes: Axes, results: TaskResults, text: Style) -> None:
     metric, labels = results.metric, []
     for row, entry in enumerate(results.trained):
         score, seeds = entry.score(metric), entry.by_seed(metric)
@@ -108,12 +166,12 @@ def _draw_finals(axes: Axes, results: TaskResults) -> None:
         axes.plot(seeds, np.full(len(seeds), row + 0.22), ".", color=hue(row), alpha=0.6)
         if middle := entry.interquartile_mean(metric):
             axes.plot(middle.mean, row, "|", color=INK, markersize=16)
-        labels.append(
-            fill(f"{entry.label} ({len(seeds)}\N{NO-BREAK SPACE}seed{'s' * (len(seeds) > 1)})", 36)
-        )
+        count = f"{len(seeds)}\N{NO-BREAK SPACE}seed{'s' * (len(seeds) > 1)}"
+        labels.append(fill(f"{text(entry.label)} ({count})", 24 if text.size else 36))
     key = "mean and 95% interval; dots are seeds"
     key += "; | is the IQM" * any(entry.interquartile_mean(metric) for entry in results.trained)
-    axes.set(title="Final score", xlabel=f"{metric_label(metric)}\n{key}")
+    # A figure of a chosen size is for a paper, whose caption gives the key.
+    axes.set(xlabel=text(metric_label(metric)) + f"\n{key}" * (not text.size))
     axes.set_yticks(range(len(labels)), labels)
     axes.set_ylim(len(labels) - 0.4, -0.6)
     axes.grid(False, axis="y")

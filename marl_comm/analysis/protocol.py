@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,25 +13,21 @@ import numpy as np
 from marl_comm.analysis.corpus import gather, studied_agents
 from marl_comm.analysis.interventions import SwappedTeam, causal_influence
 from marl_comm.analysis.meaning import describe
-from marl_comm.analysis.stats import mean_interval
+from marl_comm.analysis.openers import Opener, open_talkers, opener
+from marl_comm.analysis.stats import mean_interval, normal_interval
 from marl_comm.core.batch import BatchEnv
 from marl_comm.core.channel import Channel
-from marl_comm.core.episodes import MOST_WORLDS, play_episodes
-from marl_comm.core.errors import unknown, whole_number
-from marl_comm.core.teams import RandomTeam, ScriptedTeam
+from marl_comm.core.episodes import EVAL_SEED, MOST_WORLDS, play_episodes
+from marl_comm.core.errors import whole_number
 from marl_comm.core.worlds import Team, Worlds
-from marl_comm.envs import batch_env, make_task
 
 if TYPE_CHECKING:
     from marl_comm.baselines import Policy
 
-Opener = Callable[[int, Mapping[str, Any]], tuple[Worlds, Team]]
-"""`(num_envs, changes to the channel)` to new worlds, with autoreset off, and their team."""
-
 FORMAT = 1
 LEAST_EPISODES = 10
 _PROBED_STEPS = 16  # of a typical episode, for causal influence
-_TEAMS = ("trained", "scripted", "random")
+_SPLITS = ("train", "test")
 _LEVELS: dict[str, tuple[float, ...]] = {
     "loss": (0, 0.25, 0.5, 0.75, 0.9, 1),
     "flip": (0, 0.1, 0.25, 0.5, 1),
@@ -47,7 +43,7 @@ def analyze(
     *,
     team: str = "trained",
     episodes: int = 1000,
-    seed: int = 0,
+    seed: int = EVAL_SEED,
     **keywords: Any,
 ) -> dict[str, Any]:
     """Every measure of a team's talk, as plain data that JSON can hold.
@@ -55,48 +51,20 @@ def analyze(
     `run` is a `Policy`, a run folder or a task id. With `team` "scripted" or "random", it is a
     task id. Other keywords replace the environment's `channel`, `max_cycles` or task options.
     """
-    if team not in _TEAMS:
-        raise ValueError(unknown("team", team, _TEAMS))
-    usual = keywords.pop("channel", None)
-    if team == "trained":
-        from marl_comm.baselines import load_policy
-
-        policy = load_policy(run) if isinstance(run, str | Path) else run
-
-        def open_trained(num_envs: int, changes: Mapping[str, Any]) -> tuple[Worlds, Team]:
-            channel = (usual or policy.channel).replace(**changes)
-            worlds = policy.make_worlds(num_envs, autoreset=False, channel=channel, **keywords)
-            return worlds, policy.team(worlds, seed=seed)
-
-        return measure(open_trained, f"The team trained with {policy.plan.algo}", episodes, seed)
-
-    def open_untrained(num_envs: int, changes: Mapping[str, Any]) -> tuple[Worlds, Team]:
-        options = {name: value for name, value in keywords.items() if name != "max_cycles"}
-        channel = (usual or make_task(str(run), **options).channel).replace(**changes)
-        worlds = batch_env(str(run), num_envs, autoreset=False, channel=channel, **keywords)
-        return worlds, ScriptedTeam(worlds, seed) if team == "scripted" else RandomTeam(seed)
-
-    return measure(open_untrained, f"The {team} team", episodes, seed)
+    return measure(*opener(run, team, seed, **keywords), episodes, seed)
 
 
 def measure(open_team: Opener, title: str, episodes: int, seed: int) -> dict[str, Any]:
     """`analyze` for any team in any worlds. Every condition meets the same layouts."""
     num_envs = min(whole_number("episodes", episodes, LEAST_EPISODES), MOST_WORLDS)
-    worlds, team = open_team(num_envs, {})
+    worlds, team = open_talkers(open_team, num_envs)
     spec, channel = worlds.spec, worlds.spec.channel
-    if not channel.on:
-        raise ValueError(
-            f"this team of {spec.name} has no channel, so there is no talk to analyze; "
-            "marl-comm eval scores it"
-        )
-    if "eased" in spec.metrics:
-        raise ValueError("scores come from true starts; leave out the curriculum")
 
     def score(worlds: Worlds, team: Team) -> dict[str, Any]:
-        played = play_episodes(worlds, team, episodes, seed)
-        return {name: mean_interval(values)._asdict() for name, values in played.items()}
+        return _intervals(play_episodes(worlds, team, episodes, seed))
 
-    known = {channel: score(worlds, team)}
+    intact = play_episodes(worlds, team, episodes, seed)
+    known = {channel: _intervals(intact)}
 
     def score_with(changes: Mapping[str, Any]) -> dict[str, Any]:
         if (changed := channel.replace(**changes)) not in known:
@@ -121,6 +89,14 @@ def measure(open_team: Opener, title: str, episodes: int, seed: int) -> dict[str
     rng, corpora = np.random.default_rng(seed), gather(worlds, team, episodes, seed)
     stride = math.ceil(scores["intact"]["length"]["mean"] / _PROBED_STEPS)
     influence = causal_influence(worlds, team, stride=stride, seed=seed)
+    speakers = {agent: describe(said, channel, rng) for agent, said in corpora.items()}
+
+    log.info("Scoring with each speaker's messages swapped")
+    for agent, speaker in speakers.items():
+        fresh, team = open_team(num_envs, {})
+        played = play_episodes(fresh, SwappedTeam(fresh, team, only=agent), episodes, seed)
+        speaker["swapped"] = _intervals(played)
+        speaker["change"] = _differences(played, intact)
     return {
         "format": FORMAT,
         "task": spec.name,
@@ -134,9 +110,41 @@ def measure(open_team: Opener, title: str, episodes: int, seed: int) -> dict[str
         "studied": [spec.agents[agent] for agent in studied_agents(spec)],
         "scores": scores,
         "faults": faults,
-        "speakers": {spec.agents[a]: describe(said, channel, rng) for a, said in corpora.items()},
+        "speakers": {spec.agents[agent]: found for agent, found in speakers.items()},
         "listeners": {spec.agents[agent]: found for agent, found in influence.items()},
-    }
+    } | (_held_out(open_team, num_envs, episodes, seed) if _has_splits(worlds) else {})
+
+
+def _intervals(played: Mapping[str, np.ndarray]) -> dict[str, Any]:
+    return {name: mean_interval(values)._asdict() for name, values in played.items()}
+
+
+def _differences(
+    played: Mapping[str, np.ndarray], other: Mapping[str, np.ndarray]
+) -> dict[str, Any]:
+    """`played` less `other`, episode by episode."""
+    return {name: normal_interval(played[name] - other[name])._asdict() for name in played}
+
+
+def _has_splits(worlds: Worlds) -> bool:
+    """Whether the task has an option `split` that can be "train" and "test"."""
+    if not isinstance(worlds, BatchEnv):
+        return False
+    try:
+        for split in _SPLITS:
+            worlds.task.options.replace(split=split)
+    except (TypeError, ValueError):
+        return False
+    return True
+
+
+def _held_out(open_team: Opener, num_envs: int, episodes: int, seed: int) -> dict[str, Any]:
+    log.info("Scoring on the training and held-out splits")
+    train, test = (
+        play_episodes(*open_team(num_envs, {}, split=split), episodes, seed) for split in _SPLITS
+    )
+    scores = {"train": _intervals(train), "test": _intervals(test)}
+    return {"splits": scores | {"gap": _differences(train, test)}}
 
 
 def _faults_of(channel: Channel) -> list[str]:

@@ -1,20 +1,21 @@
 """The scores of one group: each trained team's, and those of the teams that need no training."""
 
 import logging
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from marl_comm.analysis import bootstrap
-from marl_comm.analysis.runsets import RunGroup, RunSet
+from marl_comm.analysis.runsets import UNREADABLE, RunGroup, RunSet, leave_out
 from marl_comm.analysis.stats import Estimate, mean_interval
 from marl_comm.baselines.config.environment import EnvConfig, is_foreign
+from marl_comm.baselines.runs.folder import RunFolder
 from marl_comm.baselines.runs.logs import read_csv
 from marl_comm.core.batch import BatchEnv
 from marl_comm.core.channel import Channel
 from marl_comm.core.episodes import MOST_WORLDS, play_episodes
-from marl_comm.core.errors import unknown
+from marl_comm.core.errors import unknown, whole_number
 from marl_comm.core.teams import RandomTeam, ScriptedTeam
 from marl_comm.core.worlds import Team
 from marl_comm.envs import make_task
@@ -66,31 +67,71 @@ class TaskResults:
     trained: list[Entry]
     references: dict[str, Entry]
     ceiling: float | None  # of the metric without talk, where proved
+    lower_is_better: bool = False  # as the task states
 
     def best(self, talking: bool) -> Entry | None:
-        """Among trained teams. Less is better where the script scores less than chance does."""
-        marks = {name: entry.score(self.metric).mean for name, entry in self.references.items()}
-        sign = -1 if marks.get(SCRIPTED, np.inf) < marks[RANDOM] else 1
+        """Among trained teams."""
+        sign = self._direction()
         rivals = [entry for entry in self.trained if entry.channel.on == talking]
         return max(rivals, key=lambda entry: sign * entry.by_seed(self.metric).mean(), default=None)
 
+    def _direction(self) -> int:
+        """1 if more of the metric is better, else -1.
+
+        Where the task does not say, the script shows it against chance, or else the return does.
+        """
+        marks = {name: entry.score(self.metric).mean for name, entry in self.references.items()}
+        lead = marks.get(SCRIPTED, marks[RANDOM]) - marks[RANDOM]
+        if not lead:
+            seeds = [p for e in (*self.trained, *self.references.values()) for p in e.played]
+            values, returns = (_stacked(seeds, name) for name in (self.metric, "return"))
+            lead = ((values - values.mean()) * (returns - returns.mean())).mean()
+        return -1 if self.lower_is_better or lead < 0 else 1
+
     def curves(self, entry: Entry) -> tuple[np.ndarray, np.ndarray] | None:
-        """Steps, and the metric in training at each as [step, seed]. None if it was not logged."""
+        """The `learning_curves` of a trained team."""
         assert entry.runs is not None
         mixed = len(entry.runs.plan.env.tasks) > 1
         column = f"{self.metric}/{self.task}" if mixed else self.metric
-        logs = []
-        for folder in entry.runs.folders.values():
+        return learning_curves(list(entry.runs.folders.values()), column)
+
+
+def learning_curves(
+    folders: Sequence[RunFolder], column: str
+) -> tuple[np.ndarray, np.ndarray] | None:
+    """Steps, and a logged figure at each as [step, run]. None if no run has logged it."""
+    logs = []
+    for folder in folders:
+        try:
             rows = read_csv(folder.metrics) if folder.metrics.exists() else []
-            points = [
-                (row["steps"], row[column]) for row in rows if {"steps", column} <= row.keys()
-            ]
-            if not points:
-                return None
-            logs.append(np.array(points).T)
-        first, last = max(x[0] for x, _ in logs), min(x[-1] for x, _ in logs)
-        steps = np.linspace(first, max(first, last), _CURVE_POINTS)
-        return steps, np.stack([np.interp(steps, x, y) for x, y in logs], axis=-1)
+        except UNREADABLE as error:
+            log.warning("Leaving out the curve of %s: %s", folder.path, error)
+            continue
+        if points := [(r["steps"], r[column]) for r in rows if {"steps", column} <= r.keys()]:
+            logs.append(np.array(sorted(points)).T)
+    if not logs:
+        return None
+    first, last = max(x[0] for x, _ in logs), min(x[-1] for x, _ in logs)
+    steps = np.linspace(first, max(first, last), _CURVE_POINTS)
+    return steps, np.stack([np.interp(steps, x, y) for x, y in logs], axis=-1)
+
+
+def score_groups(
+    groups: Sequence[RunGroup],
+    metric: str | None,
+    episodes: int,
+    seed: int,
+    trust: Collection[str],
+) -> list[TaskResults]:
+    """The groups that have a run that can be read, scored by `metric` or by each task's own."""
+    whole_number("episodes", episodes, 2)
+    whole_number("seed", seed, 0)
+    trusted = [trust] if isinstance(trust, str) else trust
+    metrics = [choose_metric(group, metric, trusted) for group in groups]
+    scored = [score_group(*pair, episodes, seed) for pair in zip(groups, metrics, strict=True)]
+    if not any(results.trained for results in scored):
+        raise ValueError("no run can be read; restore their files, or train them again")
+    return [results for results in scored if results.trained]
 
 
 def choose_metric(group: RunGroup, metric: str | None, trust: Collection[str]) -> str:
@@ -111,15 +152,25 @@ def score_group(group: RunGroup, metric: str, episodes: int, seed: int) -> TaskR
         task = make_task(env.task, **env.options)
         env = replace(env, channel=task.channel)
         ceiling = task.silent_ceiling if metric == task.headline else None
-    trained = [_score_runs(runs, env.task, episodes, seed) for runs in group.sets]
-    references = _references(env, episodes, seed)
-    return TaskResults(group.title, env.task, metric, trained, references, ceiling)
+    entries = (_score_runs(runs, env.task, episodes, seed) for runs in group.sets)
+    trained, references = list(filter(None, entries)), _references(env, episodes, seed)
+    lower = metric in env.spec().lower_is_better
+    return TaskResults(group.title, env.task, metric, trained, references, ceiling, lower)
 
 
-def _score_runs(runs: RunSet, task: str, episodes: int, seed: int) -> Entry:
+def _score_runs(runs: RunSet, task: str, episodes: int, seed: int) -> Entry | None:
     from marl_comm.baselines import load_policy
 
-    policies = [load_policy(runs.folders[n].path, trust=task) for n in sorted(runs.folders)]
+    policies, readable = [], {}
+    for number, folder in sorted(runs.folders.items()):
+        try:
+            policies.append(load_policy(folder.path, trust=task))
+            readable[number] = folder
+        except UNREADABLE as error:
+            leave_out(folder, error)
+    if not policies:
+        return None
+    runs = replace(runs, folders=readable)
     if len(runs.plan.env.tasks) > 1:
         policies = [policy.on(task) for policy in policies]
     channel = policies[0].channel

@@ -13,6 +13,8 @@ from marl_comm.baselines.config.plan import Plan
 from marl_comm.baselines.runs.folder import RunFolder
 from marl_comm.envs import make_task
 
+UNREADABLE = (OSError, TypeError, ValueError)
+
 log = logging.getLogger(__name__)
 
 
@@ -34,25 +36,40 @@ class RunGroup:
     sets: list[RunSet]
 
 
-def find_runs(folders: Iterable[Path | str]) -> list[RunFolder]:
-    """The finished runs in or below these folders."""
+def find_runs(folders: Iterable[Path | str] | Path | str) -> list[RunFolder]:
+    """The finished runs in or below these folders. The others are named and left out."""
     found: dict[Path, RunFolder] = {}
-    for folder in map(Path, folders):
-        if not folder.is_dir():
+    for name in [folders] if isinstance(folders, str | Path) else folders:
+        if not (folder := Path(name).expanduser()).is_dir():
             raise ValueError(f"there is no folder {folder}")
         if not (descriptions := sorted(folder.rglob("run.json"))):
             raise ValueError(f"{folder} holds no runs; marl-comm train and sweep write them")
         found |= {path.parent.resolve(): RunFolder(path.parent) for path in descriptions}
-    finished = []
+    finished, unreadable = [], []
     for run in found.values():
-        # A shipped team keeps neither its checkpoint nor its picture.
-        if run.finished or (run.policy.exists() and not run.checkpoint.exists()):
+        try:
+            sort_runs([run])
+        except UNREADABLE as error:
+            unreadable.append((run, error))
+            continue
+        # A shipped team is its description and its policy, and nothing of its training.
+        bare = run.policy.exists() and not (run.checkpoint.exists() or run.metrics.exists())
+        if run.finished or bare:
             finished.append(run)
         else:
             log.warning("Leaving out %s, which has not finished training", run.path)
+    if unreadable and not finished:
+        raise ValueError(f"cannot read {unreadable[0][0].path}: {unreadable[0][1]}")
     if not finished:
         raise ValueError("no run has finished; marl-comm train --resume goes on with one")
+    for run, reason in unreadable:
+        leave_out(run, reason)
     return finished
+
+
+def leave_out(run: RunFolder, reason: Exception) -> None:
+    """Say that one run cannot be read."""
+    log.warning("Leaving out %s, which cannot be read: %s", run.path, reason)
 
 
 def sort_runs(runs: Iterable[RunFolder]) -> list[RunGroup]:

@@ -26,5 +26,11 @@ def mean_interval(values: np.ndarray) -> Estimate:
         centre = (mean + pull / 2) / (1 + pull)
         reach = _Z * (mean * (1 - mean) / count + pull / count / 4) ** 0.5 / (1 + pull)
         return Estimate(mean, min(mean, max(0, centre - reach)), max(mean, min(1, centre + reach)))
-    reach = _Z * float(np.std(values, ddof=1)) / count**0.5
+    return normal_interval(values)
+
+
+def normal_interval(values: np.ndarray) -> Estimate:
+    """The mean of two or more independent values, with the normal interval."""
+    mean = float(np.mean(values))
+    reach = _Z * float(np.std(values, ddof=1)) / len(values) ** 0.5
     return Estimate(mean, mean - reach, mean + reach)

@@ -1,17 +1,19 @@
-"""TaskResults as tables: Markdown to read, and CSV with every metric."""
+"""Results as tables: Markdown to read, CSV with every metric, and LaTeX for a paper."""
 
 import csv
 import io
-import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
+from marl_comm.analysis import latex
 from marl_comm.analysis.bootstrap import LEAST_FOR_IQM
-from marl_comm.analysis.pages import describe_channel, table
+from marl_comm.analysis.pages import describe_channel, plain, table
 from marl_comm.analysis.results import RANDOM, SCRIPTED, SILENT_SCRIPT, Entry, TaskResults
 from marl_comm.analysis.stats import Estimate
 from marl_comm.baselines.runs.logs import as_text
 
-_MARKUP = re.compile(r"[\\`*\[\]<>&]|(?<![^\W_])_|_(?![^\W_])")
+Table = tuple[Sequence[str], Sequence[Sequence[str]]]
+"""A header and rows, as plain text."""
+
 _SPAN = ("", "_low", "_high")
 _CSV_HEADER = (
     *("task", "team", "channel", "steps", "seeds", "episodes", "metric"),
@@ -25,16 +27,16 @@ def as_markdown(
     """An overview with a row for each task, and then a table for each."""
     blocks = [
         "# Results",
-        _overview(groups, published),
+        markdown(overview(groups, published)),
         f"Every team and seed played {episodes:,} episodes from true starts, from seed {seed}. "
         "Return is an episode's reward sum, averaged over agents. Brackets hold 95% intervals: by "
         "bootstrap over seeds and episodes, or over episodes for one seed. The interquartile mean "
         f"(IQM) needs {LEAST_FOR_IQM} seeds.",
     ]
     for results in groups:
-        blocks += [f"## {_plain(results.title)}", _details(results)]
+        blocks += [f"## {plain(results.title)}", markdown(details(results))]
         if results.ceiling is not None:
-            blocks.append(f"Proved ceiling without talk: {_number(results.ceiling)}.")
+            blocks.append(f"Proved ceiling without talk: {number(results.ceiling)}.")
     return "\n\n".join(blocks) + "\n"
 
 
@@ -46,27 +48,39 @@ def as_csv(groups: Sequence[TaskResults]) -> str:
     for results in groups:
         for entry in (*results.trained, *results.references.values()):
             for metric in entry.played[0]:
-                writer.writerow(map(_csv_cell, _csv_row(results.title, entry, metric)))
+                writer.writerow(map(csv_cell, _csv_row(results.title, entry, metric)))
     return file.getvalue()
 
 
-def _overview(groups: Sequence[TaskResults], published: Mapping[str, str]) -> str:
+def is_our_markdown(data: bytes) -> bool:
+    """Whether `as_markdown`, of any release, wrote this."""
+    return b"Brackets hold 95% intervals: by bootstrap" in data
+
+
+def is_our_csv(data: bytes) -> bool:
+    """Whether `as_csv`, of any release, wrote this."""
+    return ",".join(_CSV_HEADER[:7]).encode() in data[:100]
+
+
+def overview(groups: Sequence[TaskResults], published: Mapping[str, str]) -> Table:
+    """A row for each task."""
     header = ["Task", "Metric", "Random", "Scripted", "Scripted, silent", "Silent ceiling"]
     header += ["Best trained, silent", "Best trained, talking", "Published"]
     rows = []
     for results in groups:
         metric, references = results.metric, results.references
         marks = [
-            _number(references[name].score(metric).mean) if name in references else ""
+            number(references[name].score(metric).mean) if name in references else ""
             for name in (RANDOM, SCRIPTED, SILENT_SCRIPT)
         ]
         best = [_credit(results.best(talking), metric) for talking in (False, True)]
         quoted = published.get(results.title, "")
-        rows.append([results.title, metric, *marks, _number(results.ceiling), *best, quoted])
+        rows.append([results.title, metric, *marks, number(results.ceiling), *best, quoted])
     return _table(header, rows)
 
 
-def _details(results: TaskResults) -> str:
+def details(results: TaskResults) -> Table:
+    """A row for each team of one task."""
     metric = results.metric
     header = ["Team", "Channel", "Steps", "Seeds", metric.capitalize(), "Muted", "IQM"]
     rows = [
@@ -75,42 +89,52 @@ def _details(results: TaskResults) -> str:
             describe_channel(entry.channel),
             f"{entry.runs.plan.config.steps:,}" if entry.runs else "",
             str(len(entry.played)) if entry.runs else "",
-            _span(entry.score(metric)),
-            _span(entry.score(metric, muted=True) if entry.muted else None),
-            _span(entry.interquartile_mean(metric)),
+            span(entry.score(metric)),
+            span(entry.score(metric, muted=True) if entry.muted else None),
+            span(entry.interquartile_mean(metric)),
         ]
         for entry in (*results.trained, *results.references.values())
     ]
     return _table(header, rows)
 
 
-def _table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
+def markdown(cells: Table) -> str:
+    """A table in which every cell stays text."""
+    header, rows = cells
+    return table([plain(cell) for cell in header], [[plain(c) for c in row] for row in rows])
+
+
+def as_latex(cells: Table, relabel: Callable[[str], str] = str) -> bytes:
+    """With the header and the first column relabelled."""
+    header, rows = cells
+    named = [[relabel(first), *rest] for first, *rest in rows]
+    return latex.tabular([relabel(cell) for cell in header], named).encode()
+
+
+def _table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> Table:
     """Without the columns that are empty."""
     used = [column for column in range(len(header)) if any(row[column] for row in rows)]
-    first, *rest = ([_plain(line[column]) for column in used] for line in (header, *rows))
-    return table(first, rest)
-
-
-def _plain(text: str) -> str:
-    """Text that Markdown shows as it is."""
-    return _MARKUP.sub(lambda mark: f"\\{mark[0]}", " ".join(text.split()))
+    first, *rest = ([line[column] for column in used] for line in (header, *rows))
+    return first, rest
 
 
 def _credit(entry: Entry | None, metric: str) -> str:
     if entry is None:
         return ""
     seeds, label = len(entry.played), entry.label.replace(", silent", "")
-    return f"{_number(entry.score(metric).mean)} ({label}; {seeds} seed{'s' * (seeds > 1)})"
+    return f"{number(entry.score(metric).mean)} ({label}; {seeds} seed{'s' * (seeds > 1)})"
 
 
-def _number(value: float | None) -> str:
+def number(value: float | None) -> str:
+    """A score in a table."""
     return "" if value is None else f"{value:z.{3 if abs(value) < 10 else 2}f}"
 
 
-def _span(estimate: Estimate | None) -> str:
+def span(estimate: Estimate | None) -> str:
+    """A score with its interval."""
     if estimate is None:
         return ""
-    return f"{_number(estimate.mean)} ({_number(estimate.low)} to {_number(estimate.high)})"
+    return f"{number(estimate.mean)} ({number(estimate.low)} to {number(estimate.high)})"
 
 
 def _csv_row(title: str, entry: Entry, metric: str) -> Iterable[object]:
@@ -123,7 +147,8 @@ def _csv_row(title: str, entry: Entry, metric: str) -> Iterable[object]:
         yield from estimate or (None,) * len(_SPAN)
 
 
-def _csv_cell(value: object) -> object:
+def csv_cell(value: object) -> object:
+    """Text that a spreadsheet will not run, or a number to six figures."""
     if isinstance(value, str):
         return as_text(value)
     return f"{value:.6g}" if isinstance(value, float) else value

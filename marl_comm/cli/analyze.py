@@ -7,7 +7,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from marl_comm.cli import teams
+from marl_comm.cli import figures, teams
+from marl_comm.core.episodes import EVAL_SEED
 from marl_comm.core.errors import require_extra
 
 if TYPE_CHECKING:
@@ -25,23 +26,54 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="FILE",
         help="A .html, with a .json beside it (default: analysis.html, in the run's folder)",
     )
+    parser.add_argument("--corpus", metavar="FILE", help="Also write a .csv with a row a message")
+    parser.add_argument("--figures", metavar="DIR", help="Also write each figure and table here")
+    figures.add_style_arguments(parser, ("pdf", "png", "tex"))
+    parser.set_defaults(seed=EVAL_SEED)
 
 
 def run(args: argparse.Namespace) -> None:
     require_extra("baselines", "analyze")
+    from marl_comm.analysis.findings import findings
     from marl_comm.analysis.protocol import measure
-    from marl_comm.analysis.report import check_report_path, findings, write_report
+    from marl_comm.analysis.report import check_report_path, write_figures, write_report
+    from marl_comm.analysis.transcripts import write_messages
 
-    if args.mute:
-        raise ValueError("analyze scores the muted team by itself; leave out --mute")
-    home = Path(args.run) if Path(args.run).is_dir() else Path()
-    out = check_report_path(args.out or home / "analysis.html")
+    _check_flags(args)
+    home = folder if (folder := Path(args.run).expanduser()).is_dir() else Path()
+    out = check_report_path(args.out or home / "analysis.html", named=bool(args.out))
 
-    def open_team(num_envs: int, changes: Mapping[str, Any]) -> tuple[Worlds, Team]:
-        changed = vars(args) | {"channel_fields": {**args.channel_fields, **changes}}
-        return teams.open_team(argparse.Namespace(**changed), num_envs)
+    def open_team(num_envs: int, changes: Mapping[str, Any], **more: Any) -> tuple[Worlds, Team]:
+        changed = {
+            "channel_fields": {**args.channel_fields, **changes},
+            "task_options": args.task_options | more,
+        }
+        return teams.open_team(argparse.Namespace(**vars(args) | changed), num_envs)
 
     title = f"The {args.team or 'trained'} team of {args.run}"
     report = measure(open_team, title, args.episodes, args.seed)
     page, data = write_report(report, out)
     print(*findings(report), f"Wrote {page} and {data}", sep="\n")
+    if args.corpus:
+        print(f"Wrote {write_messages(open_team, args.corpus, args.episodes, args.seed)}")
+    if args.figures:
+        written = write_figures(report, args.figures, **figures.style(args))
+        print(f"Wrote {len(written)} files in {args.figures}")
+
+
+def _check_flags(args: argparse.Namespace) -> None:
+    """Whatever can be refused before the work."""
+    from marl_comm.analysis.charts import Style, check_formats
+    from marl_comm.analysis.outputs import output_folder
+    from marl_comm.analysis.transcripts import check_corpus_path
+
+    if args.mute:
+        raise ValueError("analyze scores the muted team by itself; leave out --mute")
+    if args.corpus:
+        check_corpus_path(args.corpus)
+    if args.figures:
+        output_folder(args.figures, "the figures")
+        check_formats(args.format)
+        Style(args.size)
+    elif args.size or args.label or isinstance(args.format, list):
+        raise ValueError("--format, --size and --label are for files of figures; add --figures DIR")

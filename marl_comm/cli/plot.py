@@ -3,6 +3,7 @@
 import argparse
 from pathlib import Path
 
+from marl_comm.cli import figures
 from marl_comm.core.errors import require_extra
 
 
@@ -10,34 +11,26 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("folders", nargs="+", metavar="DIR", help="Run folders, or folders that hold them")
     add("--out", type=Path, default=Path("plots"), metavar="DIR", help="Default: plots")
-    add("--metric", metavar="NAME", help="What to compare by (default: each task's own)")
-    add("--episodes", type=int, default=1000, metavar="N", help="For each score (default: 1000)")
-    add("--seed", type=int, help="Of those episodes (default: 12345)")
     add("--published", metavar="FILE", help='A TOML file of lines like junction_easy = "0.93"')
-    add(
-        "--trust",
-        action="append",
-        default=[],
-        metavar="MODULE:FUNCTION",
-        help="Name a run's foreign environment again, to allow importing it",
-    )
+    add("--panel", default="both", help="curves, scores or both (default)")
+    figures.add_scoring_arguments(parser)
+    figures.add_style_arguments(parser, ("png", "svg"))
 
 
 def run(args: argparse.Namespace) -> None:
     require_extra("baselines", "plot")
-    from marl_comm.analysis.plots import FRESH_SEED, plot
+    from marl_comm.analysis.plots import plot
 
     summary, *others = plot(
         args.folders,
         args.out,
-        metric=args.metric,
-        episodes=args.episodes,
-        seed=FRESH_SEED if args.seed is None else args.seed,
         published=_published(args.published) if args.published else None,
-        trust=args.trust,
+        panel=args.panel,
+        **figures.scoring(args),
+        **figures.style(args),
     )
     print(summary.read_text(encoding="utf-8"))
-    print(f"Wrote {summary.name}, {others[0].name} and {len(others) - 1} pictures in {args.out}")
+    print(f"Wrote {summary.name}, {others[0].name} and {len(others) - 1} more files in {args.out}")
 
 
 def _published(path: str) -> dict[str, str]:

@@ -12,9 +12,9 @@ import pytest
 import marl_comm
 from marl_comm import Channel
 from marl_comm.analysis import analyze, write_report
+from marl_comm.analysis.findings import findings
 from marl_comm.analysis.interventions import SwappedTeam
 from marl_comm.analysis.protocol import measure
-from marl_comm.analysis.report import findings
 from marl_comm.cli import main
 
 EPISODES = 768

@@ -8,15 +8,18 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 import torch
+from matplotlib.figure import Figure
 from PIL import Image
 
 import marl_comm
 from marl_comm.analysis import analyze, plot
 from marl_comm.analysis.interventions import causal_influence
-from marl_comm.analysis.plots import FRESH_SEED
+from marl_comm.analysis.results import Entry, TaskResults, learning_curves
 from marl_comm.analysis.runsets import find_runs, sort_runs
 from marl_comm.baselines import train
+from marl_comm.baselines.runs.folder import RunFolder
 from marl_comm.cli import main
+from marl_comm.core.episodes import EVAL_SEED
 
 TINY = {"steps": 512, "num_envs": 32, "rollout": 4, "minibatches": 1, "evaluations": 0}
 
@@ -58,7 +61,7 @@ def test_runs_are_sorted_by_task_and_named_by_what_differs(runs):
 
 def test_the_table_holds_the_scores_of_fresh_episodes(runs, plots):
     policies = [marl_comm.load_policy(runs / "talk" / str(seed)) for seed in range(5)]
-    scores = sorted(policy.score(300, FRESH_SEED)["success"].mean() for policy in policies)
+    scores = sorted(policy.score(300, EVAL_SEED)["success"].mean() for policy in policies)
     rows = rows_of(plots)
     row = {name: float(cell) for name, cell in list(rows["mappo"].items())[7:]}
     assert (rows["mappo"]["seeds"], rows["mappo"]["episodes"]) == ("5", "300")
@@ -141,3 +144,70 @@ def test_a_network_is_influenced_only_while_its_weights_let_it_hear(runs):
         for network in policy.net.networks:
             network.reader.register_forward_hook(lambda _, __, heard: heard * 0)
         assert influence() == 0
+
+
+def test_one_unreadable_run_is_named_and_left_out(runs, tmp_path, capsys):
+    home = shutil.copytree(runs / "talk", tmp_path / "runs")
+    (home / "0" / "run.json").write_text("{")
+    (home / "1" / "policy.safetensors").write_bytes(b"cut")
+    (home / "2" / "metrics.csv").write_bytes(b"steps,success\n1,?\n")
+    assert (
+        main(["plot", str(home), "--out", str(tmp_path), "--episodes", "20", "--format", "tex"])
+        == 0
+    )
+    warnings = capsys.readouterr().err
+    assert all(f"{home / seed}, which cannot be read" in warnings for seed in "01")
+    assert rows_of(tmp_path)["mappo"]["seeds"] == "3"
+
+
+def test_a_sorted_log_gives_the_same_curve_and_a_bad_one_none(runs, tmp_path, caplog):
+    run = RunFolder(shutil.copytree(runs / "silent", tmp_path / "run"))
+    expected = learning_curves([run], "success")
+    header, *rows = run.metrics.read_text().splitlines()
+    run.metrics.write_text("\n".join([header, *rows[::-1]]))
+    np.testing.assert_equal(learning_curves([run], "success"), expected)
+    run.metrics.write_text("steps,success\n1,?\n")
+    assert learning_curves([run], "success") is None and str(run.path) in caplog.text
+
+
+@pytest.mark.parametrize("name", ["results.md", "results.csv", "signal-v0.png"])
+def test_plot_keeps_a_file_that_it_did_not_write(name, runs, tmp_path):
+    (tmp_path / name).write_text("mine")
+    with pytest.raises(ValueError, match="did not write it"):
+        plot(runs / "silent", tmp_path)
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]
+
+
+def test_a_figure_for_a_paper_replaces_earlier_ones(runs, plots, tmp_path, monkeypatch):
+    shutil.copytree(plots, tmp_path / "plots")
+    Figure().savefig(tmp_path / "plots" / "signal-v0.svg")  # unmarked, as the first release's are
+    for name in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(name, str(tmp_path))
+    flags = [
+        "--format",
+        "svg,pdf,tex",
+        "--size",
+        "3.5x2.5",
+        "--panel",
+        "curves",
+        "--episodes",
+        "20",
+    ]
+    flags += ["--label", "mappo, silent", "No talk", "--out", "~/plots"]
+    assert main(["plot", str(runs / "silent"), *flags]) == 0
+    svg = (tmp_path / "plots" / "signal-v0.svg").read_text()
+    assert 'width="252pt"' in svg and "No talk" in svg and "Final score" not in svg
+    assert "\nNo talk & off & 512 & 1 & 0." in (tmp_path / "plots" / "signal-v0.tex").read_text()
+
+
+@pytest.mark.parametrize(
+    ("cost", "stated", "best"), [(1, False, "few"), (0, True, "few"), (-1, False, "many")]
+)
+def test_with_no_script_the_task_or_the_return_says_which_way_is_up(cost, stated, best):
+    def entry(label, crashes):
+        played = {"crashes": np.array(crashes), "return": -cost * np.array(crashes)}
+        return Entry(label, marl_comm.Channel.off(), [played])
+
+    teams = [entry("many", [5, 6]), entry("few", [1, 2])]
+    results = TaskResults("", "", "crashes", teams, {"random": entry("", [3, 4])}, None, stated)
+    assert results.best(talking=False).label == best

@@ -1,0 +1,102 @@
+"""The main results of a protocol report, a sentence each, with what changes the score first.
+
+A report of the first release lacks the later keys, and gets the sentences that it can support.
+"""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from marl_comm.analysis.charts import metric_label
+from marl_comm.analysis.meaning import OWN_MOVE
+
+Data = Mapping[str, Any]
+
+_LEAST_BITS = 0.01  # above the control, to be worth a sentence
+_LEAST_NEWS = 0.05  # bits; the probe's own error is about this
+
+
+def findings(report: Data) -> list[str]:
+    """The main results."""
+    metric = report["metric"]
+    intact, muted, swapped = (
+        report["scores"][way][metric] for way in ("intact", "muted", "swapped")
+    )
+    alike = all(s["low"] <= intact["high"] and intact["low"] <= s["high"] for s in (muted, swapped))
+    lines = [
+        f"{metric_label(metric).capitalize()}: {intact['mean']:.3f} with messages intact, "
+        f"{muted['mean']:.3f} muted, and {swapped['mean']:.3f} swapped in from other episodes."
+        + " The intervals overlap, so this does not show that talk matters."
+        * alike
+    ]
+    for name, speaker in ranked_speakers(report).items():
+        lines.append(" ".join(_of_speaker(name, speaker, metric)))
+        if structure := _structure(speaker):
+            lines.append(f"The structure of {name}'s messages: {structure}.")
+    if splits := report.get("splits"):
+        train, test, gap = (splits[part][metric]["mean"] for part in ("train", "test", "gap"))
+        lines.append(
+            f"{metric_label(metric).capitalize()} is {train:.3f} on the training split and "
+            f"{test:.3f} on the held-out one, a gap of {gap:z.3f}."
+        )
+    if report["listeners"]:
+        each = (
+            f"{found['bits']:.2f} bits on {name}" for name, found in report["listeners"].items()
+        )
+        lines.append(f"Causal influence of what is heard on the next move: {', '.join(each)}.")
+    return lines
+
+
+def ranked_speakers(report: Data) -> dict[str, Data]:
+    """By how much swapping their messages changes the score, where it is seen to."""
+
+    def effect(name: str) -> float:
+        change = report["speakers"][name].get("change", {}).get(report["metric"])
+        return abs(change["mean"]) if change and _is_clear(change) else 0.0
+
+    ranked = sorted(report["speakers"], key=effect, reverse=True)
+    return {name: report["speakers"][name] for name in ranked}
+
+
+def _is_clear(change: Data) -> bool:
+    return bool(change["low"] > 0 or change["high"] < 0)
+
+
+def _of_speaker(name: str, speaker: Data, metric: str) -> Iterator[str]:
+    if not speaker["speaks"]:
+        yield f"{name} never speaks."
+        return
+    subject = f"{name}'s messages"
+    if change := speaker.get("change", {}).get(metric):
+        label = metric_label(metric)
+        if _is_clear(change):
+            yield f"Swapping {subject} changes {label} by {change['mean']:+.3f}."
+        else:
+            yield f"Swapping {subject} makes no clear change to {label}."
+        subject = "They"
+    yield f"{subject} {_what_they_tell(speaker)}."
+
+
+def _what_they_tell(speaker: Data) -> str:
+    rows = [r for r in speaker["information"] if r["bits"] > r["shuffled_max"] + _LEAST_BITS]
+    if not rows:
+        return "tell no more than shuffled ones about anything measured"
+    news = [row for row in rows if row.get("adds", 0) >= _LEAST_NEWS]
+    row = max(news, key=lambda row: row["adds"], default=None)
+    row = row or min(rows, key=lambda row: row["about"] == OWN_MOVE)
+    of_all = f'of the {row["entropy"]:.2f} bits of "{row["about"]}"'
+    if "adds" in row and not news:
+        return (
+            f'add nothing measurable to what the listener knew: they go with "{row["about"]}", '
+            f"but it already had {row['listener_knew']:.2f} of its {row['entropy']:.2f} bits"
+        )
+    told = f"tell {row['bits']:.2f} {of_all} (shuffled: {row['shuffled']:.2f})"
+    return told + (f", and add {row['adds']:.2f} to what the listener knew" if news else "")
+
+
+def _structure(speaker: Data) -> str:
+    keys = ("topographic_similarity", "posdis", "bosdis")
+    return ", ".join(
+        f"{key.replace('_', ' ')} {speaker[key]:z.2f}"
+        for key in keys
+        if speaker.get(key) is not None
+    )
