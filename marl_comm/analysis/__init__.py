@@ -6,14 +6,14 @@ from marl_comm.analysis.actions import decode_action
 from marl_comm.core.lazy import lazy_names
 
 if TYPE_CHECKING:
-    from marl_comm.analysis.notebook import TrainingProgress, show_episode, show_report
+    from marl_comm.analysis.notebook import LiveCurves, show_episode, show_report
     from marl_comm.analysis.plots import plot
     from marl_comm.analysis.protocol import analyze
     from marl_comm.analysis.report import read_report, write_figures, write_report
     from marl_comm.analysis.transcripts import write_corpus
 
 __all__ = [
-    "TrainingProgress",
+    "LiveCurves",
     "analyze",
     "decode_action",
     "plot",
@@ -27,7 +27,7 @@ __all__ = [
 
 # Loaded on first use, since the plain install has neither SciPy nor Matplotlib.
 _HOMES = {
-    "TrainingProgress": "notebook",
+    "LiveCurves": "notebook",
     "analyze": "protocol",
     "plot": "plots",
     "read_report": "report",

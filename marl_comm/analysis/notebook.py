@@ -68,8 +68,8 @@ def show_episode(
         return Inline(f"{title}, playing {worlds.spec.name}", _image("gif", film.read_bytes()))
 
 
-class TrainingProgress:
-    """For `train(..., report=TrainingProgress())`: curves that are redrawn in the cell's output.
+class LiveCurves:
+    """For `train(..., report=LiveCurves())`: curves that are redrawn in the cell's output.
 
     It draws `metrics`, or else the return and any success, at most once in `seconds`.
     """
@@ -88,7 +88,7 @@ class TrainingProgress:
         try:
             from IPython.display import display
         except ImportError:
-            raise ImportError("TrainingProgress draws in Jupyter, which is not installed") from None
+            raise ImportError("LiveCurves draws in Jupyter, which is not installed") from None
         self._status, frame = status, self._frame(status)
         if begins or self._output is None:
             self._output = display(frame, display_id=True)

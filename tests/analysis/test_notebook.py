@@ -13,10 +13,10 @@ nbformat = pytest.importorskip("nbformat")
 
 CELLS = [
     """
-from marl_comm.analysis import TrainingProgress, analyze, show_episode, show_report
+from marl_comm.analysis import LiveCurves, analyze, show_episode, show_report
 from marl_comm.baselines import train
 tiny = {"steps": 512, "num_envs": 32, "rollout": 4, "evaluations": 0}
-policy = train("signal", report=TrainingProgress(), **tiny)
+policy = train("signal", report=LiveCurves(), **tiny)
 """,
     "show_episode(policy, size=320, panel=False)",
     "show_report(analyze(policy, episodes=10))",
