@@ -12,7 +12,7 @@ RENDER_MODES = ["human", "rgb_array"]
 
 
 class Screen:
-    """Draws the first of some worlds. A copy leaves the window behind and opens its own."""
+    """Draws one of some worlds. A copy leaves the window behind and opens its own."""
 
     def __init__(self, mode: str | None) -> None:
         if mode is not None:
@@ -22,7 +22,7 @@ class Screen:
         self.mode = mode
         self._renderer: Any = None
 
-    def render(self, worlds: Worlds) -> np.ndarray | None:
+    def render(self, worlds: Worlds, env: int = 0) -> np.ndarray | None:
         """The frame as uint8 [height, width, 3], or None if it went to a window."""
         if self.mode is None:
             logger.warn("render() needs a render_mode; pass render_mode='rgb_array' or 'human'")
@@ -31,7 +31,7 @@ class Screen:
             from marl_comm.viewer.render import Renderer
 
             self._renderer = Renderer(self.mode)
-        return self._renderer.render(worlds)
+        return self._renderer.render(worlds, env)
 
     def close(self) -> None:
         """Close the window, if there is one."""

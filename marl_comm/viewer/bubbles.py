@@ -1,7 +1,7 @@
 """Messages drawn over the scene: a bubble for each speaker, and an arrow to each listener."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import pygame
 
@@ -20,6 +20,7 @@ from marl_comm.core.scene import (
     Rect,
 )
 from marl_comm.viewer.draw import Canvas, shorten, text_width
+from marl_comm.viewer.placing import Room, behind
 from marl_comm.viewer.talk import Content, Utterance
 
 # Past these counts the marks would hide the world, so they get plainer.
@@ -38,8 +39,24 @@ def draw_talk(
     said: Sequence[Utterance],
     names: Sequence[str],
     em: float,
+    labels: Iterable[pygame.FRect] = (),
 ) -> None:
-    """Draw one step's messages. `anchors` are in pixels, and `em` is the size of text."""
+    """Draw one step's messages, clear of `anchors` and `labels`. All is in pixels, as is `em`."""
+    if not said:
+        return
+    with behind(canvas.surface, anchors.values()):
+        _links(canvas, anchors, said, em)
+        room = Room(canvas.surface.get_clip(), anchors.values(), labels)
+        unseen = [utterance for utterance in said if utterance.sender not in anchors]
+        _captions(canvas, room, unseen[:_MAX_CAPTIONS], names, 0.8 * em)
+        seen = [utterance for utterance in said if utterance.sender in anchors]
+        if len(seen) <= _MAX_BUBBLES:
+            _bubbles(canvas, room, anchors, seen, em * (1.2 if len(seen) < 6 else 0.8))
+
+
+def _links(
+    canvas: Canvas, anchors: Mapping[int, Anchor], said: Sequence[Utterance], em: float
+) -> None:
     links = [
         (anchors[utterance.sender], anchors[receiver], fate)
         for utterance in said
@@ -49,20 +66,13 @@ def draw_talk(
         if receiver in anchors and receiver != utterance.sender and fate != Fate.OUT_OF_RANGE
     ]
     if len(links) <= _MAX_ARROWS:
-        bodies = list({id(end): end for link in links for end in link[:2]}.values())
         for sender, receiver, fate in links:
-            _arrow(canvas, sender, receiver, fate == Fate.LOST, bodies, em)
+            _arrow(canvas, sender, receiver, fate == Fate.LOST, em)
     elif len(links) <= _MAX_THREADS_EACH * len(said):
         for sender, receiver, fate in links[:_MAX_THREADS]:
             if fate != Fate.LOST:
                 ends = (sender.x, sender.y), (receiver.x, receiver.y)
                 pygame.draw.aaline(canvas.surface, _pale(sender.colour), *ends)
-
-    seen = [utterance for utterance in said if utterance.sender in anchors]
-    for utterance in seen if len(seen) <= _MAX_BUBBLES else ():
-        _bubble(canvas, anchors[utterance.sender], utterance, em * (1.2 if len(seen) < 6 else 0.8))
-    unseen = [utterance for utterance in said if utterance.sender not in anchors]
-    _captions(canvas, unseen[:_MAX_CAPTIONS], names, 0.8 * em)
 
 
 def content_width(content: Content, em: float) -> float:
@@ -94,15 +104,8 @@ def draw_cross(canvas: Canvas, x: float, y: float, radius: float) -> None:
         canvas.draw(Line((x - radius, y - lean), (x + radius, y + lean), radius * 0.6, RED))
 
 
-def _arrow(
-    canvas: Canvas,
-    sender: Anchor,
-    receiver: Anchor,
-    lost: bool,
-    bodies: Sequence[Anchor],
-    em: float,
-) -> None:
-    """Dots that pass behind `bodies`, to a head at the listener or to a cross half-way."""
+def _arrow(canvas: Canvas, sender: Anchor, receiver: Anchor, lost: bool, em: float) -> None:
+    """Dots that lead to a head at the listener or to a cross half-way."""
     distance = math.hypot(receiver.x - sender.x, receiver.y - sender.y)
     start, end = sender.radius + 0.4 * em, distance - receiver.radius - 0.2 * em
     if end - start < 0.5 * em:
@@ -116,9 +119,7 @@ def _arrow(
     head, gap = 0.65 * em, 0.55 * em
     stop = (start + end) / 2 if lost else end
     for dot in range(int((stop - head - start) / gap) + 1):
-        x, y = at(start + dot * gap)
-        if all(math.hypot(x - body.x, y - body.y) > body.radius for body in bodies):
-            canvas.draw(Disc(x, y, 0.12 * em, GREY if lost else sender.colour))
+        canvas.draw(Disc(*at(start + dot * gap), 0.12 * em, GREY if lost else sender.colour))
     if lost:
         draw_cross(canvas, *at(stop), 0.3 * em)
     else:
@@ -126,35 +127,48 @@ def _arrow(
         canvas.draw(Polygon(corners, sender.colour))
 
 
-def _bubble(canvas: Canvas, anchor: Anchor, utterance: Utterance, em: float) -> None:
-    inner = content_width(utterance.content, em)
-    width, height, tail = max(inner + 0.9 * em, 1.6 * em), 1.6 * em, 0.35 * em
-    bounds = canvas.surface.get_clip()
-    side = -1 if anchor.y - anchor.radius - tail - height >= bounds.top else 1  # above, or below
-    tip = anchor.y + side * anchor.radius
-    y = round(tip + side * (tail + height / 2))
-    x = round(min(max(anchor.x, bounds.left + width / 2), bounds.right - width / 2))
-    edge = anchor.colour if utterance.arrived else GREY
-    base = tip + side * (tail + 2)
-    canvas.draw(Polygon([(anchor.x, tip), (anchor.x - tail, base), (anchor.x + tail, base)], edge))
-    _plate(canvas, x - width / 2, y, width, em, edge)
-    draw_content(
-        canvas, x - inner / 2, y, utterance.content, em, INK if utterance.arrived else GREY
+def _bubbles(
+    canvas: Canvas, room: Room, anchors: Mapping[int, Anchor], said: Sequence[Utterance], em: float
+) -> None:
+    """A speaker that has no room about it gets no bubble; the panel still lists its message."""
+    placed = []
+    for utterance in said:
+        anchor, inner = anchors[utterance.sender], content_width(utterance.content, em)
+        edge = anchor.colour if utterance.arrived else GREY
+        if box := room.beside(anchor, max(inner + 0.9 * em, 1.6 * em), 1.6 * em, 0.35 * em):
+            _tail(canvas, anchor, box, edge, em)
+            placed.append((utterance, box, inner, edge))
+    for utterance, box, inner, edge in placed:  # over every tail
+        y, ink = round(box.centery), INK if utterance.arrived else GREY
+        _plate(canvas, box.left, y, box.width, em, edge)
+        draw_content(canvas, round(box.centerx) - inner / 2, y, utterance.content, em, ink)
+        if not utterance.arrived:
+            draw_cross(canvas, box.right, y - 0.6 * em, 0.25 * em)
+
+
+def _tail(canvas: Canvas, anchor: Anchor, box: pygame.FRect, colour: Colour, em: float) -> None:
+    """A wedge from inside the bubble's nearest part to the speaker's rim."""
+    centre, core = pygame.Vector2(anchor.x, anchor.y), box.inflate(-em, -em)
+    base = pygame.Vector2(
+        min(max(centre.x, core.left), core.right), min(max(centre.y, core.top), core.bottom)
     )
-    if not utterance.arrived:
-        draw_cross(canvas, x + width / 2, y - 0.6 * em, 0.25 * em)
+    tip = centre.move_towards(base, anchor.radius)
+    aside = pygame.Vector2(0.4 * em, 0).rotate((base - centre).as_polar()[1] + 90)
+    canvas.draw(Polygon([(p.x, p.y) for p in (tip, base + aside, base - aside)], colour))
 
 
-def _captions(canvas: Canvas, said: Sequence[Utterance], names: Sequence[str], em: float) -> None:
-    """Speakers who are not in the picture are quoted in its corner."""
-    bounds = canvas.surface.get_clip()
-    for row, utterance in enumerate(said):
-        x, y = bounds.left + 0.4 * em, bounds.top + (1.2 + 1.8 * row) * em
+def _captions(
+    canvas: Canvas, room: Room, said: Sequence[Utterance], names: Sequence[str], em: float
+) -> None:
+    """Speakers who are not in the picture are quoted at its edge."""
+    for utterance in said:
         verb = "says" if utterance.arrived else "unheard:"
         label = f"{shorten(names[utterance.sender], em, 9 * em)} {verb} "
         width = text_width(label, em) + content_width(utterance.content, em) + em
-        _plate(canvas, x, y, width, em, GREY)
-        draw_content(canvas, canvas.write(x + 0.5 * em, y, label, em), y, utterance.content, em)
+        if box := room.at_edge(width, 1.6 * em, 0.3 * em):
+            x, y = box.midleft
+            _plate(canvas, x, y, width, em, GREY)
+            draw_content(canvas, canvas.write(x + 0.5 * em, y, label, em), y, utterance.content, em)
 
 
 def _plate(canvas: Canvas, x: float, y: float, width: float, em: float, edge: Colour) -> None:

@@ -28,8 +28,8 @@ class Captions:
 
 
 def draw_bare(surface: pygame.Surface, worlds: Worlds, transcript: Transcript) -> None:
-    """World 0 with its messages, over the whole surface."""
-    scene = worlds.scene(0, transcript.agent)
+    """The transcript's world with its messages, over the whole surface."""
+    scene = worlds.scene(transcript.env, transcript.agent)
     surface.fill(scene.background)
     em = max(10, min(surface.get_size()) / 24)
     _draw_world(surface, surface.get_rect(), scene, worlds, transcript, em)
@@ -75,8 +75,17 @@ def _draw_world(
         for agent, at in scene.anchors.items()
     }
     surface.set_clip(area)
-    draw_talk(Canvas(surface), anchors, transcript.now, worlds.spec.agents, em)
+    labels = (_label(placed, shape) for shape in scene.shapes if isinstance(shape, Text))
+    draw_talk(Canvas(surface), anchors, transcript.now, worlds.spec.agents, em, labels)
     surface.set_clip(None)
+
+
+def _label(placed: Canvas, text: Text) -> pygame.FRect:
+    """About the box that a scene's text takes."""
+    size = float(text.size) * placed.scale
+    box = pygame.FRect(0, 0, 0.55 * size * len(text.text), size)
+    box.center = placed.pixel(text.x, text.y)
+    return box
 
 
 def _draw_header(canvas: Canvas, bar: pygame.Rect, name: str, captions: Captions, em: int) -> None:

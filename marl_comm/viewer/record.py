@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pygame
 
-from marl_comm.core.errors import whole_number
+from marl_comm.core.errors import require_memory, whole_number
 from marl_comm.core.worlds import Team, Worlds
 from marl_comm.viewer.draw import blank, picture_size, to_array
 from marl_comm.viewer.films import WRITERS, Shot
@@ -19,6 +19,7 @@ __all__ = ["record"]
 
 _SIZE_WITH_PANEL = (960, 512)
 _LONGER_SIDE = 480
+_PIXEL_BYTES = 64  # at the peak, as the first frame of a GIF is quantised
 _LINGER = 1.2  # seconds on an episode's last frame
 
 
@@ -56,7 +57,9 @@ def record(
     show = Show(worlds, team, seed)
     show.see_as(agent)
     usual = _SIZE_WITH_PANEL if panel else _LONGER_SIDE
-    surface = blank(picture_size(worlds.scene(0, agent), usual if size is None else size))
+    width, height = picture_size(worlds.scene(0, agent), usual if size is None else size)
+    require_memory(width * height * _PIXEL_BYTES, f"a film of {width} x {height}", "lower its size")
+    surface = blank((width, height))
     shots = islice(_shots(show, surface, panel, episodes, speed, fps), max_frames)
     out.parent.mkdir(parents=True, exist_ok=True)
     partial = out.with_name(f".{out.stem[:64]}.{os.getpid()}{out.suffix.lower()}").absolute()

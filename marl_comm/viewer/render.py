@@ -17,7 +17,7 @@ _LONGER_SIDE = 640
 
 
 class Renderer:
-    """Draws world 0 with its messages: into an array, or in a window at the task's own pace."""
+    """Draws a world with its messages: into an array, or in a window at the task's own pace."""
 
     def __init__(self, mode: str) -> None:
         if mode not in MODES:
@@ -27,9 +27,9 @@ class Renderer:
         self._clock = pygame.time.Clock()
         self._opened = self._dismissed = False
 
-    def render(self, worlds: Worlds) -> np.ndarray | None:
-        """uint8 [height, width, 3] in "rgb_array" mode, and None in "human" mode."""
-        transcript = Transcript()
+    def render(self, worlds: Worlds, env: int = 0) -> np.ndarray | None:
+        """One world as uint8 [height, width, 3]; or in "human" mode None, having shown world 0."""
+        transcript = Transcript(env=env)
         transcript.note(worlds)
         if self.mode == "human":
             self._show(worlds, transcript)

@@ -38,16 +38,16 @@ class Passage:
     utterances: list[Utterance]
 
 
-def utterances(worlds: Worlds, agent: int | None = None) -> list[Utterance]:
-    """The last step's messages in world 0: all of them, or as `agent` knows them."""
+def utterances(worlds: Worlds, agent: int | None = None, env: int = 0) -> list[Utterance]:
+    """The last step's messages in one world: all of them, or as `agent` knows them."""
     found: dict[int, Utterance] = {}
-    for delivery in worlds.link.deliveries(0):
+    for delivery in worlds.link.deliveries(env):
         sender, receiver = delivery.sender, delivery.receiver
         if agent not in (None, sender, receiver):
             continue
         if sender not in found:
             own = agent in (None, sender)
-            content = _said(worlds, delivery) if own else _heard(worlds, delivery)
+            content = _said(worlds, delivery) if own else _heard(worlds, env, delivery)
             found[sender] = Utterance(sender, content)
         found[sender].audience.setdefault(delivery.fate, []).append(receiver)
     return [found[sender] for sender in sorted(found)]
@@ -56,14 +56,14 @@ def utterances(worlds: Worlds, agent: int | None = None) -> list[Utterance]:
 class Transcript:
     """The latest talk of an episode, as one agent or an onlooker knows it."""
 
-    def __init__(self, agent: int | None = None) -> None:
-        self.agent = agent
+    def __init__(self, agent: int | None = None, env: int = 0) -> None:
+        self.agent, self.env = agent, env
         self.now: list[Utterance] = []
         self.passages: deque[Passage] = deque(maxlen=_KEPT_STEPS)  # newest first
 
     def note(self, worlds: Worlds, step: int | None = None) -> None:
         """Add what was said in the step that has just been played."""
-        self.now = utterances(worlds, self.agent)
+        self.now = utterances(worlds, self.agent, self.env)
         if not self.now:
             return
         latest = self.passages[0] if self.passages else None
@@ -79,12 +79,12 @@ def _said(worlds: Worlds, delivery: Delivery) -> Content:
     return worlds.spec.channel.words(delivery.said)
 
 
-def _heard(worlds: Worlds, delivery: Delivery) -> Content:
+def _heard(worlds: Worlds, env: int, delivery: Delivery) -> Content:
     """Read from the inbox, since faults may have changed the message on its way."""
     if delivery.fate < Fate.RECEIVED:
         return None
     spec, channel = worlds.spec, worlds.spec.channel
-    inbox = worlds.last.vector[0, delivery.receiver, spec.view_size :]
+    inbox = worlds.last.vector[env, delivery.receiver, spec.view_size :]
     numbers = inbox.reshape(spec.slots, -1)[delivery.slot, 1:]
     if channel.vector:
         return tuple(numbers.tolist())

@@ -1,5 +1,10 @@
+import itertools
+
 import numpy as np
+import pygame
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 import marl_comm
 from marl_comm import Channel
@@ -8,8 +13,10 @@ from marl_comm.core.link import Link
 from marl_comm.core.scene import BLUE, Anchor, Disc, Picture, Scene
 from marl_comm.core.teams import RandomTeam
 from marl_comm.core.worlds import Spec, Step
-from marl_comm.viewer.draw import blank, to_array
+from marl_comm.viewer.bubbles import draw_talk
+from marl_comm.viewer.draw import Canvas, blank, to_array
 from marl_comm.viewer.frame import Captions, draw_full
+from marl_comm.viewer.placing import Room
 from marl_comm.viewer.render import Renderer
 from marl_comm.viewer.show import Show
 from marl_comm.viewer.talk import Transcript, Utterance, utterances
@@ -81,7 +88,8 @@ class Crowd:
         )
         self.last = Step.blank(self.spec, 1, autoreset=False)
         self.link = Link(self.last, slots=slots)
-        self.link.wires.hears[0] = (np.arange(agents)[:, None] + 1 + np.arange(slots)) % agents
+        across = 1 + agents // 4 + np.arange(slots)
+        self.link.wires.hears[0] = (np.arange(agents)[:, None] + across) % agents
         self._anchored = anchored
 
     def reset(self, seed=None):
@@ -127,3 +135,31 @@ def test_talk_shows_in_any_worlds_and_at_any_size(agents, channel, anchored):
         draw_full(talking, show.worlds, show.transcript, Captions())
     panels = [to_array(surface)[:, -200:] for surface in (quiet, talking)]
     assert np.array_equal(*panels) != channel.on
+
+
+ANCHORS = st.lists(
+    st.builds(Anchor, st.floats(0, 200), st.floats(0, 150), st.floats(3, 20), st.just(BLUE)),
+    min_size=2,
+    max_size=12,
+)
+
+
+@settings(max_examples=25, deadline=None, derandomize=True)
+@given(ANCHORS, st.sampled_from([Fate.RECEIVED, Fate.LOST]))
+def test_talk_leaves_every_pixel_of_every_agent_alone(anchors, fate):
+    surface, count = blank((200, 150)), len(anchors)
+    surface.fill((9, 99, 9))
+    said = [Utterance(i, (i + 1,), {fate: [(i + 1) % count]}) for i in range(count + 1)]
+    draw_talk(Canvas(surface), dict(enumerate(anchors)), said, ["someone"] * len(said), 14)
+    changed = (to_array(surface) != (9, 99, 9)).any(-1)
+    rows, columns = np.nonzero(changed)
+    assert changed.any()
+    assert all((np.hypot(columns - a.x, rows - a.y) > a.radius - 2).all() for a in anchors)
+
+
+def test_bubbles_in_a_queue_of_cars_cover_neither_a_car_nor_each_other():
+    cars = [Anchor(100, 30 + 20 * place, 9, BLUE) for place in range(6)]
+    room = Room(pygame.Rect(0, 0, 200, 160), cars)
+    boxes = [room.beside(car, 40, 26, 5) for car in cars]
+    boxes += [pygame.FRect(car.x - 9, car.y - 9, 18, 18) for car in cars]
+    assert not any(one.colliderect(other) for one, other in itertools.combinations(boxes, 2))
