@@ -1,5 +1,6 @@
 """The batched environment. Every other interface is a thin view of it."""
 
+import math
 from collections.abc import Callable, Mapping
 from functools import partial
 from itertools import pairwise
@@ -14,14 +15,14 @@ from marl_comm.core.channel import Channel
 from marl_comm.core.compiler import compile_entry
 from marl_comm.core.driver import CORE_FIELDS, RESTART, Buffers, build_driver
 from marl_comm.core.errors import require_memory, whole_number
-from marl_comm.core.link import Link, link_bytes
+from marl_comm.core.link import Link, link_bytes, require_link_memory
 from marl_comm.core.mistakes import is_users
 from marl_comm.core.rehearsal import locating
 from marl_comm.core.scene import Scene
 from marl_comm.core.spec import task_spec
 from marl_comm.core.task import Task, pack, records
 from marl_comm.core.threads import Crew
-from marl_comm.core.worlds import Step
+from marl_comm.core.worlds import Spec, Step
 
 _METRIC_FIELDS = {"return": "team_return", "length": "t"}
 
@@ -155,11 +156,7 @@ class BatchEnv:
         agents, slots = len(spec.agents), task.slots or spec.slots
         fields = {**CORE_FIELDS, **task.world}
         self._starts = records(fields, 1)
-        pixels = 3 * int(np.prod(spec.image_shape or 0))
-        shown = agents * (4 * (spec.view_size + spec.inbox_size) + pixels) + 4 * spec.state_size
-        each = 2 * shown + self._starts.itemsize + link_bytes(spec.channel, agents, slots)
-        require_memory(envs * each, f"{envs:,} worlds of {spec.name}", "use fewer worlds or agents")
-
+        require_worlds_memory(spec, envs, slots, self._starts.itemsize)
         if self._eased_starts is not None:
             self._starts = records(fields, 1 + len(self._eased_starts))
             self._starts[1:] = self._eased_starts
@@ -215,6 +212,20 @@ class BatchEnv:
                     drive(RESTART)
 
         return advance
+
+
+def require_worlds_memory(spec: Spec, envs: int, slots: int, own: int = 0) -> None:
+    """Refuse worlds whose `Step` and link, and `own` more bytes each, would not fit in memory."""
+    agents = len(spec.agents)
+    pixels = spec.image_channels * math.prod(spec.image_shape or (0,))
+    seen = 4 * (spec.view_size + spec.inbox_size) + pixels + spec.num_moves
+    acted = 32 + 4 * (spec.controls + spec.channel.vector)
+    held = agents * (2 * seen + acted) + 8 * spec.state_size + 8 * len(spec.metrics) + 16 + own
+    flying = link_bytes(spec.channel, agents, slots)
+    if flying > 2 * held:
+        require_link_memory(spec.channel, envs, agents, slots)
+    mend = "use fewer worlds or agents" + (", or a smaller channel" if spec.channel.on else "")
+    require_memory(envs * (held + flying), f"{envs:,} worlds of {spec.name}", mend)
 
 
 def restore_arrays(arrays: Mapping[str, np.ndarray], saved: Mapping[str, np.ndarray]) -> None:

@@ -3,11 +3,11 @@
 import difflib
 import importlib.util
 import numbers
-import os
 from collections.abc import Iterable
 
 MAX_AGENTS = 4096
 MAX_JOINT_ACTIONS = 65_536
+_TRIFLE = 2**23  # bytes that are not worth a look at the limits
 
 _EXTRAS = {
     "render": ("pygame", "imageio", "imageio_ffmpeg"),
@@ -49,12 +49,14 @@ def whole_number(name: str, value: object, least: int) -> int:
 
 
 def require_memory(size: float, what: str, mend: str) -> None:
-    """Refuse to allocate `size` bytes for `what` on a machine that has fewer."""
-    if not hasattr(os, "sysconf"):  # Windows, where a failed allocation raises MemoryError
+    """Refuse to allocate `size` more bytes for `what`, unless that many are free."""
+    if size < _TRIFLE:
         return
-    total = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-    if size > total:
+    from marl_comm.core.memory import free_memory
+
+    free, where = free_memory()
+    if size > free:
         raise ValueError(
-            f"{what} would take {size / 2**30:,.1f} GiB, and this machine has "
-            f"{total / 2**30:,.1f} GiB; {mend}"
+            f"{what} would take {size / 2**30:,.1f} GiB, and {free / 2**30:,.1f} GiB are free "
+            f"{where}; {mend}"
         )

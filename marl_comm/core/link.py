@@ -10,6 +10,7 @@ from marl_comm.core import faults, rng
 from marl_comm.core.actions import Intake
 from marl_comm.core.channel import Channel
 from marl_comm.core.compiler import compile_entry
+from marl_comm.core.errors import require_memory
 from marl_comm.core.faults import Fate, Wires
 from marl_comm.core.task import pack
 from marl_comm.core.worlds import Routing, Step
@@ -40,6 +41,7 @@ class Link:
         self.channel = step.spec.channel
         self._step = step
         envs, agents = step.active.shape
+        require_link_memory(self.channel, envs, agents, slots)
         self.wires = _make_wires(self.channel, envs, agents, slots)
         shown = np.s_[..., : step.spec.slots]
         step.routing = Routing(self.wires.origin[shown], self.wires.fate[shown])
@@ -121,6 +123,15 @@ class Link:
 def link_bytes(channel: Channel, agents: int, slots: int) -> int:
     """About the memory that a link takes for one world."""
     return agents * (14 * slots + (1 + channel.delay) * (8 + 4 * channel.vector) + 40)
+
+
+def require_link_memory(channel: Channel, envs: int, agents: int, slots: int) -> None:
+    """Refuse a link whose messages in flight would not fit in memory."""
+    require_memory(
+        envs * link_bytes(channel, agents, slots),
+        f"the messages in flight in {envs:,} worlds",
+        "lower the channel's delay or vector, or use fewer worlds or agents",
+    )
 
 
 def _team_mates(teams: tuple[int, ...], slots: int) -> np.ndarray:
