@@ -1,6 +1,11 @@
 """Multi-agent reinforcement learning in which agents learn to talk."""
 
+from pathlib import Path
 from typing import TYPE_CHECKING
+
+# A clone without symlinks, as on Windows, has small files in place of envs/ and baselines/ here.
+if (_LINK := Path(__file__).with_name("envs")).is_file():
+    __path__.append(str(_LINK.parents[1]))
 
 from marl_comm.adapters.registration import register_all
 from marl_comm.core.lazy import lazy_names

@@ -7,8 +7,10 @@ import numpy as np
 from gymnasium import spaces
 
 from marl_comm.adapters.encodings import Encoding, make_encoding
-from marl_comm.core.errors import unknown
+from marl_comm.core.errors import require_memory, unknown
 from marl_comm.core.worlds import Spec
+
+_BOX_BYTES = 14  # for each number: two bounds, whether each is finite, and one observation
 
 
 class Codec:
@@ -30,6 +32,8 @@ class Codec:
         self.spec = spec
         self.agents = list(agents or spec.agents)
         count = len(self.agents)
+        size = count * (spec.view_size + spec.inbox_size) * _BOX_BYTES
+        require_memory(size, f"the spaces of {spec.name}", "use fewer agents or a smaller channel")
         views = views or [spaces.Box(-spec.bound, spec.bound, (spec.view_size,))] * count
         moves = moves or [_move_space(spec) for _ in range(count)]
         self.observation_spaces = {
@@ -48,7 +52,7 @@ class Codec:
         return self.encodings[agent]
 
     def to_arrays(self, agent: Any, obs: Any) -> tuple[np.ndarray, np.ndarray | None]:
-        """An observation as the spec's float32 [view + inbox] and uint8 [height, width, 3]."""
+        """An observation as the spec's float32 [view + inbox] and uint8 image."""
         spec, space = self.spec, self.observation_spaces[agent]
         vector = np.zeros(spec.view_size + spec.inbox_size, np.float32)
         if isinstance(space, spaces.Dict):
@@ -103,7 +107,7 @@ def _observation_space(spec: Spec, view: spaces.Box) -> spaces.Space:
     edge = np.ones(spec.inbox_size, np.float32)
     if spec.image_shape is None:
         return spaces.Box(np.concatenate([view.low, -edge]), np.concatenate([view.high, edge]))
-    image = spaces.Box(0, 255, (*spec.image_shape, 3), np.uint8)
+    image = spaces.Box(0, 255, (*spec.image_shape, spec.image_channels), np.uint8)
     if not spec.channel.on:
         return image
     return spaces.Dict({"image": image, "inbox": spaces.Box(-edge, edge)})

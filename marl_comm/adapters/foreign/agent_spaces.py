@@ -8,26 +8,36 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
+from marl_comm.adapters.foreign.images import ImageReader, has_frames
 from marl_comm.core.errors import MAX_JOINT_ACTIONS
 
 MASK = "action_mask"
 
 
-class Seat:
+class AgentSpaces:
     """Reads one agent's observations and masks, and writes its actions."""
 
-    def __init__(self, agent: Any, observed: spaces.Space, acted: spaces.Space) -> None:
+    def __init__(
+        self, agent: Any, observed: spaces.Space, acted: spaces.Space, read_images: bool = False
+    ) -> None:
         self.agent = agent
         self.has_mask = isinstance(observed, spaces.Dict) and MASK in observed.spaces
         self._seen = _without_mask(observed) if self.has_mask else observed
         self._acted: Any = acted
         self.image_shape = _image_shape(self._seen)
+        self.has_other_frames = self.image_shape is None and has_frames(self._seen)
+        self._reader = ImageReader(self._seen) if read_images and self.has_other_frames else None
+        if self._reader:
+            self.image_shape = self._reader.size
+        self.image_channels = self._reader.channels if self._reader else 3
         self.view = _view_space(agent, self._seen, self.image_shape is not None)
         self.move = _move_space(agent, acted)
 
     def see(self, obs: Any) -> np.ndarray:
         """The image, or else the flat view."""
         seen = _without_mask(obs) if self.has_mask else obs
+        if self._reader:
+            return self._reader.read(seen)
         return seen if self.image_shape else np.asarray(spaces.flatten(self._seen, seen))
 
     def allowed(self, obs: Any, info: Mapping[str, Any]) -> np.ndarray | None:

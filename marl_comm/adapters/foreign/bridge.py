@@ -1,5 +1,6 @@
 """Copies of a foreign environment behind one `Step` and one `Link`."""
 
+import logging
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -7,10 +8,12 @@ import numpy as np
 from gymnasium import spaces
 from pettingzoo import ParallelEnv
 
-from marl_comm.adapters.foreign.survey import THUMBNAIL, Survey
+from marl_comm.adapters.foreign.survey import THUMBNAIL, Survey, all_done
 from marl_comm.core.batch import restore_arrays
 from marl_comm.core.link import Link
 from marl_comm.core.worlds import Step
+
+_log = logging.getLogger("marl_comm")
 
 
 class Outcome(NamedTuple):
@@ -32,6 +35,7 @@ class Bridge:
         self.link = Link(self.last, slots=survey.spec.slots)
         self.steps = np.zeros(len(envs), np.int64)  # of each copy's episode
         self.max_cycles: int | None = None
+        self._state_has_failed = False
 
     def begin(self, env: int, seed: int | None, options: Any = None) -> tuple[Any, Any]:
         """Reset one copy, and return its observations and infos. The end flags are left alone."""
@@ -68,6 +72,11 @@ class Bridge:
             allowed = None
             if seat.agent in obs:
                 seen = seat.see(obs[seat.agent])
+                if not spec.image_shape and len(seen) > spec.view_size:
+                    raise ValueError(
+                        f"{seat.agent}'s observation has {len(seen)} numbers, and its space "
+                        f"{spaces.flatdim(seat.view)}; correct {spec.name}'s observation_space"
+                    )
                 (step.image if spec.image_shape else step.vector)[env, index, : len(seen)] = seen
                 allowed = seat.allowed(obs[seat.agent], infos.get(seat.agent, {}))
             # A mask that allows nothing, as for an agent that is done, would leave no policy.
@@ -87,7 +96,9 @@ class Bridge:
         self.show(env, outcome.obs, outcome.infos)
         self.steps[env] += 1
         step, acted, present = self.last, self.last.active[env].copy(), self._present(env)
-        if self.max_cycles is not None and self.steps[env] >= self.max_cycles:
+        if all_done(self.envs[env], outcome.terminated, outcome.truncated):
+            present[:] = False
+        elif self.max_cycles is not None and self.steps[env] >= self.max_cycles:
             outcome.truncated.update(dict.fromkeys(self.envs[env].agents, True))
             present[:] = False
         stopped = self._row(outcome.terminated).astype(bool)
@@ -103,11 +114,23 @@ class Bridge:
     def _state(self, env: int) -> np.ndarray:
         spec = self.survey.spec
         if self.survey.own_state:
-            return self.envs[env].state()
+            return self._own_state(env)
         if spec.image_shape is None:
             return self.last.vector[env, :, : spec.view_size]
         rows, columns = (np.linspace(0, n - 1, THUMBNAIL).astype(int) for n in spec.image_shape)
         return self.last.image[env][:, rows[:, None], columns] / 255
+
+    def _own_state(self, env: int) -> np.ndarray:
+        """Some have no state once an agent has left, as multiwalker. The last one then stands."""
+        copy = self.envs[env]
+        try:
+            return np.reshape(copy.state(), self.survey.spec.state_size)
+        except Exception as error:
+            if copy.agents and not self._state_has_failed:
+                self._state_has_failed = True
+                message = "%s's state() failed in mid-episode (%s); critics get the last good one."
+                _log.warning(message, self.survey.spec.name, error)
+            return self.last.state[env]
 
     def _present(self, env: int) -> np.ndarray:
         agents = set(self.envs[env].agents)

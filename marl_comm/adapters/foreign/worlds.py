@@ -1,6 +1,8 @@
 """Copies of a foreign environment as the `Worlds` that trainers and viewers take."""
 
 import logging
+import numbers
+import warnings
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -12,10 +14,14 @@ from marl_comm.adapters.foreign.bridge import Bridge
 from marl_comm.adapters.foreign.survey import Survey
 from marl_comm.core import rng
 from marl_comm.core.actions import Intake
-from marl_comm.core.batch import restore_arrays
+from marl_comm.core.batch import require_worlds_memory, restore_arrays
 from marl_comm.core.errors import require_memory, whole_number
+from marl_comm.core.memory import used_memory
 from marl_comm.core.scene import Picture, Scene
 from marl_comm.core.worlds import Step
+
+ENDLESS = 10_000  # steps after which a scored episode with no limit is taken never to end
+_SAMPLE = 64  # copies that are made before the memory of all is judged
 
 _log = logging.getLogger("marl_comm")
 
@@ -38,11 +44,13 @@ class ForeignWorlds:
     ) -> None:
         spec = self.spec = survey.spec
         self.num_envs, self.autoreset = whole_number("num_envs", num_envs, 1), autoreset
-        each = 2 * sum(array.nbytes for array in Step.blank(spec, 1).arrays().values())
-        require_memory(num_envs * each, f"{num_envs:,} worlds of {spec.name}", "use fewer worlds")
+        require_worlds_memory(spec, num_envs, spec.slots)
         self._make, self._seats = make, survey.seats
-        self._bridge = Bridge([make() for _ in range(num_envs)], survey, autoreset=autoreset)
+        self._bridge = Bridge(self._copies(), survey, autoreset=autoreset)
         self._bridge.max_cycles = max_cycles
+        self._unwarned = max_cycles is None and not autoreset  # that episodes are being cut
+        if self._unwarned:  # whoever waits for every world to end must not wait for ever
+            self._bridge.max_cycles = max(ENDLESS, _own_limit(self._bridge.envs[0]) + 1)
         self.link, self.last, self.channel = self._bridge.link, self._bridge.last, spec.channel
         team = (num_envs, len(spec.agents))
         if spec.controls:
@@ -84,6 +92,8 @@ class ForeignWorlds:
         """The environment's own picture or, for an agent that sees pixels, those."""
         sees_pixels = agent is not None and self.spec.image_shape
         pixels = self.last.image[env, agent].copy() if sees_pixels else self._picture(env)
+        if pixels.shape[2] != 3:
+            pixels = pixels[..., :1].repeat(3, axis=2)
         return Scene(pixels.shape[1], pixels.shape[0], [Picture(pixels)])
 
     def state_dict(self) -> dict[str, np.ndarray]:
@@ -113,6 +123,14 @@ class ForeignWorlds:
     def _begun(self) -> bool:
         return bool(self._episodes[0, 1])
 
+    def _copies(self) -> list[ParallelEnv]:
+        before = used_memory()
+        copies = [self._make() for _ in range(min(self.num_envs, _SAMPLE))]
+        rest = self.num_envs - len(copies)
+        size = (used_memory() - before) / len(copies) * rest
+        require_memory(size, f"{self.num_envs:,} copies of {self.spec.name}", "use fewer worlds")
+        return copies + [self._make() for _ in range(rest)]
+
     def _arrays(self) -> dict[str, np.ndarray]:
         return self._bridge.arrays() | {"returns": self._returns, "episodes": self._episodes}
 
@@ -126,6 +144,13 @@ class ForeignWorlds:
 
     def _end(self, env: int) -> None:
         step, returns, teams = self.last, self._returns[env], np.array(self.spec.teams)
+        if self._unwarned and self._bridge.steps[env] == self._bridge.max_cycles:
+            self._unwarned = False
+            warnings.warn(
+                f"an episode of {self.spec.name} had not ended after {self._bridge.max_cycles:,} "
+                "steps, and was cut there; choose the limit with --max-cycles, or max_cycles=",
+                stacklevel=1,
+            )
         step.metrics["return"][env] = returns.mean()
         step.metrics["length"][env] = self._bridge.steps[env]
         for team, name in enumerate(self.spec.metrics[2:]):
@@ -158,4 +183,12 @@ class ForeignWorlds:
             envs[env] = self._make(render_mode="rgb_array")
             self._replay(env)
             self._drawable.add(env)
-        return np.ascontiguousarray(envs[env].render(), np.uint8)
+        try:
+            return np.ascontiguousarray(np.atleast_3d(envs[env].render()), np.uint8)
+        except Exception as error:  # such as RWARE's, which needs OpenGL and a display
+            raise ValueError(f"{self.spec.name} could not draw itself: {error}") from error
+
+
+def _own_limit(env: ParallelEnv) -> int:
+    limit = getattr(env.unwrapped, "max_cycles", None)
+    return int(limit) if isinstance(limit, numbers.Integral) else 0

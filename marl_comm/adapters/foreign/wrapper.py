@@ -3,13 +3,15 @@
 from collections.abc import Mapping
 from typing import Any
 
+import gymnasium
 import numpy as np
 from gymnasium import spaces
 from pettingzoo import ParallelEnv
 
 from marl_comm.adapters.codec import Codec
+from marl_comm.adapters.foreign.agent_spaces import MASK
 from marl_comm.adapters.foreign.bridge import Bridge
-from marl_comm.adapters.foreign.seats import MASK
+from marl_comm.adapters.foreign.from_gymnasium import as_parallel
 from marl_comm.adapters.foreign.survey import Survey, survey
 from marl_comm.adapters.foreign.teams import Teams
 from marl_comm.adapters.parallel import ByAgent, CodecEnv
@@ -119,15 +121,23 @@ class ChannelEnv(CodecEnv):
 
 
 def add_channel(
-    env: ParallelEnv, channel: Channel, *, teams: Teams = "together", actions: str | None = None
+    env: ParallelEnv | gymnasium.Env,
+    channel: Channel,
+    *,
+    teams: Teams = "together",
+    actions: str | None = None,
+    read_images: bool | None = None,
 ) -> ChannelEnv:
     """Give a PettingZoo parallel environment a channel: messages in actions, inboxes in views.
 
     Only team-mates hear each other, and by default all are one team. `teams` may also be "roles",
     lists of agents or roles, or "auto", which plays the environment to judge by its rewards.
-    `actions` is as for `parallel_env`.
+    `actions` is as for `parallel_env`. With `read_images`, frames of any layout stay images, and
+    not only H x W x 3 bytes. A Gymnasium environment with `Tuple` spaces is taken as a team.
     """
     if channel is None:
         raise TypeError("channel must be a Channel, such as Channel(symbols=4), not None")
-    name = getattr(env, "metadata", {}).get("name", "the environment")
-    return ChannelEnv(env, survey(env, name, channel, teams, probe=False), actions)
+    team = as_parallel(env)
+    name = getattr(team, "metadata", {}).get("name", "the environment")
+    found = survey(team, name, channel, teams, probe=False, read_images=read_images)
+    return ChannelEnv(team, found, actions)

@@ -1,0 +1,96 @@
+"""Frames of any layout, and the numbers that come with them, as one image."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+_LEAST_SIDE, _LEAST_SIDE_OF_REALS = 8, 32  # smaller arrays are boards or tables
+_PATCH = 4  # the side of the first convolution's patches
+
+
+class ImageReader:
+    """Turns an observation into uint8 [height, width, channel].
+
+    Grey, stacked and channel-first frames keep their planes as channels. The frames in a `Dict`
+    or a `Tuple` are sampled at the size of the largest, and follow one another. Its other numbers
+    are painted into further channels, 16 to each, so that every 4 x 4 patch holds them all.
+    """
+
+    def __init__(self, space: spaces.Space) -> None:
+        self._space = space
+        parts = [part for part, _ in _leaves(space, None)]
+        self._axes = [_height_axis(part) for part in parts]
+        frames = [(p.shape, at) for p, at in zip(parts, self._axes, strict=True) if at is not None]
+        self.size = max((shape[at : at + 2] for shape, at in frames), key=math.prod)
+        planes = sum(math.prod(shape) // math.prod(shape[at : at + 2]) for shape, at in frames)
+        others = [p for p, at in zip(parts, self._axes, strict=True) if at is None]
+        self._numbers: Any = spaces.flatten_space(spaces.Tuple(others)) if others else None
+        self.channels = planes + math.ceil(sum(map(spaces.flatdim, others)) / _PATCH**2)
+
+    def read(self, obs: Any) -> np.ndarray:
+        """The image of one observation."""
+        planes = []
+        numbers: list[Any] = []
+        for (part, value), axis in zip(_leaves(self._space, obs), self._axes, strict=True):
+            if axis is None:
+                numbers.append(spaces.flatten(part, value))
+            else:
+                planes.append(self._planes(part, np.asarray(value), axis))
+        if numbers:
+            planes.append(self._painted(np.concatenate(numbers, dtype=float)))
+        return np.concatenate(planes, axis=-1)
+
+    def _planes(self, space: Any, frame: np.ndarray, axis: int) -> np.ndarray:
+        if frame.shape != space.shape:
+            raise ValueError(f"a frame has the shape {frame.shape}, and its space {space.shape}")
+        if space.dtype != np.uint8:
+            frame = np.rint(np.clip(frame * (255 / space.high.max()), 0, 255))
+        frame = np.moveaxis(frame.astype(np.uint8, copy=False), (axis, axis + 1), (0, 1))
+        frame = frame.reshape(*frame.shape[:2], -1)
+        if frame.shape[:2] == self.size:
+            return frame
+        rows, columns = (
+            np.arange(to) * of // to for to, of in zip(self.size, frame.shape, strict=False)
+        )
+        return frame[rows[:, None], columns]
+
+    def _painted(self, numbers: np.ndarray) -> np.ndarray:
+        low, high = self._numbers.low.astype(float), self._numbers.high.astype(float)
+        bounded = (high - low < 1e6) & (high > low)
+        squashed = 0.5 + 0.5 * numbers / (1 + np.abs(numbers))
+        shares = np.divide(numbers - low, high - low, out=squashed, where=bounded)
+        levels = np.rint(255 * np.clip(shares, 0, 1)).astype(np.uint8)
+        patch = np.resize(levels, (math.ceil(len(levels) / _PATCH**2), _PATCH, _PATCH))
+        rows, columns = (np.arange(side) % _PATCH for side in self.size)
+        return patch.transpose(1, 2, 0)[rows[:, None], columns]
+
+
+def has_frames(space: spaces.Space) -> bool:
+    """Whether an `ImageReader` can read this space."""
+    frames = any(_height_axis(part) is not None for part, _ in _leaves(space, None))
+    return frames and space.is_np_flattenable
+
+
+def _leaves(space: Any, value: Any) -> Iterator[tuple[Any, Any]]:
+    if not isinstance(space, spaces.Dict | spaces.Tuple):
+        yield space, value
+        return
+    parts: Any = space.items() if isinstance(space, spaces.Dict) else enumerate(space)
+    for key, part in parts:
+        yield from _leaves(part, None if value is None else value[key])
+
+
+def _height_axis(space: spaces.Space) -> int | None:
+    """Of a frame, the first of the two longest neighbouring axes; None for anything else."""
+    if not (isinstance(space, spaces.Box) and 2 <= len(space.shape) <= 4 and space.low.size):
+        return None
+    sides = [min(space.shape[axis : axis + 2]) for axis in range(len(space.shape) - 1)]
+    if space.dtype == np.uint8:
+        frame = space.high.max() == 255 and max(sides) >= _LEAST_SIDE
+    else:
+        ranged = (space.low == 0).all() and ((space.high == 1).all() or (space.high == 255).all())
+        frame = ranged and max(sides) >= _LEAST_SIDE_OF_REALS
+    return sides.index(max(sides)) if frame else None
