@@ -10,14 +10,18 @@ if TYPE_CHECKING:
     from marl_comm.analysis.plots import plot
     from marl_comm.analysis.protocol import analyze
     from marl_comm.analysis.report import read_report, write_figures, write_report
+    from marl_comm.analysis.studies.against import score_against
+    from marl_comm.analysis.studies.study import Study
     from marl_comm.analysis.transcripts import write_corpus
 
 __all__ = [
     "LiveCurves",
+    "Study",
     "analyze",
     "decode_action",
     "plot",
     "read_report",
+    "score_against",
     "show_episode",
     "show_report",
     "write_corpus",
@@ -28,9 +32,11 @@ __all__ = [
 # Loaded on first use, since the plain install has neither SciPy nor Matplotlib.
 _HOMES = {
     "LiveCurves": "notebook",
+    "Study": "studies.study",
     "analyze": "protocol",
     "plot": "plots",
     "read_report": "report",
+    "score_against": "studies.against",
     "show_episode": "notebook",
     "show_report": "notebook",
     "write_corpus": "transcripts",

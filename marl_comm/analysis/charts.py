@@ -44,7 +44,10 @@ _STYLE: Any = {
     "axes.titleweight": "bold",
     "font.size": 9.5,
     "grid.color": MIST,
+    "legend.columnspacing": 1.2,
     "legend.frameon": False,
+    "legend.handletextpad": 0.5,
+    "legend.labelspacing": 0.3,
     "pdf.fonttype": 42,  # many venues refuse Type 3 fonts
     "svg.hashsalt": "marl-comm",
     "text.color": INK,
@@ -131,11 +134,12 @@ def rule(axes: Axes, levels: Sequence[float], vertical: bool = False) -> list[Li
 
 def legend_below(figure: Figure, handles: Sequence[Any], labels: Sequence[str]) -> None:
     """One legend under the axes, in as many columns as fit."""
-    if not labels:
-        return
-    inches = (5.5 + 0.58 * max(map(len, labels))) * matplotlib.rcParams["font.size"] / 72
-    rows = math.ceil(len(labels) / max(1, int(figure.get_figwidth() / inches)))
-    figure.legend(handles, labels, loc="outside lower center", ncols=math.ceil(len(labels) / rows))
+    for rows in range(1, len(labels) + 1):
+        columns = math.ceil(len(labels) / rows)
+        legend = figure.legend(handles, labels, loc="outside lower center", ncols=columns)
+        if columns == 1 or legend.get_window_extent().width <= figure.bbox.width:
+            return
+        legend.remove()
 
 
 def save(path: Path, data: bytes) -> Path:

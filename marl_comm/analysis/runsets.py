@@ -3,7 +3,7 @@
 import hashlib
 import logging
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -80,21 +80,22 @@ def sort_runs(runs: Iterable[RunFolder]) -> list[RunGroup]:
         plan = run.plan()
         for task in plan.env.tasks:
             env = (plan.env if task == plan.env.task else plan.env.only(task)).true_starts()
-            title, recipe = _title(env), repr(sorted(_recipe(plan).items()))
+            title, recipe = title_of(env), repr(sorted(_recipe(plan).items()))
             envs.setdefault(title, env)
             own = sets.setdefault(title, {}).setdefault(recipe, RunSet(plan))
             own.folders.setdefault(plan.seed, run)
     return [RunGroup(name, envs[name], _labelled([*sets[name].values()])) for name in sorted(sets)]
 
 
-def _title(env: EnvConfig) -> str:
-    """The task, with the options that are not its defaults."""
+def title_of(env: EnvConfig, without: str = "") -> str:
+    """The task, with the options that are not its defaults, but for the flag `without`."""
     options = dict(env.options)
     if not is_foreign(env.task):
         options = make_task(env.task, **options).options.changed()
     if env.max_cycles is not None:
         options["max_cycles"] = env.max_cycles
-    details = ", ".join(f"{name}={_text(value)}" for name, value in sorted(options.items()))
+    options = {name: x for name, x in options.items() if without not in (name, f"task.{name}")}
+    details = ", ".join(f"{name}={as_label(value)}" for name, value in sorted(options.items()))
     return f"{env.task} ({details})" if details else env.task
 
 
@@ -109,20 +110,34 @@ def _recipe(plan: Plan) -> dict[str, Any]:
 
 
 def _labelled(sets: list[RunSet]) -> list[RunSet]:
-    """Each is named by its baseline, and by what sets it apart from others of that baseline."""
-
-    def family(runs: RunSet) -> list[str]:
-        silent, mixed = not runs.plan.env.channel.on, len(runs.plan.env.tasks) > 1
-        return [runs.plan.algo] + ["silent"] * silent + [f"on {runs.plan.env.task}"] * mixed
-
+    """With their labels, by baseline and then by what sets them apart."""
     order = {}
-    for runs in sets:
-        rivals = [_recipe(other.plan) for other in sets if family(other) == family(runs)]
-        own = _peculiarities(_recipe(runs.plan), rivals)
-        runs.label = ", ".join(family(runs) + [f"{name}={_text(x)}" for name, x in own.items()])
+    for runs, label, own in zip(sets, label_sets(sets), _differences(sets, ()), strict=True):
         sortable = [(n, x if isinstance(x, int | float) else 0, str(x)) for n, x in own.items()]
-        order[runs.label] = (family(runs), len(own), sortable)
+        runs.label, order[label] = label, (_family(runs), len(own), sortable)
     return sorted(sets, key=lambda runs: order[runs.label])
+
+
+def label_sets(sets: Sequence[RunSet], ignoring: Collection[str] = ()) -> list[str]:
+    """Each is named by its baseline, and by what sets it apart from others of that baseline."""
+    return [
+        ", ".join(_family(runs) + [f"{name}={as_label(x)}" for name, x in own.items()])
+        for runs, own in zip(sets, _differences(sets, ignoring), strict=True)
+    ]
+
+
+def _family(runs: RunSet) -> list[str]:
+    silent, mixed = not runs.plan.env.channel.on, len(runs.plan.env.tasks) > 1
+    return [runs.plan.algo] + ["silent"] * silent + [f"on {runs.plan.env.task}"] * mixed
+
+
+def _differences(sets: Sequence[RunSet], ignoring: Collection[str]) -> list[dict[str, Any]]:
+    kin: dict[str, list[dict[str, Any]]] = {}
+    recipes = [{n: x for n, x in _recipe(runs.plan).items() if n not in ignoring} for runs in sets]
+    families = [kin.setdefault(str(_family(runs)), []) for runs in sets]
+    for family, recipe in zip(families, recipes, strict=True):
+        family.append(recipe)
+    return [_peculiarities(*pair) for pair in zip(recipes, families, strict=True)]
 
 
 def _peculiarities(own: Mapping[str, Any], rivals: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
@@ -135,7 +150,8 @@ def _peculiarities(own: Mapping[str, Any], rivals: Sequence[Mapping[str, Any]]) 
     return found
 
 
-def _text(value: Any) -> str:
+def as_label(value: Any) -> str:
+    """A setting's value in a title or a legend."""
     if isinstance(value, Path):  # each run has its own copy, so the content names it
         return f"file {hashlib.sha256(value.read_bytes()).hexdigest()[:8]}"
     if isinstance(value, tuple):

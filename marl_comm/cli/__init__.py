@@ -25,6 +25,7 @@ COMMANDS = {
     "sweep": "Train a grid of runs from a TOML file",
     "plot": "Plot and tabulate runs",
     "analyze": "Report what a team's messages mean, and whether they matter",
+    "against": "Plot scores against a swept setting",
 }
 
 BAD_INPUT, INTERRUPTED = 2, 130

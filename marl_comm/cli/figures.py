@@ -1,10 +1,16 @@
 """The flags of the commands that score runs and draw figures."""
 
+from __future__ import annotations
+
 import argparse
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from marl_comm.core.episodes import EVAL_SEED
+
+if TYPE_CHECKING:
+    from marl_comm.analysis.studies.study import Study
 
 
 def add_scoring_arguments(parser: argparse.ArgumentParser) -> None:
@@ -53,6 +59,33 @@ def style(args: argparse.Namespace) -> dict[str, Any]:
     """Those flags as keywords."""
     formats = {"formats": args.format} if "format" in args else {}
     return formats | {"size": args.size, "labels": dict(args.label)}
+
+
+def add_study_arguments(parser: argparse.ArgumentParser, name: str) -> None:
+    """The flags that every study takes."""
+    parser.add_argument(
+        "--out",
+        action="append",
+        metavar="FILE",
+        help=f"The figure as .png, .pdf or .svg, or the table as .tex or .csv; repeatable "
+        f"(default: {name}.png)",
+    )
+    parser.set_defaults(usual_out=Path(f"{name}.png"))
+    add_scoring_arguments(parser)
+    add_style_arguments(parser)
+
+
+def run_study(args: argparse.Namespace, study: Callable[..., Study]) -> None:
+    """Check where to write, then call `study` with the scoring flags, and print and save it."""
+    from marl_comm.analysis.charts import Style
+    from marl_comm.analysis.outputs import check_ours
+    from marl_comm.analysis.studies.study import check_study_path
+
+    outs = [check_study_path(out) for out in args.out or [check_ours(args.usual_out)]]
+    Style(args.size)
+    result = study(**scoring(args))
+    print(result)
+    print("Wrote", ", ".join(str(result.save(out, **style(args))) for out in outs))
 
 
 def _size(text: str) -> tuple[float, float]:

@@ -16,23 +16,9 @@ from marl_comm.analysis import analyze, plot
 from marl_comm.analysis.interventions import causal_influence
 from marl_comm.analysis.results import Entry, TaskResults, learning_curves
 from marl_comm.analysis.runsets import find_runs, sort_runs
-from marl_comm.baselines import train
 from marl_comm.baselines.runs.folder import RunFolder
 from marl_comm.cli import main
 from marl_comm.core.episodes import EVAL_SEED
-
-TINY = {"steps": 512, "num_envs": 32, "rollout": 4, "minibatches": 1, "evaluations": 0}
-
-
-@pytest.fixture(scope="module")
-def runs(tmp_path_factory):
-    home = tmp_path_factory.mktemp("runs")
-    for seed in range(5):
-        train("signal", out=home / "talk" / str(seed), seed=seed, **TINY)
-    train("signal", out=home / "silent", silent=True, **TINY)
-    train("signal", out=home / "lossy", channel={"loss": 0.5}, **TINY)
-    train("signal", out=home / "slow", options={"wait": 3}, memory="gru", **TINY)
-    return home
 
 
 @pytest.fixture(scope="module")

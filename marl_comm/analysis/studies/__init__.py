@@ -1,0 +1,1 @@
+"""Studies across runs. Each gives a `Study`: one table and one figure."""
