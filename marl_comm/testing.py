@@ -57,9 +57,9 @@ def _check_rules(task_id: str, keywords: dict[str, Any]) -> None:
     try:
         doubts = find_doubts(task, task_id, keywords.get("channel"))
     except TaskError as error:
-        raise AssertionError(f"{task_id} has a mistake at {error}") from None
+        doubts = [str(error)]
     if doubts:
-        raise AssertionError(f"{task_id} has a mistake at " + "\nand at ".join(doubts))
+        raise AssertionError(f"{task_id} fails the trial of its rules, at " + "\n".join(doubts))
 
 
 def _pettingzoo(make: Make) -> None:

@@ -29,12 +29,35 @@ class CodecEnv(ParallelEnv):
         self.agents: list[Any] = []
         self.observation_spaces = codec.observation_spaces
         self.action_spaces = {agent: way.space for agent, way in codec.encodings.items()}
+        self._begun = False
+        self._seed: int | None = None
+        self._np_random: np.random.Generator | None = None
+
+    @property
+    def np_random(self) -> np.random.Generator:
+        """For wrappers to draw from. `reset(seed)` seeds it, and the episodes owe nothing to it."""
+        if self._np_random is None:
+            self._np_random = np.random.default_rng(self._seed)
+        return self._np_random
+
+    @np_random.setter
+    def np_random(self, generator: np.random.Generator) -> None:
+        self._np_random = generator
 
     def observation_space(self, agent: Any) -> spaces.Space:
         return self.observation_spaces[agent]
 
     def action_space(self, agent: Any) -> spaces.Space:
         return self.action_spaces[agent]
+
+    def _begin(self, seed: int | None) -> None:
+        self._begun = True
+        if seed is not None:
+            self._seed, self._np_random = seed, None
+
+    def _is_idle(self, actions: Any) -> bool:
+        """Whether this is an empty step after the end, such as SuperSuit's black death takes."""
+        return not self.agents and self._begun and isinstance(actions, Mapping) and not actions
 
     def _split(self, actions: Mapping[Any, Any]) -> tuple[Sequence[Any], Sequence[Any]]:
         """The checked move and message of each agent in play."""
@@ -98,6 +121,7 @@ class TaskEnv(CodecEnv):
     ) -> tuple[ByAgent, ByAgent]:
         """Begin an episode. Without a seed, the random streams go on. `options` are ignored."""
         step = self.batch.reset(seed)
+        self._begin(seed)
         self.agents = self.possible_agents[:]
         if self.render_mode == "human":
             self.render()
@@ -105,6 +129,8 @@ class TaskEnv(CodecEnv):
 
     def step(self, actions: ByAgent) -> tuple[ByAgent, ByAgent, ByAgent, ByAgent, ByAgent]:
         """Move every agent once. The last step's infos hold the episode's metrics."""
+        if self._is_idle(actions):
+            return {}, {}, {}, {}, {}
         moves, messages = self._split(actions)
         step = self.batch.step((moves,), (messages,) if self._talks else None)
         agents, infos = self.agents, self._infos(step)

@@ -18,7 +18,7 @@ def _register(task_id: str) -> None:
     gymnasium.register(
         name,
         entry_point="marl_comm.adapters.gym:gym_env",
-        vector_entry_point="marl_comm.adapters.gym:vector_env",
+        vector_entry_point="marl_comm.adapters.vector:vector_env",
         kwargs=keywords,
         disable_env_checker=True,  # it warns of per-agent rewards, and the tests run the full one
     )

@@ -1,7 +1,7 @@
 """The batched environment. Every other interface is a thin view of it."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from itertools import pairwise
 from typing import Any
@@ -75,18 +75,26 @@ class BatchEnv:
     def max_cycles(self, steps: int) -> None:
         self._plan.max_cycles[0] = min(whole_number("max_cycles", steps, 1), 2**62)
 
-    def reset(self, seed: int | None = None) -> Step:
-        """Begin a new episode in every world. Without a seed, the streams go on."""
-        if seed is not None or not self._begun:
-            self._io.episodes[:] = rng.streams(seed, rng.TASK, self.num_envs)
-            self.link.seed(seed)
+    def reset(
+        self, seed: int | Sequence[int | None] | None = None, *, where: np.ndarray | None = None
+    ) -> Step:
+        """Begin a new episode in every world or, given bool [env], only `where` it says.
+
+        Without a seed, the streams go on. A list has one seed, or None, for each world.
+        """
+        step, chosen = self.last, slice(None) if where is None else self._chosen(where)
+        if not self._begun:
+            self._seed(None, chosen)
+        if seed is not None:
+            self._seed(seed, chosen)
         self._begun = True
-        step = self.last
-        step.ended[:] = True
+        ended = step.ended.copy()
+        step.ended[:] = True if where is None else where
         self._drive(RESTART)
-        self.link.clear(slice(None))
+        step.ended[:] = ended
+        self.link.clear(chosen)
         for array in (step.reward, step.finished, step.terminated, step.truncated, step.ended):
-            array[:] = 0
+            array[chosen] = 0
         return step
 
     def step(self, moves: Any, messages: Any = None) -> Step:
@@ -145,6 +153,26 @@ class BatchEnv:
     def _arrays(self) -> dict[str, np.ndarray]:
         own = {"worlds": np.asarray(self.worlds).view(np.uint8), "episodes": self._io.episodes}
         return own | self.last.arrays() | self.link.arrays()
+
+    def _chosen(self, where: np.ndarray) -> np.ndarray:
+        where = np.array(where)
+        if where.dtype != bool or where.shape != (self.num_envs,):
+            raise ValueError(f"the worlds to reset must be {self.num_envs} booleans, not {where}")
+        if not (self._begun or where.all()):
+            raise ValueError("reset every world once, before only some")
+        return where
+
+    def _seed(self, seed: Any, chosen: np.ndarray | slice) -> None:
+        listed = isinstance(seed, list | tuple)
+        if listed and len(seed) != self.num_envs:
+            raise ValueError(f"a list of seeds has one for each of {self.num_envs} worlds")
+        for purpose, streams in ((rng.TASK, self._io.episodes), (rng.CHANNEL, self.link.wires.rng)):
+            if not listed:
+                streams[chosen] = rng.streams(seed, purpose, self.num_envs)[chosen]
+                continue
+            for env in np.arange(self.num_envs)[chosen]:
+                if seed[env] is not None:
+                    streams[env] = rng.streams(seed[env], purpose, 1)
 
     def _take(self, moves: Any) -> None:
         if not self._begun:

@@ -4,6 +4,7 @@ import sys
 import time
 import traceback
 from collections.abc import Callable
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
@@ -152,4 +153,6 @@ def locating(entry: Callable[..., int], task: Task, spec: Spec) -> Callable[...,
 
 
 def _here() -> Place | None:
-    return innermost(traceback.walk_stack(sys._getframe()))
+    """The user's line that is being rehearsed; none, if the rules are built-in ones."""
+    frames = traceback.walk_stack(sys._getframe())
+    return innermost(takewhile(lambda at: at[0].f_code is not Rehearsal.play.__code__, frames))

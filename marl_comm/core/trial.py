@@ -84,12 +84,12 @@ def _out_of_bounds(env: BatchEnv, rehearsal: Rehearsal) -> Iterator[str]:
             column = np.nan_to_num(peak, nan=np.inf).argmax()
             name = next(f"the view's {p!r}" for p in spec.view if column < spec.layout[p].stop)
         if not place or written <= spec.bound:
-            place = place_of(rule)
+            place = place_of(rule) if is_users(rule) else stated_at(task, "bound")
         if worst == np.inf:
             mend = "Guard its divisions, roots and logarithms."
             raise (rehearsal.division or place).error(f"{name} becomes NaN or infinite", mend)
         if name != "reward" and worst > spec.bound * _SLACK:
-            cause = f"{name} reaches a size of {worst:.4g}, and the task's bound is {spec.bound:g}"
+            cause = f"{name} is out of bounds: its size reaches {worst:.4g}, not {spec.bound:g}"
             mend = "Scale it, since networks learn badly from large numbers; or set `bound`."
             yield place.report(cause, mend)
 

@@ -89,6 +89,73 @@ def test_the_first_of_many_worlds_plays_as_a_single_one(task, keywords):
             assert np.array_equal(np.array(infos["action_mask"])[:, 0], info["action_mask"])
 
 
+@pytest.mark.parametrize("mode", AutoresetMode)
+def test_every_autoreset_mode_plays_as_gymnasiums_own_vector(mode):
+    keywords = {"channel": Channel(symbols=3, loss=0.4, delay=1), "max_cycles": 4}
+    task, seeds = "marl_comm/switch_riddle-v0", [5, 6, 7]
+    ours = gymnasium.make_vec(task, 3, autoreset_mode=mode, **keywords)
+    theirs = gymnasium.make_vec(task, 3, "sync", {"autoreset_mode": mode}, **keywords)
+    assert data_equivalence(ours.reset(seed=seeds)[0], theirs.reset(seed=seeds)[0], exact=True)
+    ours.action_space.seed(0)
+    endings = set()
+    for _ in range(20):
+        actions = ours.action_space.sample()
+        (*got, info), (*wanted, their_info) = ours.step(actions), theirs.step(actions)
+        assert data_equivalence(tuple(got), tuple(wanted)) and info.keys() == their_info.keys()
+        ended = got[2] | got[3]
+        endings.add(int(ended.sum()))
+        if mode is AutoresetMode.DISABLED and ended.any():
+            with pytest.raises(ValueError, match="reset_mask"):
+                ours.step(actions)
+            obs = (envs.reset(options={"reset_mask": ended})[0] for envs in (ours, theirs))
+            assert data_equivalence(*obs, exact=True)
+    assert endings & {1, 2}  # some worlds ended while others went on
+
+
+def test_episode_statistics_are_right_in_the_next_step_mode_on_every_version():
+    envs = gymnasium.make_vec(SIGNAL, 2, autoreset_mode="NextStep", max_episode_steps=2, wait=5)
+    envs = gymnasium.wrappers.vector.RecordEpisodeStatistics(envs)
+    envs.reset(seed=0)
+    for _ in range(9):
+        envs.step(envs.action_space.sample())
+    assert list(envs.length_queue) == [2] * 6
+
+
+@pytest.mark.parametrize("task", ["geo_circle", "geo_guide"])
+@pytest.mark.parametrize("actions", ["discrete", "multi_discrete", "dict"])
+def test_a_vectors_masks_can_be_sampled_with_and_listed(task, actions):
+    envs = gymnasium.make_vec(f"marl_comm/{task}-v0", 3, action_masks=True, actions=actions)
+    masks, batch = envs.reset(seed=0)[1]["action_mask"], envs.unwrapped.batch
+    forbidden = 0
+    for _ in range(10):
+        chosen = envs.action_space.sample(mask=masks)
+        assert envs.action_space.contains(chosen)
+        allowed = batch.last.mask.copy()
+        masks = envs.step(chosen)[-1]["action_mask"]
+        assert np.take_along_axis(allowed, batch._moves.values[..., None], -1).all()
+        forbidden += (~allowed).sum()
+    assert forbidden
+    listed = gymnasium.wrappers.vector.DictInfoToList(envs).reset(seed=0)[1]
+    assert [list(info) for info in listed] == [["action_mask"]] * 3
+
+
+def test_each_world_has_its_own_frame():
+    envs = gymnasium.make_vec(SIGNAL, 3, render_mode="rgb_array")
+    env = marl_comm.gym_env("signal", render_mode="rgb_array")
+    envs.reset(seed=[4, 5, 6]), env.reset(seed=6)
+    envs.step(([9, 18, 27], [0, 0, 0])), env.step((27, 0))
+    frames = envs.render()
+    assert len({frame.tobytes() for frame in frames}) == 3
+    assert np.array_equal(frames[2], env.render())
+
+
+def test_without_masks_an_info_can_be_added_up_as_epymarl_does():
+    keywords = {"action_masks": True, "info_masks": False, "max_cycles": 1}
+    env = gymnasium.make("marl_comm/geo_guide-v0", **keywords)
+    env.reset(seed=0)
+    assert np.isfinite(sum(env.step((0, 0))[-1].values())) and env.spec.max_episode_steps == 1
+
+
 def test_gymnasiums_own_wrappers_and_worker_processes_work():
     envs = gymnasium.wrappers.vector.DictInfoToList(gymnasium.make_vec(SIGNAL, 4))
     envs.reset(seed=0)

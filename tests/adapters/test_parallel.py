@@ -185,3 +185,15 @@ def test_the_suite_notices_a_broken_task(monkeypatch):
     monkeypatch.setitem(registry._registered, "unbounded-v0", Unbounded)
     with pytest.raises(AssertionError, match=r"unbounded-v0 fails .*out of bounds"):
         check_task("unbounded-v0")
+
+
+def test_what_supersuit_asks_of_an_environment():
+    env = marl_comm.parallel_env("signal")
+    draws = []
+    for seed in (1, 1, 2):
+        env.reset(seed=seed)
+        draws.append(env.unwrapped.np_random.random())
+    assert draws[0] == draws[1] != draws[2]
+    while env.agents:
+        env.step(dict.fromkeys(env.agents, 0))
+    assert env.step({}) == ({}, {}, {}, {}, {})

@@ -118,8 +118,8 @@ def test_probable_mistakes_are_warned_of_and_fail_the_suite(written):
         try_task(load(path), "lighthouse-v0")
     drawn, large = (str(w.message) for w in caught if w.category is TaskWarning)
     check_report(drawn, path, "np.random", "Draw from world.rng")
-    check_report(large, path, "= 800", "'harbour' reaches a size of 801")
-    with pytest.raises(AssertionError, match="reaches a size"):
+    check_report(large, path, "= 800", "'harbour' is out of bounds: its size reaches 801")
+    with pytest.raises(AssertionError, match="out of bounds"):
         check_task("lighthouse-v0")
 
 

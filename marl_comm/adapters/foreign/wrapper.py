@@ -39,7 +39,6 @@ class ChannelEnv(CodecEnv):
             self.layout = {"view": slice(0, -spec.inbox_size or None), "inbox": inbox}
         self._bridge = Bridge([env], found, autoreset=False)
         self._index = {agent: index for index, agent in enumerate(agents)}
-        self._begun = False
 
     @property
     def max_cycles(self) -> int | None:
@@ -58,7 +57,7 @@ class ChannelEnv(CodecEnv):
             seed = int(np.random.default_rng().integers(2**31))
         if seed is not None:
             self._bridge.link.seed(seed)
-        self._begun = True
+        self._begin(seed)
         self._bridge.clear_results()
         obs, infos = self._bridge.begin(0, seed, options)
         self.agents = list(self.env.agents)
@@ -66,6 +65,8 @@ class ChannelEnv(CodecEnv):
 
     def step(self, actions: ByAgent) -> tuple[ByAgent, ByAgent, ByAgent, ByAgent, ByAgent]:
         """Move every agent that is in play once."""
+        if self._is_idle(actions):
+            return {}, {}, {}, {}, {}
         bridge, channel = self._bridge, self.channel
         shape = (1, len(self._index), *([channel.vector] if channel.vector else []))
         said, own = np.zeros(shape, np.float32 if channel.vector else np.int64), {}
