@@ -13,6 +13,7 @@ Data = Mapping[str, Any]
 
 _LEAST_BITS = 0.01  # above the control, to be worth a sentence
 _LEAST_NEWS = 0.05  # bits; the probe's own error is about this
+_FAIR_POSDIS = 0.95
 
 
 def findings(report: Data) -> list[str]:
@@ -31,7 +32,7 @@ def findings(report: Data) -> list[str]:
     for name, speaker in ranked_speakers(report).items():
         lines.append(" ".join(_of_speaker(name, speaker, metric)))
         if structure := _structure(speaker):
-            lines.append(f"The structure of {name}'s messages: {structure}.")
+            lines.append(f"The structure of {name}'s messages: {structure}.{_few_samples(speaker)}")
     if splits := report.get("splits"):
         train, test, gap = (splits[part][metric]["mean"] for part in ("train", "test", "gap"))
         lines.append(
@@ -74,6 +75,15 @@ def _of_speaker(name: str, speaker: Data, metric: str) -> Iterator[str]:
             yield f"Swapping {subject} makes no clear change to {label}."
         subject = "They"
     yield f"{subject} {_what_they_tell(speaker)}."
+    if "usage" in speaker and speaker.get("sent", {}).get("at_least"):
+        yield "Many occur only once, so these counts are rough; more episodes would mend that."
+
+
+def _few_samples(speaker: Data) -> str:
+    perfect = speaker.get("posdis_perfect")
+    if perfect is None or perfect >= _FAIR_POSDIS:
+        return ""
+    return f" On these few samples, a word for each attribute would have posdis {perfect:.2f}."
 
 
 def _what_they_tell(speaker: Data) -> str:

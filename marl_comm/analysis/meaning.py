@@ -46,6 +46,8 @@ def describe(corpus: Corpus, channel: Channel, rng: np.random.Generator) -> dict
             words = np.array([channel.words(message) for message in corpus.message[spoke].tolist()])
             found["posdis"] = information.positional_disentanglement(meanings[spoke], words)
             found["bosdis"] = information.bag_of_symbols_disentanglement(meanings[spoke], words)
+            # Counting overstates the runner-up's information, the more so the fewer the samples.
+            found["posdis_perfect"] = information.positional_disentanglement(meanings, meanings)
     return found
 
 

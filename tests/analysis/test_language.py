@@ -109,6 +109,14 @@ def test_a_word_for_each_attribute_has_no_gap_and_full_posdis():
     assert (speaker["posdis"], speaker["bosdis"]) == (near(1, 0.02), near(0))
 
 
+def test_too_few_samples_for_a_large_language_are_owned_up_to(rote):
+    sizes = {"values": 20, "vocabulary": 20}
+    report = analyze("describe", team="scripted", episodes=100, **sizes)
+    posdis, said = report["speakers"]["speaker"]["posdis"], " ".join(findings(report))
+    assert posdis < 0.8 and f"would have posdis {posdis:.2f}" in said and "only once" in said
+    assert "few samples" not in " ".join(findings(rote))
+
+
 def test_fewer_bits_are_used_than_the_wire_holds(rote):
     assert rote["speakers"]["speaker"]["sent"] == {
         "channel_bits": 9,
