@@ -2,6 +2,7 @@
 
 from marl_comm.core import scene as draw
 from marl_comm.core.compiler import rule
+from marl_comm.core.mistakes import TaskError, TaskWarning
 from marl_comm.core.rng import chance, normal, randint, random, uniform
 from marl_comm.core.rows import put, put_one_hot, put_pair, read_one_hot
 from marl_comm.core.settings import setting
@@ -13,7 +14,9 @@ __all__ = [
     "Script",
     "Sight",
     "Task",
+    "TaskError",
     "TaskOptions",
+    "TaskWarning",
     "chance",
     "draw",
     "normal",

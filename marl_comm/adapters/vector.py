@@ -1,7 +1,10 @@
 """Many worlds of a whole team as a Gymnasium vector environment, on the batched core."""
 
+import re
+import warnings
 from typing import Any
 
+import gymnasium
 import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
@@ -14,6 +17,8 @@ from marl_comm.core.batch import BatchEnv
 from marl_comm.core.errors import require_memory, unknown
 from marl_comm.core.worlds import Step
 from marl_comm.envs import batch_env
+
+_GYMNASIUM = tuple(map(int, re.findall(r"\d+", gymnasium.__version__)[:2]))
 
 
 class TeamVectorEnv(VectorEnv):
@@ -130,13 +135,19 @@ def vector_env(
     actions: str | None = None,
     render_mode: str | None = None,
     per_agent_rewards: bool = False,
-    autoreset_mode: AutoresetMode | str = AutoresetMode.SAME_STEP,
+    autoreset_mode: AutoresetMode | str | None = None,
     max_episode_steps: int | None = None,
     **keywords: Any,
 ) -> TeamVectorEnv:
     """What `gymnasium.make_vec` calls. Other keywords are those of `batch_env`."""
+    if autoreset_mode is None and _GYMNASIUM < (1, 4):
+        warnings.warn(
+            "before Gymnasium 1.4, its vector RecordEpisodeStatistics miscounts under our default, "
+            "same-step autoreset; pass autoreset_mode='NextStep', or 'SameStep' to keep it",
+            stacklevel=3,
+        )
     try:
-        mode = AutoresetMode(autoreset_mode)
+        mode = AutoresetMode(autoreset_mode or AutoresetMode.SAME_STEP)
     except ValueError:
         names = [known.value for known in AutoresetMode]
         raise ValueError(unknown("autoreset_mode", autoreset_mode, names)) from None

@@ -16,13 +16,23 @@ from marl_comm.adapters.encodings import Encoding
 from marl_comm.core.worlds import Step
 
 
-class Parts(dict[str, Any]):
-    """A dict by name that is also indexed and unpacked as the tuple of its values."""
+class ByName(dict[str, Any]):
+    """Masks by name. Gymnasium 1.1 asks each "_name" which worlds have it."""
 
-    def __missing__(self, index: Any) -> Any:
-        if isinstance(index, str):
-            raise KeyError(index)
-        return tuple(self.values())[index]
+    def __missing__(self, key: Any) -> Any:
+        if not (isinstance(key, str) and key.startswith("_") and key[1:] in self):
+            raise KeyError(key)
+        mask = self[key[1:]]
+        while isinstance(mask, dict):
+            mask = next(iter(mask.values()))
+        return np.ones(len(mask), bool)
+
+
+class Parts(ByName):
+    """Masks by name that are also indexed and unpacked as the tuple of their values."""
+
+    def __missing__(self, key: Any) -> Any:
+        return super().__missing__(key) if isinstance(key, str) else tuple(self.values())[key]
 
     def __iter__(self) -> Iterator[Any]:
         return iter(self.values())
@@ -40,7 +50,7 @@ def batch_masks(encoding: Encoding, step: Step) -> Any:
             mask = Parts(zip(encoding.parts, mask, strict=True))
         elif isinstance(mask, dict):  # a vector message has no mask
             nothing = np.full(len(step.mask), None)
-            mask = {name: nothing if part is None else part for name, part in mask.items()}
+            mask = ByName((name, nothing if part is None else part) for name, part in mask.items())
         masks[agent] = mask
     return masks if len(masks) > 1 else next(iter(masks))
 
@@ -64,7 +74,7 @@ class MaskedSampler:
 def _is_batched(mask: Any) -> bool:
     if type(mask) is dict:
         return all(map(_is_batched, mask.values()))
-    return isinstance(mask, Parts | np.ndarray)
+    return isinstance(mask, ByName | np.ndarray)
 
 
 def _of_world(mask: Any, env: int) -> Any:

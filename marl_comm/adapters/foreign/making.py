@@ -17,7 +17,7 @@ from pettingzoo import ParallelEnv
 
 from marl_comm.adapters.foreign.from_gymnasium import as_parallel, make_registered
 from marl_comm.adapters.foreign.names import PACKAGES, gymnasium_id, pettingzoo_kind
-from marl_comm.adapters.foreign.survey import agent_spaces, survey
+from marl_comm.adapters.foreign.survey import Survey, agent_spaces, survey
 from marl_comm.adapters.foreign.teams import Teams
 from marl_comm.adapters.foreign.worlds import ForeignWorlds
 from marl_comm.adapters.foreign.wrapper import ChannelEnv
@@ -44,7 +44,7 @@ def foreign_worlds(
     default channel has 4 symbols, or is off if nobody has a team-mate.
     """
     make = _maker(target, max_cycles, options)
-    found = survey(make(), target, channel, teams or "auto", probe=True, read_images=read_images)
+    found = _survey(make, target, channel, teams, read_images)
     return ForeignWorlds(make, found, num_envs, autoreset=autoreset, max_cycles=max_cycles)
 
 
@@ -61,7 +61,7 @@ def foreign_env(
 ) -> ChannelEnv:
     """One world of `foreign_worlds`, with the same spec, as a parallel environment."""
     make = _maker(target, max_cycles, options)
-    found = survey(make(), target, channel, teams or "auto", probe=True, read_images=read_images)
+    found = _survey(make, target, channel, teams, read_images)
     env = ChannelEnv(make(render_mode=render_mode) if render_mode else make(), found, actions)
     env.max_cycles = max_cycles
     return env
@@ -83,9 +83,22 @@ def new_run_options(target: str, options: Mapping[str, Any]) -> dict[str, Any]:
     return dict(options)
 
 
-def _maker(
-    target: str, max_cycles: int | None, options: dict[str, Any]
-) -> Callable[..., ParallelEnv]:
+def _survey(
+    make: partial[ParallelEnv],
+    target: str,
+    channel: Channel | None,
+    teams: Teams | None,
+    read_images: bool | None,
+) -> Survey:
+    factory, options = make.args[1], make.keywords
+    plain = all(isinstance(value, str | float | int | None) for value in options.values())
+    key = (target, getattr(factory, "func", factory), repr(options)) if plain else None
+    return survey(
+        make(), target, channel, teams or "auto", probe=True, read_images=read_images, made_from=key
+    )
+
+
+def _maker(target: str, max_cycles: int | None, options: dict[str, Any]) -> partial[ParallelEnv]:
     make = partial(_call, target, _load(target), **options)
     if max_cycles is None:
         return make

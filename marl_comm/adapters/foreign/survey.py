@@ -2,7 +2,7 @@
 
 import warnings
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -24,6 +24,7 @@ _RESULTS = {
     "reset": ("observations", "infos"),
     "step": ("observations", "rewards", "terminations", "truncations", "infos"),
 }
+_trials: dict[Hashable, np.ndarray] = {}
 
 
 @dataclass(frozen=True)
@@ -43,8 +44,12 @@ def survey(
     *,
     probe: bool,
     read_images: bool | None = None,
+    made_from: Hashable = None,
 ) -> Survey:
-    """Describe `env`. With `probe`, reset it to find its state and the masks in its infos."""
+    """Describe `env`. With `probe`, reset it to find its state and the masks in its infos.
+
+    Environments that are `made_from` the same are played only once to judge their teams.
+    """
     if not isinstance(channel, Channel | None):
         raise TypeError(f"channel must be a Channel, such as Channel(symbols=4), not {channel!r}")
     if not isinstance(read_images, bool | None):
@@ -57,7 +62,7 @@ def survey(
             stacklevel=3,
         )
     agents = tuple(str(seat.agent) for seat in seats)
-    sides = assign_teams(teams, agents, lambda: _random_rewards(env, seats))
+    sides = assign_teams(teams, agents, lambda: _rewards_of(env, seats, made_from))
     mates = max(Counter(sides).values()) - 1
     if channel is None:
         channel = DEFAULT_CHANNEL if mates else Channel.off()
@@ -170,6 +175,14 @@ def _probe(env: ParallelEnv, seats: Sequence[AgentSpaces]) -> tuple[bool, int]:
     picture = state.dtype == np.uint8 and (state.ndim == 3 or (as_frames and state.ndim > 1))
     usable = state.dtype.kind in "biuf" and not picture
     return any(mask is not None for mask in masks), state.size if usable else 0
+
+
+def _rewards_of(env: ParallelEnv, seats: Sequence[AgentSpaces], made_from: Hashable) -> np.ndarray:
+    if made_from is None:
+        return _random_rewards(env, seats)
+    if made_from not in _trials:
+        _trials[made_from] = _random_rewards(env, seats)
+    return _trials[made_from]
 
 
 def _random_rewards(env: ParallelEnv, seats: Sequence[AgentSpaces]) -> np.ndarray:
