@@ -139,7 +139,7 @@ def _bad_call(function: Any, name: str, given: str) -> tuple[str, str]:
         return f"{name} got None, in ({given})", "Does a helper lack its return?"
     if name.endswith(("getitem", "setitem")):
         if not re.match(r"(\w+ )*(nested)?array|\w*Tuple", given, re.IGNORECASE):
-            return f"a {given.split(',')[0]} is indexed", "Declare an array as (dtype, shape)."
+            return f"this indexes one {given.split(',')[0]}", "Declare an array as (dtype, shape)."
         mend = "Index with whole numbers, one for each axis; use // or int() on a real number."
         return f"this indexing has the wrong types: ({given})", mend
     modules = filter(inspect.ismodule, function.__globals__.values())
@@ -178,5 +178,6 @@ def _place(failure: Failure) -> Place:
 def _short(text: str) -> str:
     text = re.sub(r"Record\(.*?;\d+;(True|False)\)", "record", text)
     text = re.sub(r"Literal\[(\w+)\]\(.*?\)", r"\1", text)
-    text = re.sub(r"Sight\(.*\)\)", "sight", text).partition(" Raised from")[0]
+    text = re.sub(r"Sight\(.*\)\)", "sight", text)
+    text = re.split(r" Raised from|: %", text)[0]
     return text if len(text) <= 160 else f"{text[:157]}..."

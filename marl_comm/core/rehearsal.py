@@ -1,5 +1,7 @@
 """Playing a user's rules as plain Python, where every index is checked and has a line."""
 
+import contextlib
+import io
 import sys
 import time
 import traceback
@@ -56,7 +58,7 @@ class Rehearsal:
     def play(self) -> None:
         """Play some episodes, or as much of them as plain Python can."""
         try:
-            with np.errstate(all="ignore"):
+            with np.errstate(all="ignore"), contextlib.redirect_stdout(io.StringIO()):
                 self._play()
         except TaskError:
             raise
@@ -66,6 +68,9 @@ class Rehearsal:
                 mend = _MENDS.get(error.name) if isinstance(error, OutOfRangeError) else None
                 mend = (mend or _INDEX_MEND).format(spec=self._spec)
                 raise place.error(str(error), mend) from None
+            if place and "setting an array element with a sequence" in str(error):
+                mend = "Pick one element, or declare the field as (dtype, shape)."
+                raise place.error("this stores an array where one number goes", mend) from None
             if place and isinstance(error, ZeroDivisionError):
                 self.division = place
             # Any other error may be Python's alone, and compiled play is the judge.
@@ -85,6 +90,9 @@ class Rehearsal:
             for _ in range(task.ticks):
                 if (over := task.rules.step(world, self._params, moves, self._reward)) is None:
                     raise no_return(task.rules.step)
+                if isinstance(over, tuple) or np.ndim(over):
+                    mend = "Add to reward[agent], and return only whether the episode ends."
+                    raise place_of(task.rules.step).error("step returns several values", mend)
                 world.tick += 1
                 if over:
                     break

@@ -4,6 +4,7 @@ import dis
 import random
 import warnings
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -51,6 +52,7 @@ def find_doubts(task: Task, name: str, channel: Channel | None = None) -> list[s
     env = BatchEnv(task, _WORLDS, name=name, channel=channel)
     return [
         *_hidden_fields(task),
+        *_lost_rewards(task.rules.step),
         *_global_draws(task),
         *_out_of_bounds(env, rehearsal),
         *rehearsal.doubts.values(),
@@ -92,6 +94,18 @@ def _out_of_bounds(env: BatchEnv, rehearsal: Rehearsal) -> Iterator[str]:
             cause = f"{name} is out of bounds: its size reaches {worst:.4g}, not {spec.bound:g}"
             mend = "Scale it, since networks learn badly from large numbers; or set `bound`."
             yield place.report(cause, mend)
+
+
+def _lost_rewards(step: Any) -> Iterator[str]:
+    """`reward = 1` binds a local name. Only `reward += 1` and the like reach the array."""
+    if not is_users(step) or step.__code__.co_argcount < 4:
+        return
+    name = step.__code__.co_varnames[3]
+    for before, store in pairwise(dis.get_instructions(step)):
+        stores = store.opname == "STORE_FAST" and store.argval == name
+        if stores and not before.argrepr.endswith("=") and store.positions:
+            place = Place(step.__code__.co_filename, store.positions.lineno or 0)
+            yield place.report("no agent gets this reward", f"Write {name}[agent] += ... instead.")
 
 
 def _global_draws(task: Task) -> Iterator[str]:

@@ -38,6 +38,8 @@ MISTAKES = {
     "name": ("+ course", "+ corse", "corse", "did you mean course"),
     "a path with no return": ("    return False\n", "", "def step", "return False"),
     "no return": (r"return (True|False)", "return", "def step", "return False"),
+    "two returns": ("return False", "return reward, False", "def step", "return only whether"),
+    "array": ("= min.max.*", "= moves", "= moves", "Pick one element"),
     "no @rule": ("@rule\ndef step", "def step", "def step", "Put @rule above"),
     "helper with no @rule": (
         "@rule\n(def reset.*\n)",
@@ -114,9 +116,13 @@ def test_a_mistake_is_refused_with_its_file_line_and_mend(mistake, written):
 
 def test_probable_mistakes_are_warned_of_and_fail_the_suite(written):
     path = written(HUSH, "    luck = np.random.random()\n    sight.views[SHIP, 2] = 800 + luck")
+    path.write_text(
+        path.read_text().replace("reward[SHIP] += world.success", "reward = reward * 2")
+    )
     with pytest.warns(TaskWarning) as caught:
         try_task(load(path), "lighthouse-v0")
-    drawn, large = (str(w.message) for w in caught if w.category is TaskWarning)
+    lost, drawn, large = (str(w.message) for w in caught if w.category is TaskWarning)
+    check_report(lost, path, "reward * 2", "reward[agent] +=")
     check_report(drawn, path, "np.random", "Draw from world.rng")
     check_report(large, path, "= 800", "'harbour' is out of bounds: its size reaches 801")
     with pytest.raises(AssertionError, match="out of bounds"):
