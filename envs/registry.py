@@ -26,6 +26,7 @@ BUILT_IN = {
     "geo_circle-v0": "geo.tasks:CircleAlone",
     "geo_square-v0": "geo.tasks:SquareAlone",
     "geo_level-v0": "geo.tasks:UserLevel",
+    "geo_any-v0": "geo.any_level.task:AnyLevel",
     "hidden_reward-v0": "grid.hidden_reward:HiddenReward",
     "navigation-v0": "grid.navigation:Navigation",
     "pursuit-v0": "grid.pursuit:Pursuit",

@@ -1,9 +1,8 @@
 """What all square-and-circle tasks share: their options, and how levels become a task."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import ClassVar, Literal
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 
@@ -14,7 +13,7 @@ from marl_comm.core.task import Record, Rules, Task, TaskOptions, pack
 from marl_comm.envs.geo import rules as game
 from marl_comm.envs.geo import sight
 from marl_comm.envs.geo.levels.files import built_in
-from marl_comm.envs.geo.levels.model import MAX_DIAMONDS, Level
+from marl_comm.envs.geo.levels.model import MAX_DIAMONDS, Level, steps_in
 from marl_comm.envs.geo.physics import BODIES, TICK_SECONDS
 from marl_comm.envs.geo.picture import draw_world
 from marl_comm.envs.geo.pilot import FOLLOW_ROUTE
@@ -99,36 +98,43 @@ class GeoTask(Task):
         self.stages = [level for level, _, _ in stages]
         self.roles = tuple(self.stages[0].starts)
         self.channel = Channel(symbols=4) if len(self.roles) == 2 else Channel.off()
-        self.ticks = options.ticks_per_step
-        self.step_seconds = self.ticks * TICK_SECONDS
-        seconds = max(level.time_limit for level in self.stages)
-        self.max_cycles = max(1, math.ceil(round(seconds / self.step_seconds, 6)))
-        self._set_spaces()
-        agents = [self.roles.index(b) if b in self.roles else game.NOBODY for b in BODIES]
+        self._set_controls()
+        self.max_cycles = steps_in(max(level.time_limit for level in self.stages), self.ticks)
+        slots = max(options.diamond_slots, *(len(level.diamonds) for level in self.stages))
+        self.view, self.state_size = sight.view_parts(slots), sight.state_size(slots)
+        step = game.step_discrete if self.controls is None else game.step_continuous
+        self.rules = Rules(game.reset, step, observe_pixels if self.image_shape else sight.observe)
         self.params = {
-            "agent_of": np.array(agents, np.int64),  # [body]
-            "ticks": self.ticks,
-            "masked": self.masked,
-            "view_radius": float(options.view_radius if options.view == "local" else np.inf),
+            **self._shared_params(),
+            "split_sight": False,
             **stage_tables(self.stages),
             **route_tables([(routes, mirrored) for _, routes, mirrored in stages]),
         }
         self._packed = pack(self.params)
 
-    def _set_spaces(self) -> None:
+    def _set_controls(self) -> None:
+        """What follows from the options and the roles, whatever the levels."""
         options = self.options
+        self.ticks = options.ticks_per_step
+        self.step_seconds = self.ticks * TICK_SECONDS
         self.moves = _TEAM_MOVES if len(self.roles) == 2 else _MOVES[self.roles[0]]
         keys = {"left": game.GO_LEFT, "right": game.GO_RIGHT, "up": game.UP, "down": game.DOWN}
         self.keys = {key: move for key, move in keys.items() if move < len(self.moves)}
         self.masked = options.action_masks
-        slots = max(options.diamond_slots, *(len(level.diamonds) for level in self.stages))
-        self.view, self.state_size = sight.view_parts(slots), sight.state_size(slots)
-        step, observe = game.step_discrete, sight.observe
         if options.control == "continuous":
-            step, self.controls = game.step_continuous, game.CONTROLS[: len(self.moves)]
+            self.controls = game.CONTROLS[: len(self.moves)]
         if options.observation == "pixels":
-            observe, self.image_shape = observe_pixels, (options.image_height, options.image_width)
-        self.rules = Rules(game.reset, step, observe)
+            self.image_shape = (options.image_height, options.image_width)
+
+    def _shared_params(self) -> dict[str, Any]:
+        options = self.options
+        agents = [self.roles.index(b) if b in self.roles else game.NOBODY for b in BODIES]
+        return {
+            "agent_of": np.array(agents, np.int64),  # [body]
+            "ticks": self.ticks,
+            "masked": self.masked,
+            "view_radius": float(options.view_radius if options.view == "local" else np.inf),
+        }
 
     def moves_of(self, role: str) -> tuple[str, ...]:
         return _MOVES[role]

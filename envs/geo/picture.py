@@ -24,6 +24,7 @@ from marl_comm.envs.geo.physics import (
     centre,
     square_of,
 )
+from marl_comm.envs.geo.rules import present
 from marl_comm.envs.geo.sight import sees_diamond, sees_partner
 
 COLOURS = {CIRCLE: draw.ORANGE, SQUARE: draw.GREEN}
@@ -39,6 +40,8 @@ _PLATFORMS = {BODIES: _STONE, ("square",): (244, 212, 140), ("circle",): (150, 2
 def draw_world(world: Record, params: Record, level: Level, viewer: int | None) -> Scene:
     """One world: all of it, or what the body `viewer` can see."""
     scene = _scenery(level)
+    if viewer is not None and not present(world, params, viewer):
+        return scene
     if viewer is not None and np.isfinite(params.view_radius):
         x, y = centre(world, viewer)
         scene.add(*_fog(float(x), float(y), float(params.view_radius)))
@@ -46,10 +49,9 @@ def draw_world(world: Record, params: Record, level: Level, viewer: int | None) 
         there = not world.taken[diamond]
         if there if viewer is None else sees_diamond(world, params, viewer, diamond):
             scene.add(*_diamond(*map(float, world.diamond_at[diamond])))
-    for agent, name in enumerate(level.starts):
-        body = BODIES.index(name)
+    for body in map(BODIES.index, level.starts):
         if viewer is None or viewer == body or sees_partner(world, params, viewer):
-            _add_body(scene, world, body, agent)
+            _add_body(scene, world, body, int(params.agent_of[body]))
     return scene
 
 

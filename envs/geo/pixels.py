@@ -24,7 +24,7 @@ from marl_comm.envs.geo.physics import (
     clamp,
     square_of,
 )
-from marl_comm.envs.geo.rules import NOBODY
+from marl_comm.envs.geo.rules import present
 from marl_comm.envs.geo.sight import observe, sees_diamond, sees_partner
 
 # On black, each thing that moves has a colour channel to itself.
@@ -40,8 +40,14 @@ PARTNER_SHADE = 0.6  # a body is brighter in its own view, which is how the view
 @rule
 def observe_pixels(world: Record, params: Record, sight: Sight) -> None:
     observe(world, params, sight)
+    paint_views(world, params, sight)
+
+
+@rule
+def paint_views(world: Record, params: Record, sight: Sight) -> None:
+    """The picture of each body that the level has."""
     for body in (CIRCLE, SQUARE):
-        if params.agent_of[body] != NOBODY:
+        if present(world, params, body):
             _paint(sight.image[params.agent_of[body]], world, params, body)
 
 

@@ -1,5 +1,7 @@
 """The game on top of the physics: starts, moves, diamonds, rewards and ends."""
 
+from typing import Any
+
 import numpy as np
 
 from marl_comm.core.compiler import rule
@@ -33,26 +35,44 @@ from marl_comm.envs.geo.stages import walls_of
 IDLE, GO_LEFT, GO_RIGHT, UP, DOWN = range(5)
 CONTROLS = np.array([(0, 0), (-1, 0), (1, 0), (0, 1), (0, -1)], np.float32)  # drive, up
 JUMP_ABOVE = 0.5  # the value of "up" past which the circle jumps
-NOBODY = -1  # in `params.agent_of`, for a body that the level does not have
+NOBODY = -1  # in `params.agent_of`, for a body that is not on the roster
 
 _JOINT_TRIES, _LONE_TRIES = 20, 500  # draws of both starts together, and then of each alone
 
-WORLD = {
-    **BODY_FIELDS,
-    "success": np.bool_,
-    "committed": (np.bool_, (2,)),  # [body]: it is past its line, so its choice is made
-    "landed": (np.bool_, (2,)),  # [body]: and it has reached the bottom
-    "paid": (np.int8, (2,)),  # [body]: the diamonds that it has been rewarded for
-    "diamonds": np.int8,  # how many are collected
-    "stage": np.int8,
-    "taken": (np.bool_, (MAX_DIAMONDS,)),
-    "diamond_at": (np.float32, (MAX_DIAMONDS, 2)),
-}
+
+def world_fields(diamonds: int = MAX_DIAMONDS, stage: type = np.int8) -> dict[str, Any]:
+    """The fields of a world with room for this many diamonds."""
+    return {
+        **BODY_FIELDS,
+        "success": np.bool_,
+        "committed": (np.bool_, (2,)),  # [body]: it is past its line, so its choice is made
+        "landed": (np.bool_, (2,)),  # [body]: and it has reached the bottom
+        "paid": (np.int8, (2,)),  # [body]: the diamonds that it has been rewarded for
+        "diamonds": np.int8,  # how many are collected
+        "stage": stage,
+        "taken": (np.bool_, (diamonds,)),
+        "diamond_at": (np.float32, (diamonds, 2)),
+    }
+
+
+WORLD = world_fields()
+
+
+@rule
+def present(world: Record, params: Record, body: int) -> bool:
+    """Whether the world's level has this body."""
+    return params.present[world.stage, body]
 
 
 @rule
 def reset(world: Record, params: Record) -> None:
-    stage = world.stage = randint(world.rng, params.stages)
+    lay_out(world, params, randint(world.rng, params.stages))
+
+
+@rule
+def lay_out(world: Record, params: Record, stage: int) -> None:
+    """Draw the diamonds and the starts of a stage."""
+    world.stage = stage
     for diamond in range(params.diamond_count[stage]):
         place = randint(world.rng, params.place_count[stage, diamond])
         x, y = _point_in(world.rng, params.places[stage, diamond, place])
@@ -97,7 +117,7 @@ def _point_in(rng: np.ndarray, area: np.ndarray) -> tuple[float, float]:
 @rule
 def _fits(world: Record, params: Record, body: int) -> bool:
     """Whether a body overlaps neither a wall nor the other body."""
-    if params.agent_of[body] == NOBODY:
+    if not present(world, params, body):
         return True
     x, y, square = world.circle_x, world.circle_y, square_of(world)
     walls = walls_of(params, world.stage, body)
@@ -140,11 +160,11 @@ def _tick(
     reward: np.ndarray,
 ) -> bool:
     circle_walls = walls_of(params, world.stage, CIRCLE)
-    if params.agent_of[SQUARE] != NOBODY:
+    if present(world, params, SQUARE):
         free = not world.committed[SQUARE]
         walls = walls_of(params, world.stage, SQUARE)
         move_square(world, walls, circle_walls, drives[SQUARE] * free, ups[SQUARE] * free)
-    if params.agent_of[CIRCLE] != NOBODY:
+    if present(world, params, CIRCLE):
         free = not world.committed[CIRCLE]
         roll_circle(world, circle_walls, drives[CIRCLE] * free, free and ups[CIRCLE] > JUMP_ABOVE)
     _collect(world, params)
@@ -152,7 +172,7 @@ def _tick(
     for body in (CIRCLE, SQUARE):
         # Held back until it has chosen, or the reward would tell it what its partner did.
         due = world.paid[body] < world.diamonds and (over or not undecided(world, params, body))
-        if due and params.agent_of[body] != NOBODY:
+        if due and present(world, params, body):
             reward[params.agent_of[body]] += world.diamonds - world.paid[body]
             world.paid[body] = world.diamonds
     return over

@@ -30,7 +30,7 @@ from marl_comm.envs.geo.physics import (
     reshaped,
     square_of,
 )
-from marl_comm.envs.geo.rules import DOWN, GO_LEFT, GO_RIGHT, NOBODY, UP, undecided
+from marl_comm.envs.geo.rules import DOWN, GO_LEFT, GO_RIGHT, UP, present, undecided
 from marl_comm.envs.geo.stages import walls_of
 
 # A body is x, y, vx, vy, form (spin, or height) and whether it is on the ground.
@@ -73,11 +73,24 @@ def sees_diamond(world: Record, params: Record, body: int, diamond: int) -> bool
     """Whether `body` can see a diamond. None vanishes for it while it has a drop to choose."""
     return (
         params.seen_by[world.stage, diamond, body]
+        and not (params.split_sight and _dealt_to_partner(world, params, body, diamond))
         and (not world.taken[diamond] or undecided(world, params, body))
         and _in_range(
             world, params, body, world.diamond_at[diamond, 0], world.diamond_at[diamond, 1]
         )
     )
+
+
+@rule
+def _dealt_to_partner(world: Record, params: Record, body: int, diamond: int) -> bool:
+    """Whether split sight shows a diamond, which both could see, to the other body alone.
+
+    The rules draw nothing once an episode has begun, so each bit of the world's random stream is
+    a coin that stays as it fell, and that an eased start tosses anew.
+    """
+    coin = (world.rng[0] >> np.uint64(diamond)) & np.uint64(1)
+    shared = present(world, params, 1 - body) and params.seen_by[world.stage, diamond, 1 - body]
+    return shared > 0 and np.int64(coin) != body
 
 
 @rule
@@ -90,19 +103,19 @@ def _in_range(world: Record, params: Record, body: int, x: float, y: float) -> b
 def observe(world: Record, params: Record, sight: Sight) -> None:
     for body in (CIRCLE, SQUARE):
         agent = params.agent_of[body]
-        if agent != NOBODY:
+        if present(world, params, body):
             _write_view(sight.views[agent], world, params, body)
-            _put_body(sight.state, body * BODY_SIZE, world, body)
+            put_body(sight.state, body * BODY_SIZE, world, body)
             sight.position[agent, 0], sight.position[agent, 1] = centre(world, body)
             if params.masked:
-                _write_mask(sight.mask[agent], world, params, body)
+                write_mask(sight.mask[agent], world, params, body)
     _write_state(sight.state, world, params)
 
 
 @rule
 def _write_view(view: np.ndarray, world: Record, params: Record, body: int) -> None:
     x, y = centre(world, body)
-    _put_body(view, put_one_hot(view, 0, body, 2), world, body)
+    put_body(view, put_one_hot(view, 0, body, 2), world, body)
     if sees_partner(world, params, body):
         at = _put_sighting(view, PARTNER_AT, centre(world, 1 - body), x, y)
         _put_motion(view, at, world, 1 - body)
@@ -117,9 +130,9 @@ def _write_view(view: np.ndarray, world: Record, params: Record, body: int) -> N
 
 @rule
 def _write_state(state: np.ndarray, world: Record, params: Record) -> None:
-    x, y = centre(world, SQUARE if params.agent_of[CIRCLE] == NOBODY else CIRCLE)
+    x, y = centre(world, SQUARE if not present(world, params, CIRCLE) else CIRCLE)
     at = 2 * BODY_SIZE
-    if params.agent_of[SQUARE] != NOBODY:
+    if present(world, params, SQUARE):
         _put_offset(state, at, centre(world, SQUARE), x, y)
     at = put_pair(state, at + 2, world.stage % 2, world.stage / params.stages)
     for diamond in range(params.diamond_count[world.stage]):
@@ -129,8 +142,9 @@ def _write_state(state: np.ndarray, world: Record, params: Record) -> None:
 
 
 @rule
-def _put_body(row: np.ndarray, at: int, world: Record, body: int) -> int:
-    at = _put_motion(row, _put_point(row, at, centre(world, body)), world, body)
+def put_body(row: np.ndarray, at: int, world: Record, body: int) -> int:
+    """Write a body, from `X` to `GROUNDED`."""
+    at = _put_motion(row, put_point(row, at, centre(world, body)), world, body)
     return put(row, at, world.circle_grounded if body == CIRCLE else world.square_grounded)
 
 
@@ -147,11 +161,12 @@ def _put_motion(row: np.ndarray, at: int, world: Record, body: int) -> int:
 
 @rule
 def _put_sighting(row: np.ndarray, at: int, point: tuple[float, float], x: float, y: float) -> int:
-    return _put_offset(row, _put_point(row, put(row, at, 1.0), point), point, x, y)
+    return _put_offset(row, put_point(row, put(row, at, 1.0), point), point, x, y)
 
 
 @rule
-def _put_point(row: np.ndarray, at: int, point: tuple[float, float]) -> int:
+def put_point(row: np.ndarray, at: int, point: tuple[float, float]) -> int:
+    """Write a position, with the world's edges at -1 and 1."""
     x, y = point[0] * (2 / WIDTH) - 1, point[1] * (2 / HEIGHT) - 1
     return put_pair(row, at, clamp(x, -1.0, 1.0), clamp(y, -1.0, 1.0))  # a diamond may lie outside
 
@@ -202,7 +217,8 @@ def _hit(nearest: float, enter: float, leave: float) -> float:
 
 
 @rule
-def _write_mask(mask: np.ndarray, world: Record, params: Record, body: int) -> None:
+def write_mask(mask: np.ndarray, world: Record, params: Record, body: int) -> None:
+    """Mark which of the moves after `IDLE` would do something."""
     free = not world.committed[body]
     mask[GO_LEFT] = mask[GO_RIGHT] = free
     if body == CIRCLE:

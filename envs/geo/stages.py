@@ -1,9 +1,10 @@
 """Levels as tables for compiled code. A stage is a level, or its mirror image.
 
-The tables have one size whatever they hold, so that all tasks share one compiled driver.
+Each size of table needs its own compiled driver, so all tasks with few levels share one size.
 """
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,7 +15,18 @@ from marl_comm.envs.geo.levels.shapes import BORDERS
 from marl_comm.envs.geo.physics import AWAY, BODIES
 
 MAX_STAGES = 10
-_MAX_DRAWN = MAX_PLATFORMS + len(BORDERS)
+
+
+class TableSize(NamedTuple):
+    """What the tables have room for."""
+
+    stages: int = MAX_STAGES
+    platforms: int = MAX_PLATFORMS  # in a stage
+    diamonds: int = MAX_DIAMONDS  # in a stage
+    places: int = MAX_PLACES  # of a diamond
+
+
+USUAL_SIZE = TableSize()
 
 
 @rule
@@ -23,26 +35,29 @@ def walls_of(params: Record, stage: int, body: int) -> np.ndarray:
     return params.walls[stage, body, : params.wall_count[stage, body]]
 
 
-def stage_tables(stages: Sequence[Level]) -> dict[str, np.ndarray]:
+def stage_tables(stages: Sequence[Level], size: TableSize = USUAL_SIZE) -> dict[str, np.ndarray]:
     """The params that describe these stages. Each table starts with [stage]."""
 
     def table(*shape: int, dtype: type = np.float64) -> np.ndarray:
-        return np.zeros((MAX_STAGES, *shape), dtype)
+        return np.zeros((size.stages, *shape), dtype)
 
+    drawn = size.platforms + len(BORDERS)
     tables = {
-        "wall_count": table(2, dtype=np.int64),  # [body]
-        "diamond_count": table(dtype=np.int64),
-        "platform_count": table(dtype=np.int64),
+        "present": table(2, dtype=np.bool_),  # [body]
+        "wall_count": table(2, dtype=np.int16),  # [body]
+        "diamond_count": table(dtype=np.int16),
+        "platform_count": table(dtype=np.int16),
         "final_below": table(2) + np.inf,  # [body]
         "sees_partner": table(2, dtype=np.bool_),  # [body]
         "start_areas": table(2, 4) + AWAY,  # [body, edge]
         "free_starts": table(2, 2) + AWAY,  # [body, axis]
-        "walls": table(2, MAX_PLATFORMS, 4),  # [body, wall, edge]
-        "platforms": table(_MAX_DRAWN, 4, dtype=np.float32),  # [platform, edge]; border last
-        "blocks": table(_MAX_DRAWN, 2, dtype=np.bool_),  # [platform, body]
-        "place_count": table(MAX_DIAMONDS, dtype=np.int8),  # [diamond]
-        "places": table(MAX_DIAMONDS, MAX_PLACES, 4, dtype=np.float32),  # [diamond, place, edge]
-        "seen_by": table(MAX_DIAMONDS, 2, dtype=np.bool_),  # [diamond, body]
+        "walls": table(2, size.platforms, 4),  # [body, wall, edge]
+        "platforms": table(drawn, 4, dtype=np.float32),  # [platform, edge]; border last
+        "blocks": table(drawn, 2, dtype=np.bool_),  # [platform, body]
+        "place_count": table(size.diamonds, dtype=np.int8),  # [diamond]
+        # [diamond, place, edge]
+        "places": table(size.diamonds, size.places, 4, dtype=np.float32),
+        "seen_by": table(size.diamonds, 2, dtype=np.bool_),  # [diamond, body]
     }
     for stage, level in enumerate(stages):
         rows = {name: values[stage : stage + 1] for name, values in tables.items()}
@@ -55,6 +70,7 @@ def _write_bodies(rows: dict[str, np.ndarray], level: Level) -> None:
     for name, start in level.starts.items():
         body, walls = BODIES.index(name), level.walls(name)
         rows["walls"][0, body, : len(walls)] = np.reshape(walls, (-1, 4))
+        rows["present"][0, body] = True
         rows["wall_count"][0, body] = len(walls)
         rows["start_areas"][0, body] = level.rooms[name].area
         rows["free_starts"][0, body] = level.rooms[name].point

@@ -14,6 +14,7 @@ from marl_comm.envs.geo.levels.files import EXAMPLE, expanded, load_level
 from marl_comm.envs.geo.levels.model import Level
 from marl_comm.envs.geo.physics import WIDTH
 from marl_comm.envs.geo.routes import Routes
+from marl_comm.envs.geo.solver.easing import gathered, starts_along_plans
 from marl_comm.envs.geo.talk import NAME_THE_DROP
 
 
@@ -202,7 +203,8 @@ class UserLevel(GeoTask):
 
     **Rules.** The circle rolls and jumps. The square slides, and grows taller or flatter. The file
     says which of them play, and where the platforms and the diamonds are. The scripted team has
-    no route for your level: it heads for the nearest diamond, and often falls short.
+    no route for your level: it heads for the nearest diamond, and often falls short. So a
+    curriculum's eased starts come from the plans of [the solver](../any-level.md).
 
     **Who hears whom.** Each hears the other. A level with one body has no channel.
 
@@ -218,3 +220,7 @@ class UserLevel(GeoTask):
 
     def levels(self) -> Sequence[tuple[Level, Routes]]:
         return [(load_level(self.options.path or EXAMPLE, self.options.index), {})]
+
+    def eased_starts(self) -> np.ndarray:
+        """Worlds along the solver's plans, since the scripted team has no route."""
+        return gathered(starts_along_plans(self.stages), self.world)

@@ -22,6 +22,8 @@ COMMANDS = {
     "watch": "Watch a team in a window",
     "record": "Record a team to a GIF or MP4",
     "play": "Play a task from the keyboard",
+    "solve": "Find a plan for each level of a file",
+    "generate": "Write generated levels to a file",
     "sweep": "Train a grid of runs from a TOML file",
     "plot": "Plot and tabulate runs",
     "analyze": "Report what a team's messages mean, and whether they matter",

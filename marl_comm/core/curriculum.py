@@ -1,9 +1,12 @@
-"""Eased starts: worlds as the scripted team leaves them, part-way through an episode."""
+"""Eased starts: worlds part-way through an episode, by default as the scripted team leaves them."""
+
+from typing import Protocol, runtime_checkable
 
 import numpy as np
 
 from marl_comm.core.batch import BatchEnv
-from marl_comm.core.task import Task
+from marl_comm.core.driver import CORE_FIELDS
+from marl_comm.core.task import Task, records
 from marl_comm.core.teams import ScriptedTeam
 
 _EPISODES = 256
@@ -11,8 +14,28 @@ _MAX_STARTS = 8192
 _MAX_BYTES = 32 * 2**20
 
 
+@runtime_checkable
+class EasesItself(Protocol):
+    """A task that knows better starts than those of its scripted team."""
+
+    def eased_starts(self) -> np.ndarray:
+        """Records with the fields of the task's `world`, the same on every call."""
+
+
 def eased_starts(task: Task, name: str) -> np.ndarray:
-    """Worlds drawn evenly from the steps of scripted episodes, the same on every call."""
+    """The worlds that a curriculum begins episodes in, the same on every call."""
+    if not isinstance(task, EasesItself):
+        return _scripted_starts(task, name)
+    own = task.eased_starts()
+    starts = records({**CORE_FIELDS, **task.world}, len(own))
+    for field in task.world:
+        starts[field] = own[field]
+    starts.eased = True
+    return starts
+
+
+def _scripted_starts(task: Task, name: str) -> np.ndarray:
+    """Worlds drawn evenly from the steps of scripted episodes."""
     env = BatchEnv(task, _EPISODES, name=name, autoreset=False)
     team, step = ScriptedTeam(env, seed=0), env.reset(seed=0)
     draw = np.random.default_rng(0)

@@ -38,7 +38,7 @@ class LevelEntry:
 def list_levels(path: Path | str) -> list[LevelEntry]:
     """Every level of a TOML or XML file. One that is refused does not stop the others."""
     entries = []
-    for index, (name, read) in enumerate(_levels(Path(path)), 1):
+    for index, (name, read) in enumerate(read_levels(Path(path)), 1):
         try:
             level = _doubted(read(), _place(path, index, name))
         except ValueError as error:
@@ -53,16 +53,22 @@ def list_levels(path: Path | str) -> list[LevelEntry]:
 
 def load_level(path: Path | str, index: int = 1) -> Level:
     """One level of a TOML or XML file, counting from 1."""
-    levels = _levels(Path(path))
+    levels = read_levels(Path(path))
     if whole_number("index", index, 1) > len(levels):
         raise ValueError(f"{path} has no level {index}; choose an index from 1 to {len(levels)}")
-    name, read = levels[index - 1]
+    return open_level(path, index, *levels[index - 1])
+
+
+def open_level(
+    path: Path | str, index: int, name: str, read: Callable[[], Level], noted: bool = True
+) -> Level:
+    """One of `read_levels`, with its refusal, warnings and notes each naming the place."""
     place = _place(path, index, name)
     try:
         level = _doubted(read(), place)
     except ValueError as error:
         raise ValueError(f"{place}: {error}") from None
-    for note in notes(level):
+    for note in notes(level) if noted else ():
         _say_once(f"{place}: {note}.")
     return level
 
@@ -70,7 +76,7 @@ def load_level(path: Path | str, index: int = 1) -> Level:
 @functools.cache
 def built_in(stem: str) -> tuple[Level, ...]:
     """The levels of a file that ships with the package."""
-    return tuple(read() for _, read in _levels(Path(__file__).with_name(f"{stem}.toml")))
+    return tuple(read() for _, read in read_levels(Path(__file__).with_name(f"{stem}.toml")))
 
 
 def expanded(path: Path | str) -> Path:
@@ -88,7 +94,8 @@ def _doubted(level: Level, place: str) -> Level:
     return level
 
 
-def _levels(path: Path) -> list[tuple[str, Callable[[], Level]]]:
+def read_levels(path: Path) -> list[tuple[str, Callable[[], Level]]]:
+    """Each level's name, and a function that reads the rest of it."""
     try:
         data = _read(expanded(path))
         text = decode_text(data, "replace").lstrip()

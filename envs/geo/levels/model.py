@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, field, replace
 
 from marl_comm.envs.geo.levels.shapes import Area
 from marl_comm.envs.geo.levels.starts import Room, find_rooms
-from marl_comm.envs.geo.physics import BODIES, Box
+from marl_comm.envs.geo.physics import BODIES, TICK_SECONDS, Box
 
 MAX_PLATFORMS, MAX_DIAMONDS, MAX_PLACES = 256, 64, 8
 MAX_COORDINATE = 100_000
@@ -86,6 +87,11 @@ class Level:
                 for d in self.diamonds
             ),
         )
+
+
+def steps_in(seconds: float, ticks: int) -> int:
+    """A time limit, in steps of this many ticks."""
+    return max(1, math.ceil(round(seconds / (ticks * TICK_SECONDS), 6)))
 
 
 def check_counts(platforms: int, diamonds: int) -> None:

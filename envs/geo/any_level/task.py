@@ -1,0 +1,219 @@
+"""The task `geo_any`, and its options."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any, Literal
+
+import numpy as np
+
+from marl_comm.core.channel import Channel
+from marl_comm.core.errors import require_memory
+from marl_comm.core.scene import Scene
+from marl_comm.core.settings import setting
+from marl_comm.core.task import Record, Rules
+from marl_comm.envs.geo.any_level import rules, view
+from marl_comm.envs.geo.any_level.script import RECALL_OR_CHASE
+from marl_comm.envs.geo.base import GeoOptions, GeoTask
+from marl_comm.envs.geo.generator import SECONDS, Generated, generate_many
+from marl_comm.envs.geo.generator.diamonds import LONGEST_PLAN, MOST_DIAMONDS
+from marl_comm.envs.geo.generator.layouts import MOST_PLATFORMS
+from marl_comm.envs.geo.levels.files import expanded
+from marl_comm.envs.geo.levels.model import MAX_DIAMONDS, Level, steps_in
+from marl_comm.envs.geo.levels.sets import load_levels
+from marl_comm.envs.geo.physics import BODIES, centre
+from marl_comm.envs.geo.picture import draw_world
+from marl_comm.envs.geo.rules import world_fields
+from marl_comm.envs.geo.solver.easing import evenly, gathered, starts_along_plans
+from marl_comm.envs.geo.solver.planner import Planner
+from marl_comm.envs.geo.stages import TableSize, stage_tables
+
+MAX_LEVELS = 2**16
+
+_SMALL = TableSize(256, MOST_PLATFORMS, 16, 1)
+_MAX_LARGE = 2**14  # stages that `_SMALL` has no room for; NumPy's records end at 2 GiB
+
+
+@dataclass(frozen=True, kw_only=True)
+class AnyOptions(GeoOptions):
+    diamond_slots: int = setting(
+        MOST_DIAMONDS, "How many of the nearest diamonds a view shows", ge=1, le=MAX_DIAMONDS
+    )
+    path: Path | None = setting(None, "A level file, or a folder of them; by default, generated")
+    index: int | tuple[int, ...] | None = setting(
+        None, "Only this level or these, counted from 1; by default all"
+    )
+    sight: Literal["shared", "split"] = setting(
+        "shared", "Whether both bodies see a diamond, or one of them, drawn each episode"
+    )
+    split: Literal["train", "test"] = setting("train", "Which generated levels; none is in both")
+    levels: int = setting(64, "How many levels are generated", ge=1, le=MAX_LEVELS)
+    curriculum_levels: int = setting(
+        0, "How many more are generated where there is a curriculum", ge=0, le=MAX_LEVELS
+    )
+    level_seed: int = setting(0, "The seed of the generated levels", ge=0)
+
+    def check(self) -> None:
+        super().check()
+        object.__setattr__(self, "path", self.path and expanded(self.path))
+        if self.index == () or min(self.indices, default=1) < 1:
+            raise ValueError(f"index counts levels from 1, as in 3 or [1, 4]; not {self.index}")
+        if self.path and self.split == "test":
+            raise ValueError("split applies to generated levels; remove it, or path")
+        if max(self.levels + self.curriculum_levels, len(self.indices)) > MAX_LEVELS:
+            raise ValueError(f"a task holds at most {MAX_LEVELS:,} levels; ask for fewer")
+
+    @property
+    def indices(self) -> list[int]:
+        """The chosen levels, in order; none if all are."""
+        return [self.index] if isinstance(self.index, int) else sorted(set(self.index or ()))
+
+
+class AnyLevel(GeoTask):
+    """Generated levels, or any set of your own, behind one observation.
+
+    **Rules.** The circle rolls and jumps. The square slides, and grows taller or flatter. Each
+    episode draws a level. Half of the generated ones have one body, and the other agent is then
+    out of play. See [any level](../any-level.md).
+
+    **View.** Each sees its role, its own body, its partner, 24 rays, the ground around it, and the
+    nearest platforms and diamonds. With `sight="split"`, each diamond is seen by one body only.
+
+    **Without talk.** Both see all that matters, unless `sight="split"`. The scripted team needs no
+    talk: it knows each generated level by sight, and replays the plan that came with it. On other
+    levels it heads for the nearest diamond, and often falls short.
+
+    **How ours differs.** The physics and the generator are our own. The square does not tilt, and
+    the circle cannot push it, so scores do not compare with those of the game's competitions.
+    """
+
+    Options = AnyOptions
+    script = RECALL_OR_CHASE
+
+    def setup(self) -> None:
+        options = self.options
+        self.roles, self.channel = BODIES, Channel(symbols=4)
+        self._own = load_levels(options.path, set(options.indices)) if options.path else {}
+        more = options.curriculum_levels if options.curriculum else 0
+        self._numbers = list(self._own) or options.indices or range(1, options.levels + more + 1)
+        own = [level for _, level in self._own.values()]
+        self._size = _table_size(own, len(self._numbers) + sum(level.mirror for level in own))
+        self.world = world_fields(self._size.diamonds, np.int32)
+        self._set_controls()
+        seconds = max((level.time_limit for level in own), default=SECONDS)
+        self.max_cycles = steps_in(seconds, self.ticks)
+        self.view = view.view_parts(options.diamond_slots)
+        self.state_size = sum(self.view.values())
+        step = rules.step_discrete if self.controls is None else rules.step_continuous
+        observe = view.observe_pixels if self.image_shape else view.observe
+        self.rules = Rules(rules.reset, step, observe)
+
+    @cached_property
+    def _generated(self) -> list[Generated]:
+        """Made only when needed, since making a task compiles nothing."""
+        options = self.options
+        return [] if self._own else generate_many(options.level_seed, options.split, self._numbers)
+
+    @cached_property
+    def _levels(self) -> list[Level]:
+        return [level for _, level in self._own.values()] or [g.level for g in self._generated]
+
+    @cached_property
+    def stages(self) -> list[Level]:  # type: ignore[override]
+        stages = []
+        for level in self._levels:
+            stages += [level, level.mirrored()] if level.mirror else [level]
+        return stages
+
+    @cached_property
+    def params(self) -> dict[str, Any]:  # type: ignore[override]
+        room, stages = self._size.stages, self.stages
+
+        def column(values: Sequence[Any], dtype: type, size: int = room) -> np.ndarray:
+            return np.pad(np.array(values, dtype), (0, size - len(values)))
+
+        plans = np.zeros((room, LONGEST_PLAN, 2), np.int8)  # [stage, step, body]
+        for stage, (_, plan) in enumerate(self._generated):
+            plans[stage, : len(plan)] = plan
+        steps = [steps_in(stage.time_limit, self.ticks) for stage in stages]
+        ends = np.cumsum([1 + level.mirror for level in self._levels]).tolist()
+        split = self.options.sight == "split"
+        blind = split or self.options.view == "local"
+        return {
+            **self._shared_params(),
+            "split_sight": split,
+            "levels": len(self._levels),
+            "first_stage": column([0, *ends], np.int64, room + 1),  # [level], and then the end
+            "steps": column(
+                [s if s < self.max_cycles else rules.NO_LIMIT for s in steps], np.int32
+            ),
+            "hides": column([blind or _hides(stage) for stage in stages], np.bool_),
+            "plan_length": column([len(plan) for _, plan in self._generated], np.int64),
+            "plans": plans,
+            **stage_tables(stages, self._size),
+        }
+
+    def eased_starts(self) -> np.ndarray:
+        """Worlds along each level's plan."""
+        if self._own:
+            return gathered(starts_along_plans(self.stages), self.world)
+        paths = (_path(*generated) for generated in self._generated)
+        return gathered((evenly(path, len(self._generated)) for path in paths), self.world)
+
+    def level_labels(self) -> dict[int, str]:
+        """The name of each level, by its index."""
+        names = [label for label, _ in self._own.values()] or [s.name for s in self._levels]
+        return dict(zip(self._numbers, names, strict=True))
+
+    def level_of(self, worlds: np.recarray) -> np.ndarray:
+        """The index of each world's level."""
+        firsts = self.params["first_stage"][: len(self._numbers)]
+        return np.array(self._numbers)[np.searchsorted(firsts, worlds.stage, "right") - 1]
+
+    def facts(self, worlds: np.recarray) -> dict[str, np.ndarray]:
+        counts = self.params["diamond_count"][worlds.stage]
+        left = (worlds.taken == 0) & (np.arange(worlds.taken.shape[1]) < counts[:, None])
+        facts = {"diamonds left": left.sum(1), "aboard": worlds.riding.astype(np.int64)}
+        for body, name in enumerate(BODIES):
+            offsets = worlds.diamond_at - np.stack(centre(worlds, body), -1)[:, None]
+            nearest = np.where(left, (offsets**2).sum(-1), np.inf).argmin(1)
+            to_the_right = offsets[np.arange(len(worlds)), nearest, 0] > 0
+            facts[f"{name}'s nearest diamond is to its right"] = to_the_right.astype(np.int64)
+        return facts
+
+    def scene(self, world: Record, agent: int | None = None) -> Scene:
+        params = SimpleNamespace(**self.params)
+        return draw_world(world, params, self.stages[world.stage], agent)
+
+
+def _table_size(own: Sequence[Level], stages: int) -> TableSize:
+    """One of a few sizes, since each has its own compiled driver."""
+    small = all(
+        len(level.platforms) <= _SMALL.platforms
+        and len(level.diamonds) <= _SMALL.diamonds
+        and all(len(diamond.places) <= _SMALL.places for diamond in level.diamonds)
+        for level in own
+    )
+    if stages > (limit := MAX_LEVELS if small else _MAX_LARGE):
+        raise ValueError(f"a task holds at most {limit:,} such levels; choose some with index")
+    room = _SMALL.stages
+    while room < stages:
+        room *= 4
+    size = (_SMALL if small else TableSize())._replace(stages=room)
+    each = sum(table.nbytes for table in stage_tables([], size._replace(stages=1)).values())
+    require_memory(3 * room * each, f"{stages:,} levels", "use fewer")
+    return size
+
+
+def _hides(level: Level) -> bool:
+    """Whether a body may be unable to see something, or may see a diamond that is gone."""
+    starts = level.starts.values()
+    odd_start = any(not start.sees_partner or start.final_below is not None for start in starts)
+    return odd_start or any(diamond.seen_by != BODIES for diamond in level.diamonds)
+
+
+def _path(level: Level, plan: np.ndarray) -> np.ndarray:
+    planner = Planner(level)
+    return planner.replay(planner.draw_start(), plan)[:-1]

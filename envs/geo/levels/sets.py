@@ -1,0 +1,48 @@
+"""Many levels at once: those of a file, or of a folder of files."""
+
+import warnings
+from collections.abc import Collection
+from pathlib import Path
+
+from marl_comm.envs.geo.levels.files import open_level, read_levels
+from marl_comm.envs.geo.levels.model import Level, LevelWarning
+
+_SUFFIXES = (".toml", ".xml")
+_NOTED = 5  # levels whose notes are told; a large set would fill the screen
+
+
+def load_levels(path: Path, indices: Collection[int] = ()) -> dict[int, tuple[str, Level]]:
+    """The chosen levels, or all, by index, each with a label. Warns of those that it leaves out.
+
+    In a folder, the index counts on through the files in the order of their names.
+    """
+    found = []
+    for file in _level_files(path) if path.is_dir() else [path]:
+        try:
+            found += [(file, number, *level) for number, level in enumerate(read_levels(file), 1)]
+        except ValueError as error:
+            if file is path:
+                raise
+            warnings.warn(f"leaving out {error}", LevelWarning, stacklevel=2)
+    if found and (beyond := [index for index in indices if index > len(found)]):
+        raise ValueError(f"{path} has no level {beyond[0]}; choose an index from 1 to {len(found)}")
+    levels: dict[int, tuple[str, Level]] = {}
+    refusals = []
+    for index, (file, number, name, read) in enumerate(found, 1):
+        if index in indices or not indices:
+            try:
+                level = open_level(file, number, name, read, noted=len(levels) < _NOTED)
+            except ValueError as error:
+                refusals.append(error)
+            else:
+                levels[index] = name if file is path else f"{file.name}: {name}", level
+    if not levels:
+        raise refusals[0] if refusals else ValueError(f"{path} holds no .toml or .xml level file")
+    for refusal in refusals:
+        warnings.warn(f"leaving out {refusal}", LevelWarning, stacklevel=2)
+    return levels
+
+
+def _level_files(folder: Path) -> list[Path]:
+    files = (file for file in folder.iterdir() if file.suffix.lower() in _SUFFIXES)
+    return sorted((file for file in files if file.name[0] != "."), key=lambda file: file.name)

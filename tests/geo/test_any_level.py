@@ -1,0 +1,213 @@
+"""`geo_any`: its generated levels, sets of users' levels, and its view."""
+
+import pickle
+from pathlib import Path
+
+import imageio.v3 as imageio
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from marl_comm.cli import main
+from marl_comm.core.episodes import play_episodes
+from marl_comm.core.teams import RandomTeam, ScriptedTeam
+from marl_comm.envs.geo.audit import Auditor
+from marl_comm.envs.geo.generator import generate
+from marl_comm.envs.geo.levels import LevelWarning
+from marl_comm.envs.geo.levels.files import built_in, load_level
+from marl_comm.envs.geo.levels.toml_writer import levels_as_toml
+from marl_comm.envs.geo.physics import CIRCLE, SQUARE
+from marl_comm.envs.geo.solver.planner import Planner
+from marl_comm.envs.registry import batch_env, make_task
+
+pytestmark = pytest.mark.filterwarnings("error::marl_comm.envs.geo.levels.LevelWarning")
+
+SAMPLES = Path(__file__).with_name("samples")
+TOML, XML = SAMPLES / "format_1.toml", SAMPLES / "official.xml"
+
+
+def part(env, name, size=None):
+    values = env.last.vector[..., env.layout[name]]
+    return values.reshape(*values.shape[:2], -1, size) if size else values
+
+
+def soft(*offsets):
+    return [offset / (abs(offset) + 200) for offset in offsets]
+
+
+def test_every_generated_level_can_be_finished_and_few_by_chance():
+    env = batch_env("geo_any", 600, autoreset=False)
+    scripted = play_episodes(env, ScriptedTeam(env, 0), 600, seed=0)
+    assert len(set(env.task.level_of(env.worlds))) == 64 and scripted["success"].all()
+    assert scripted["return"] == pytest.approx(scripted["diamonds"])
+    assert play_episodes(env, RandomTeam(0), 600, seed=0)["success"].mean() < 0.15
+
+
+def test_generated_levels_vary_and_many_need_both_bodies():
+    levels = make_task("geo_any").stages
+    assert len({level.platforms for level in levels}) == 64
+    assert len({tuple(level.starts) for level in levels}) == 3
+    needs_both = 0
+    for level in [level for level in levels if len(level.starts) == 2][:12]:
+        planner = Planner(level)
+        start = planner.draw_start()
+        needs_both += not any(planner.find(start, 20_000, [body]).solved for body in level.starts)
+    assert needs_both >= 6
+
+
+@settings(max_examples=6, derandomize=True, deadline=None)
+@given(seed=st.integers(0, 2**32), number=st.integers(1, 10**6))
+def test_a_level_follows_from_its_seed_and_the_splits_share_none(seed, number):
+    train, test = (generate(seed, split, number).level for split in ("train", "test"))
+    assert generate.__wrapped__(seed, "test", number).level == test
+    for level, parity in ((train, 0), (test, 1)):
+        assert {start.area.left % 2 for start in level.starts.values()} == {parity}
+
+
+def test_generated_levels_are_written_as_they_are_played(tmp_path):
+    out, png = tmp_path / "levels.toml", tmp_path / "sheet.png"
+    assert main(["generate", str(out), "--levels", "60", "--first", "5", "--png", str(png)]) == 0
+    assert make_task("geo_any", path=out).stages == make_task("geo_any").stages[4:]
+    assert make_task("geo_any", index=7).stages == [load_level(out, 3)]
+    assert imageio.imread(png).shape == (8 * 160, 8 * 256, 3)
+
+
+@pytest.mark.parametrize("stem", ["example", "exchange", "guide", "circle"])
+def test_any_level_is_written_so_that_it_reads_back(tmp_path, stem):
+    (tmp_path / "copy.toml").write_text(levels_as_toml(built_in(stem)))
+    assert load_level(tmp_path / "copy.toml") == built_in(stem)[0]
+
+
+@pytest.fixture
+def folder(tmp_path):
+    mirrored = TOML.read_text().replace("time_limit = 60", "time_limit = 1.6\nmirror = true")
+    files = {"a.toml": mirrored, "b.XML": XML.read_text(), "c.toml": "[", "notes.txt": "Mine"}
+    for name, text in files.items():
+        (tmp_path / name).write_text(text)
+    with pytest.warns(LevelWarning) as caught:
+        env = batch_env("geo_any", 300, path=tmp_path, autoreset=False, action_masks=True)
+    env.reset(seed=0)
+    return env, " ".join(str(warning.message) for warning in caught)
+
+
+def test_a_folders_refused_levels_are_named_and_the_rest_drawn_evenly(folder):
+    env, warned = folder
+    assert "c.toml: it is not valid TOML" in warned and "level 2 ('Level2')" in warned
+    assert env.task.level_labels() == {1: "a.toml: Sample", 2: "b.XML: Level1", 4: "b.XML: Level3"}
+    levels, counts = np.unique(env.task.level_of(env.worlds), return_counts=True)
+    assert levels.tolist() == [1, 2, 4] and counts.min() > 75 and counts.max() < 125
+    assert env.spec.view == make_task("geo_any").view
+
+
+def test_each_level_keeps_its_own_time_limit(folder):
+    env, _ = folder
+    while not env.last.ended.all():
+        step = env.step(np.zeros((300, 2), int))
+    levels = env.task.level_of(env.worlds)
+    assert set(zip(levels, step.metrics["length"], strict=True)) == {(1, 10), (2, 375), (4, 750)}
+
+
+def test_an_absent_body_is_out_of_play(folder):
+    env, _ = folder
+    step = env.step(np.full((300, 2), 2), np.ones((300, 2), int))
+    alone = env.task.level_of(env.worlds) == 4
+    assert np.array_equal(step.active[:, CIRCLE], ~alone) and step.active[:, SQUARE].all()
+    assert not step.vector[alone, CIRCLE].any() and not step.mask[alone, CIRCLE, 1:].any()
+    assert np.array_equal(part(env, "inbox")[:, SQUARE].any(-1), ~alone)
+    assert list(env.scene(int(alone.argmax())).anchors) == [SQUARE]
+
+
+def test_the_view_gives_the_ground_and_the_nearest_platforms_and_diamonds():
+    env = batch_env("geo_any", path=TOML)
+    env.reset(seed=0)
+    env.worlds.circle_x, env.worlds.circle_y = 700, 460  # on the ledge
+    env.worlds.diamond_at[0, 0] = 140, 250
+    env.step([[0, 0]])
+    rays = part(env, "rays")[0] * 640
+    assert rays[CIRCLE, ::6] == pytest.approx([540, 40, 640, 420])  # through the square's wall
+    assert rays[SQUARE, [0, 21]] == pytest.approx([500, 200 * 2**0.5])
+    ground = soft(260, 260, 260, 0, 0, 260, 260, 260, -100, 100, 0)
+    assert part(env, "ground")[0, CIRCLE] == pytest.approx(ground, abs=1e-4)
+    platforms = part(env, "platforms", 7)[0, CIRCLE]
+    assert platforms[0] == pytest.approx([200 / 240, *soft(-100, 0, 100, 40), 1, 1], abs=1e-4)
+    assert platforms[1] == pytest.approx([0.5, *soft(200, -100, 240, 260), 0, 1], abs=1e-4)
+    assert platforms[2, 5:].tolist() == [1, 0] and not platforms[3:].any()
+    near, far, *empty = part(env, "diamonds", 9)[0, CIRCLE]
+    assert near[3:] == pytest.approx([*soft(400, 240), 0, *soft(-660, 540, 60)], abs=1e-4)
+    assert far[3:] == pytest.approx([*soft(-560, -210), 1, *soft(-600, -440, 50)], abs=1e-4)
+    assert part(env, "diamonds", 9)[0, SQUARE, :2, 5].tolist() == [1, 0] and not np.any(empty)
+
+
+def test_with_few_slots_the_view_keeps_the_nearest_diamonds():
+    few, many = (batch_env("geo_any", 200, diamond_slots=slots) for slots in (2, 5))
+    few.reset(seed=0), many.reset(seed=0)
+    assert np.array_equal(part(few, "diamonds"), part(many, "diamonds")[..., :18])
+    for name, size in (("diamonds", 9), ("platforms", 7)):
+        assert (np.diff(part(many, name, size)[..., 0]) <= 0).all()
+
+
+@pytest.mark.parametrize("curriculum", [0, 1])
+def test_split_sight_shows_each_diamond_to_one_body_for_a_whole_episode(curriculum):
+    split, shared = (
+        batch_env("geo_any", 400, sight=sight, curriculum=curriculum, autoreset=False)
+        for sight in ("split", "shared")
+    )
+    split.reset(seed=0), shared.reset(seed=0)
+
+    def counts(env):
+        return (part(env, "diamonds", 9)[..., 0] > 0).sum(-1)
+
+    seen, taken, paired = counts(split), split.worlds.diamonds.copy(), split.last.active.all(-1)
+    assert np.array_equal(seen.sum(-1), counts(shared).max(-1))
+    assert np.array_equal(split.last.state, shared.last.state)
+    assert 0.4 < seen[paired, CIRCLE].sum() / seen[paired].sum() < 0.6
+    stage = split.worlds.stage == np.bincount(split.worlds.stage[paired]).argmax()
+    assert len(set(seen[stage, CIRCLE])) > 1
+    for _ in range(5):
+        split.step(np.full((400, 2), 1))
+    same = split.worlds.diamonds == taken
+    assert np.array_equal(counts(split)[same], seen[same])
+
+
+def test_a_local_view_shows_nothing_beyond_its_radius():
+    env = batch_env("geo_any", 200, view="local", view_radius=200)
+    env.reset(seed=0)
+    for name, size in (("diamonds", 9), ("platforms", 7)):
+        nearness = part(env, name, size)[..., 0]
+        assert nearness[nearness > 0].min() >= 0.5
+    assert np.abs(part(env, "ground")).max() <= 0.5 and part(env, "rays").max() <= 200 / 640
+
+
+def test_eased_starts_are_sound_and_may_come_from_more_levels():
+    options = {"levels": 4, "curriculum_levels": 4}
+    env = batch_env("geo_any", 200, curriculum=1, **options)
+    env.reset(seed=0)
+    assert Auditor(env).faults() == {} and env.worlds.eased.all() and env.worlds.diamonds.any()
+    assert len(set(env.worlds.stage)) == 8 and len(make_task("geo_any", **options).stages) == 4
+
+
+def test_a_saved_state_holds_no_level_and_a_pickle_outlives_its_file(tmp_path):
+    few, many = (batch_env("geo_any", 4, levels=levels).state_dict() for levels in (1, 64))
+    assert [array.nbytes for array in few.values()] == [array.nbytes for array in many.values()]
+    (tmp_path / "gone.toml").write_text(TOML.read_text())
+    env = batch_env("geo_any", path=tmp_path / "gone.toml")
+    (tmp_path / "gone.toml").unlink()
+    assert np.array_equal(pickle.loads(pickle.dumps(env)).reset(0).obs, env.reset(0).obs)
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ({"index": 0}, "counts levels from 1"),
+        ({"path": XML, "index": [1, 9]}, "from 1 to 3"),
+        ({"path": XML, "index": 2}, "Elevator"),
+        ({"path": XML, "split": "test"}, "generated levels"),
+        ({"path": SAMPLES.parent}, "holds no .toml or .xml"),
+        ({"path": "missing"}, "no such file"),
+        ({"levels": 60_000, "curriculum_levels": 60_000}, "at most 65,536"),
+    ],
+)
+def test_options_that_mean_nothing_are_refused(options, words):
+    with pytest.raises(ValueError, match=words):
+        make_task("geo_any", **options)
