@@ -6,10 +6,21 @@ from marl_comm.core.lazy import lazy_names
 
 if TYPE_CHECKING:
     from marl_comm.baselines.policy import Policy, load_policy
+    from marl_comm.baselines.runner.callbacks import Callback, Status
+    from marl_comm.baselines.sweep.running import run_sweep
+    from marl_comm.baselines.sweep.table import results_table
     from marl_comm.baselines.training import train
 
-__all__ = ["Policy", "load_policy", "train"]
+__all__ = ["Callback", "Policy", "Status", "load_policy", "results_table", "run_sweep", "train"]
 
-# Loaded on first use, so that configs and run folders can be read without importing torch.
-_HOMES = {"Policy": "policy", "load_policy": "policy", "train": "training"}
+# Loaded on first use, so that the plain install, which has no torch, can import this package.
+_HOMES = {
+    "Callback": "runner.callbacks",
+    "Policy": "policy",
+    "Status": "runner.callbacks",
+    "load_policy": "policy",
+    "results_table": "sweep.table",
+    "run_sweep": "sweep.running",
+    "train": "training",
+}
 __getattr__ = lazy_names(__name__, _HOMES, "baselines")

@@ -3,26 +3,32 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 
 from marl_comm.adapters.codec import Codec
-from marl_comm.baselines.config.environment import EnvConfig, is_foreign
-from marl_comm.baselines.config.plan import Plan
+from marl_comm.baselines.config.environment import EnvConfig
+from marl_comm.baselines.config.plan import Plan, TeamRef
+from marl_comm.baselines.models.loading import check_channel, load_network
 from marl_comm.baselines.models.team import TeamNetwork
 from marl_comm.baselines.rollout.trained import Actor, TrainedTeam
-from marl_comm.baselines.runs.files import load_state
-from marl_comm.baselines.runs.folder import RunFolder
+from marl_comm.baselines.runs.teams import locate, refer_to
 from marl_comm.core.channel import Channel
-from marl_comm.core.episodes import MOST_WORLDS, play_episodes
+from marl_comm.core.episodes import EVAL_SEED, MOST_WORLDS, play_episodes
 from marl_comm.core.errors import unknown, whole_number
-from marl_comm.core.worlds import Spec, Worlds
+from marl_comm.core.partners import (
+    UNTRAINED,
+    PartneredTeam,
+    Partners,
+    by_seat,
+    make_partners,
+    untrained_team,
+)
+from marl_comm.core.worlds import Spec, Team, Worlds
 from marl_comm.envs import full_id
-
-SHIPPED = Path(__file__).parent / "shipped"
 
 
 class Policy:
@@ -30,10 +36,8 @@ class Policy:
 
     def __init__(self, plan: Plan, net: TeamNetwork, folder: Path, task: str | None = None) -> None:
         self.plan, self.net, self.folder = plan, net, folder
-        tasks = plan.env.tasks
-        self.task = task or tasks[0]
-        env = plan.env.only(self.task) if len(tasks) > 1 else plan.env
-        self._env: EnvConfig = env.true_starts()
+        self.task = task or plan.env.tasks[0]
+        self._env = plan.env.only(self.task).true_starts()
 
     @property
     def channel(self) -> Channel:
@@ -63,86 +67,141 @@ class Policy:
     ) -> Actor:
         """One agent. Pass `env` if `make_env` gave it another team size or action encoding."""
         codec = self._codec if env is None else env.codec
-        return Actor(self._net_for(codec.spec), codec, agent, seed, self._greedy(greedy))
+        match self.plan.partners.get(str(agent)):
+            case None:
+                return Actor(self._net_for(codec.spec), codec, agent, seed, self._greedy(greedy))
+            case [TeamRef() as partner]:
+                net = partners_network(partner, codec.spec)
+                return Actor(
+                    net, codec, agent, seed, net.config.greedy if greedy is None else greedy
+                )
+        raise ValueError(f"partners played {agent} in this run; policy.team() seats them")
 
     def team(
-        self, worlds: Worlds, *, seed: int | None = None, greedy: bool | None = None
-    ) -> TrainedTeam:
-        """All agents of batched worlds."""
-        net, seed = self._net_for(worlds.spec), seed and whole_number("seed", seed, 0)
-        return TrainedTeam(net, worlds.spec, worlds.num_envs, seed, self._greedy(greedy))
+        self,
+        worlds: Worlds,
+        *,
+        seed: int | None = None,
+        greedy: bool | None = None,
+        partner: Mapping[str, Any] | None = None,
+    ) -> Any:
+        """All agents of batched worlds.
 
-    def score(self, episodes: int = 1000, seed: int = 0, **keywords: Any) -> dict[str, np.ndarray]:
+        `partner` seats others, by agent or role: a run, a `Policy`, "scripted" or "random", or a
+        list of these to draw from. Seats that partners filled in training are theirs by default.
+        """
+        net, seed = self._net_for(worlds.spec), seed and whole_number("seed", seed, 0)
+        team = TrainedTeam(net, worlds.spec, worlds.num_envs, seed, self._greedy(greedy))
+        pools = by_seat(worlds.spec, self.plan.partners) | by_seat(worlds.spec, partner or {})
+        return PartneredTeam(team, seat_partners(pools, worlds, seed)) if pools else team
+
+    def score(
+        self,
+        episodes: int = 1000,
+        seed: int = EVAL_SEED,
+        *,
+        partner: Mapping[str, Any] | None = None,
+        **keywords: Any,
+    ) -> dict[str, np.ndarray]:
         """Each metric of fresh episodes, as [episode]. Keywords are as for `make_env`."""
         count = min(whole_number("episodes", episodes, 1), MOST_WORLDS)
         worlds = self.make_worlds(count, autoreset=False, **keywords)
-        return play_episodes(worlds, self.team(worlds, seed=seed), episodes, seed)
+        return play_episodes(worlds, self.team(worlds, seed=seed, partner=partner), episodes, seed)
 
     @functools.cached_property
     def _codec(self) -> Codec:
-        return self.make_env().codec if is_foreign(self.task) else Codec(self._env.spec())
+        return self._env.codec()
 
     def _greedy(self, greedy: bool | None) -> bool:
         return self.plan.config.greedy if greedy is None else greedy
 
     def _net_for(self, spec: Spec) -> TeamNetwork:
         """The same weights, for an environment that may have other agents or faults."""
-        trained, given = self.channel, spec.channel
-        if any(getattr(trained, n) != getattr(given, n) for n in ("symbols", "length", "vector")):
-            raise ValueError(
-                f"this team speaks on {trained}, not {given}; change only the faults, "
-                "or mute it with loss=1.0"
-            )
-        mixed = len(self.plan.env.tasks) > 1
-        if mixed and spec.view != self._env.spec().view:
-            raise ValueError("a team of several tasks plays each only with the view it trained on")
-        if mixed or spec == self.net.spec:
+        fitted = _spec_to_play(self.plan.env, self._env, spec)
+        if fitted == self.net.spec:
             return self.net
-        return _build(spec, self.plan, self.net.state_dict())
+        return load_network(fitted, self.plan.config, self.net.state_dict())
 
 
 def load_policy(run: Path | str, *, trust: str | None = None) -> Policy:
-    """The team in a run folder, or the one that is shipped for a task id.
+    """The team in a run folder, its RUN@best or RUN@STEPS, or one that is shipped for a task id.
 
     A run on a foreign environment imports it only if `trust` names it again.
     """
-    folder = RunFolder(run if Path(run).exists() else _shipped(str(run)))
-    plan = folder.plan()
-    check_trust(plan, trust, "pass it as --trust, or trust=")
-    if not folder.policy.exists():
-        raise ValueError(f"{folder.path} has no {folder.policy.name} yet; train it with --resume")
-    weights = load_state(folder.policy, "policy", folder.run_id)
-    return Policy(plan, _build(plan.env.spec(), plan, weights), folder.path)
+    location = locate(run)
+    plan = location.folder.plan()
+    check_trust(plan.env, trust, "pass it as --trust, or trust=")
+    net = load_network(plan.env.spec(), plan.config, location.weights())
+    return Policy(plan, net, location.folder.path)
 
 
-def check_trust(plan: Plan, trust: str | None, how: str) -> None:
+def check_trust(env: EnvConfig, trust: str | None, how: str) -> None:
     """A run folder may come from anyone, and importing runs code."""
-    if is_foreign(task := plan.env.task) and trust != task:
-        raise ValueError(f"this run would import {task}; if you trust that, {how}")
+    if env.trust_name not in (None, trust):
+        raise ValueError(f"this run would import {env.task}; if you trust that, {how}")
 
 
-def _shipped(name: str) -> Path:
+def find_team(team: Any, with_learner: bool = False) -> tuple[TeamRef, Plan]:
+    """A `Policy` as it is now, or the team that a name stands for. Imports nothing that it names.
+
+    `with_learner` adds the rest of its checkpoint, where that is of this very team.
+    """
+    if not isinstance(team, Policy | Path | str):
+        raise TypeError(f"name a team by its run folder or give its Policy, not {team!r}")
+    if isinstance(team, Policy):
+        weights = {name: w.detach().cpu().clone() for name, w in team.net.state_dict().items()}
+        held = refer_to(str(team.folder), team.plan, weights), team.plan
+        on_disk = with_learner and (team.folder / "policy.safetensors").exists()
+        saved = find_team(team.folder, with_learner) if on_disk else held
+        return saved if saved[0] == held[0] else held
+    folder, file = location = locate(team)
+    plan, weights, learner = folder.plan(), location.weights(), None
+    if with_learner and file == folder.policy and folder.checkpoint.exists():
+        learner = folder.load(folder.checkpoint, "checkpoint")["algorithm"]
+        learner = {name: state for name, state in learner.items() if name != "replay"}
+    return refer_to(str(team), plan, weights, learner), plan
+
+
+def find_partners(pool: Sequence[Any], agent: str) -> list[TeamRef | str]:
+    """Who fills a seat. A run that had partners in that very seat stands for them."""
+    found: list[TeamRef | str] = []
+    for partner in pool:
+        if isinstance(partner, TeamRef) or partner in UNTRAINED:
+            found.append(partner)
+        else:
+            ref, plan = find_team(partner)
+            found += plan.partners.get(agent, [ref])
+    return found
+
+
+def seat_partners(pools: Mapping[int, Sequence[Any]], worlds: Worlds, seed: int | None) -> Partners:
+    """Teams for these seats."""
+
+    def make(partner: TeamRef | str, worlds: Worlds, seed: int | None) -> Team:
+        if isinstance(partner, str):
+            return untrained_team(partner, worlds, seed)
+        net = partners_network(partner, worlds.spec)
+        return TrainedTeam(net, worlds.spec, worlds.num_envs, seed, net.config.greedy)
+
+    found = {seat: find_partners(pool, worlds.spec.agents[seat]) for seat, pool in pools.items()}
+    return make_partners(found, worlds, seed, make)
+
+
+def partners_network(ref: TeamRef, spec: Spec) -> TeamNetwork:
+    """A saved team's networks, for worlds of this spec."""
+    saved = ref.load()
+    own = saved.env.only(spec.name if spec.name in saved.env.tasks else saved.env.tasks[0])
     try:
-        task_id = full_id(name)
+        return load_network(_spec_to_play(saved.env, own, spec), saved.config, saved.weights)
     except ValueError as error:
-        hint = "" if Path(name).name != name else f", and {error}"
-        raise ValueError(f"there is no run folder {name}{hint}") from None
-    if not (SHIPPED / task_id).is_dir():
-        raise ValueError(
-            f"no trained team is shipped for {task_id}; train one with "
-            f"`marl-comm train {task_id}`, or use --team scripted"
-        )
-    return SHIPPED / task_id
+        raise ValueError(f"the partner {ref.name} cannot play here: {error}") from None
 
 
-def _build(spec: Spec, plan: Plan, weights: dict[str, torch.Tensor]) -> TeamNetwork:
-    with torch.random.fork_rng(devices=[]):
-        net = TeamNetwork(spec, plan.config)
-    shapes = {name: tensor.shape for name, tensor in net.state_dict().items()}
-    if shapes != {name: tensor.shape for name, tensor in weights.items()}:
-        raise ValueError(
-            "this team's networks do not fit that environment's views, inbox, moves or roles; "
-            "for another team size, train with a mean or attention reader on a view of fixed size"
-        )
-    net.load_state_dict(weights)
-    return net
+def _spec_to_play(whole: EnvConfig, own: EnvConfig, spec: Spec) -> Spec:
+    """The spec for networks that trained on `whole`, to play worlds like those of `own`."""
+    check_channel(own.channel, spec.channel)
+    if len(whole.tasks) == 1:
+        return spec
+    if spec.view != own.spec().view or spec.name not in whole.tasks:
+        raise ValueError("a team of several tasks plays each only with the view it trained on")
+    return whole.spec()

@@ -1,19 +1,23 @@
 """`train`: from a request to a finished run folder."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
 import torch
 
-from marl_comm.baselines.algorithms import ALGORITHMS, Algorithm, make_algorithm
-from marl_comm.baselines.config.plan import Plan, Request, check_agrees, make_plan
+from marl_comm.baselines.algorithms.base import Algorithm, make_algorithm
+from marl_comm.baselines.config.plan import Plan
+from marl_comm.baselines.config.request import Request
 from marl_comm.baselines.config.settings import RuntimeConfig
-from marl_comm.baselines.policy import Policy, check_trust, load_policy
-from marl_comm.baselines.runner.loop import Loop, Status
+from marl_comm.baselines.policy import Policy, load_policy
+from marl_comm.baselines.runner.callbacks import Callback, Status, as_callback
+from marl_comm.baselines.runner.loop import Loop
+from marl_comm.baselines.runner.planning import new_plan, stored_plan, try_tasks
 from marl_comm.baselines.runner.sources import LocalSource, Source
+from marl_comm.baselines.runner.warm_start import start_from
 from marl_comm.baselines.runs.folder import RunFolder, run_name
 from marl_comm.core.channel import Channel
 from marl_comm.core.errors import require_extra, require_memory
@@ -31,9 +35,12 @@ def train(
     channel: Channel | Mapping[str, Any] | None = None,
     silent: bool = False,
     max_cycles: int | None = None,
+    init: Policy | Path | str | None = None,
+    partner: Mapping[str, Any] | None = None,
     config: Path | str | None = None,
     resume: bool = False,
     overwrite: bool = False,
+    callbacks: Sequence[Callback | Callable[[Status], object]] = (),
     report: Callable[[Status], None] | None = None,
     **settings: Any,
 ) -> Policy:
@@ -46,12 +53,16 @@ def train(
         options: The task's options.
         channel: A `Channel` replaces the preset's; a dict changes some of its fields.
         silent: Turn the channel off.
+        init: A saved team to start from, whose settings the run takes over.
+        partner: For an agent or role, who plays it: a saved team, "scripted" or "random", or a
+            list of these to draw from in each episode.
         config: A TOML file that gives any of these. Arguments go before it.
         resume: Go on with the run in `out`, or begin it if there is none.
         overwrite: Replace the run in `out`.
-        report: Called after every update.
-        settings: The baseline's settings, such as `steps` and `lr`, and the machine's: `device`,
-            `threads`, `checkpoint_seconds`, `workers` and `ray_address`.
+        callbacks: They get the metrics and the policy as the run goes, and can stop it.
+        report: Called at the start, and after every update.
+        settings: The baseline's settings, such as `steps`, `lr` and `freeze`, and the machine's:
+            `device`, `threads`, `checkpoint_seconds`, `workers` and `ray_address`.
     """
     runtime = RuntimeConfig(
         **{name: settings.pop(name) for name in RuntimeConfig.docs() if name in settings}
@@ -65,10 +76,14 @@ def train(
         channel={} if channel is None else channel,
         options=options or {},
         settings=settings,
+        init=init,
+        partner=partner or {},
     )
     if config is not None:
         request = request.over(Request.from_file(config))
-    folder = train_request(request, out, runtime, resume=resume, overwrite=overwrite, report=report)
+    hooks = [as_callback(callback) for callback in callbacks]
+    hooks += [as_callback(report, "on_start", "on_update")] if report else []
+    folder = train_request(request, out, runtime, hooks, resume=resume, overwrite=overwrite)
     return load_policy(folder.path, trust=folder.plan().env.task)
 
 
@@ -76,64 +91,75 @@ def train_request(
     request: Request,
     out: Path | str | None,
     runtime: RuntimeConfig,
+    callbacks: Sequence[Callback] = (),
     *,
     resume: bool = False,
     overwrite: bool = False,
-    report: Callable[[Status], None] | None = None,
 ) -> RunFolder:
     """`train`, with its arguments gathered."""
     if resume and overwrite:
         raise ValueError("resume keeps a run and overwrite replaces it; choose one")
-    _check_device(runtime.device)
-    folder = RunFolder(out or Path("runs", run_name(make_plan(request))))
+    check_device(runtime.device)
+    folder = RunFolder(out or Path("runs", run_name(new_plan(request))))
     resuming = resume and folder.holds_run
-    if resume and not resuming and request.task is None:
+    if resume and not resuming and request.task is None and request.init is None:
         raise ValueError(f"{folder.path} holds no run to resume; name the task to begin one")
-    plan = _stored_plan(folder, request) if resuming else make_plan(request)
+    plan = stored_plan(request, folder) if resuming else new_plan(request)
     if runtime.workers:
         _check_workers(plan, runtime)
-
+    try_tasks(plan)
     with _torch_threads(runtime.threads):
         algorithm = make_algorithm(plan.env.spec(), plan.config, plan.seed, runtime.device)
         with folder.locked():
             if not resuming:
                 folder.begin(plan, overwrite=overwrite)
-            if not folder.finished:
-                _run(folder, algorithm, runtime, report or (lambda status: None))
+            _run(folder, algorithm, runtime, callbacks)
     return folder
 
 
+def go_on(folder: RunFolder, runtime: RuntimeConfig, callbacks: Sequence[Callback]) -> None:
+    """Train a run that has been begun and checked, from its folder alone."""
+    plan = folder.plan()
+    try_tasks(plan)
+    with _torch_threads(runtime.threads), folder.locked():
+        algorithm = make_algorithm(plan.env.spec(), plan.config, plan.seed, runtime.device)
+        _run(folder, algorithm, runtime, callbacks)
+
+
 def _run(
-    folder: RunFolder,
-    algorithm: Algorithm,
-    runtime: RuntimeConfig,
-    report: Callable[[Status], None],
+    folder: RunFolder, algorithm: Algorithm, runtime: RuntimeConfig, callbacks: Sequence[Callback]
 ) -> None:
+    if folder.finished:
+        return
     plan = folder.plan()  # which names the run's own copies of the user's files
     saved = folder.load_checkpoint()
+    if plan.init and not saved:
+        start_from(plan.init, algorithm)
     begun = saved["source"].get("workers_begun", 1) if saved else 0
-    with closing(_source(plan, algorithm, runtime, begun)) as source:
+    with closing(_source(plan, folder, algorithm, runtime, begun)) as source:
         loop = Loop(plan, folder, algorithm, source)
         if saved:
             loop.restore(saved)
         del saved  # a replay is large
-        loop.run(runtime.checkpoint_seconds, report)
+        loop.run(runtime.checkpoint_seconds, callbacks)
 
 
-def _source(plan: Plan, algorithm: Algorithm, runtime: RuntimeConfig, begun: int) -> Source:
-    """`begun` counts the players that earlier sittings have used, whose seeds are spent."""
+def _source(
+    plan: Plan, folder: RunFolder, algorithm: Algorithm, runtime: RuntimeConfig, begun: int
+) -> Source:
+    """`begun` counts the workers that earlier sittings have used, whose seeds are spent."""
     if not runtime.workers:
-        return LocalSource(plan.env.worlds(plan.config.num_envs), algorithm, plan.seed)
+        return LocalSource(plan, plan.env.worlds(plan.config.num_envs), algorithm, plan.seed)
     from marl_comm.baselines.distributed.sources import AsynchronousWorkers, SynchronousWorkers
 
     kind = AsynchronousWorkers if algorithm.asynchronous else SynchronousWorkers
-    return kind(plan, algorithm, runtime.workers, runtime.ray_address, begun)
+    return kind(folder, algorithm, runtime.workers, runtime.ray_address, begun)
 
 
 def _check_workers(plan: Plan, runtime: RuntimeConfig) -> None:
     require_extra("ray", "training with workers")
     least = runtime.workers * len(plan.env.tasks)
-    if not ALGORITHMS[plan.config.update].asynchronous and plan.config.num_envs < least:
+    if not plan.config.parts["update"].asynchronous and plan.config.num_envs < least:
         raise ValueError(
             f"{runtime.workers} workers share num_envs, which must then be at least {least}, "
             f"not {plan.config.num_envs}; raise it, or use fewer workers"
@@ -143,14 +169,8 @@ def _check_workers(plan: Plan, runtime: RuntimeConfig) -> None:
         require_memory(size, f"{runtime.workers} workers", "use fewer, or a cluster")
 
 
-def _stored_plan(folder: RunFolder, request: Request) -> Plan:
-    plan = folder.plan()
-    check_trust(plan, request.task, "name it as the task")
-    check_agrees(request, plan, folder.path)
-    return plan
-
-
-def _check_device(device: str) -> None:
+def check_device(device: str) -> None:
+    """Refuse a device that torch does not find here."""
     if not (found := re.fullmatch(r"cpu|cuda(?::(\d+))?", device)):
         raise ValueError(f"device must be cpu, cuda or cuda:N, not {device!r}")
     if device != "cpu" and int(found[1] or 0) >= torch.cuda.device_count():

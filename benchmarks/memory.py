@@ -9,7 +9,7 @@ import tempfile
 import psutil
 
 from marl_comm.baselines import train
-from marl_comm.baselines.runner.loop import Status
+from marl_comm.baselines.runner.callbacks import Status
 
 NUM_ENVS, ROLLOUT = 32, 4
 

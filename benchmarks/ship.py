@@ -8,8 +8,8 @@ import json
 import shutil
 
 from marl_comm import load_policy
-from marl_comm.baselines.policy import SHIPPED
 from marl_comm.baselines.runs.folder import RunFolder
+from marl_comm.baselines.runs.teams import SHIPPED
 
 EPISODES, SEED = 1000, 12345
 

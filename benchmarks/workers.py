@@ -9,8 +9,9 @@ from contextlib import closing
 
 import torch
 
-from marl_comm.baselines.algorithms import Algorithm, make_algorithm
-from marl_comm.baselines.config.plan import Plan, Request, make_plan
+from marl_comm.baselines.algorithms.base import Algorithm, make_algorithm
+from marl_comm.baselines.config.plan import Plan, make_plan
+from marl_comm.baselines.config.request import Request
 from marl_comm.baselines.distributed.session import ray_session
 from marl_comm.baselines.distributed.sources import AsynchronousWorkers, SynchronousWorkers
 from marl_comm.baselines.distributed.worker import encode
@@ -24,14 +25,14 @@ WARM_UP = 3  # updates
 def measure(source: Source, algorithm: Algorithm) -> dict[str, float]:
     """Steps a second, and for one update: bytes, and this process's CPU seconds."""
     for _ in range(WARM_UP):
-        algorithm.learn(source.gather(0.0).digest, 0.0)
+        algorithm.learn(source.collect(0.0).experience, 0.0)
     steps = updates = 0
     learning = 0.0
     start, cpu = time.perf_counter(), time.process_time()
     while time.perf_counter() - start < SECONDS:
-        result = source.gather(0.0)
+        result = source.collect(0.0)
         before = time.thread_time()
-        algorithm.learn(result.digest, 0.0)
+        algorithm.learn(result.experience, 0.0)
         learning += time.thread_time() - before
         steps, updates = steps + result.steps, updates + 1
     return {
@@ -51,7 +52,7 @@ def with_workers(plan: Plan, count: int) -> dict[str, float]:
         kind = AsynchronousWorkers if algorithm.asynchronous else SynchronousWorkers
         source = kind(plan, algorithm, count, address=None)
     else:
-        source = LocalSource(plan.env.worlds(plan.config.num_envs), algorithm, plan.seed)
+        source = LocalSource(plan, plan.env.worlds(plan.config.num_envs), algorithm, plan.seed)
     with closing(source):
         return measure(source, algorithm)
 

@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 
 import marl_comm
-from marl_comm.baselines.config.plan import Plan, Request, make_plan
+from marl_comm.baselines.config.plan import Plan, make_plan
+from marl_comm.baselines.config.request import Request
 from marl_comm.core.teams import RandomTeam
 
 Work = Callable[[], int]
@@ -106,16 +107,16 @@ def preset(task: str) -> Plan:
 
 def our_training(plan: Plan, worlds: Any = None) -> Work:
     """One rollout and its update."""
-    from marl_comm.baselines.algorithms import make_algorithm
+    from marl_comm.baselines.algorithms.base import make_algorithm
     from marl_comm.baselines.runner.sources import LocalSource
 
     worlds = worlds or plan.env.worlds(plan.config.num_envs)
     algorithm = make_algorithm(worlds.spec, plan.config, seed=0)
-    source = LocalSource(worlds, algorithm, seed=0)
+    source = LocalSource(plan, worlds, algorithm, seed=0)
 
     def work() -> int:
-        result = source.gather(0.0)
-        algorithm.learn(result.digest, 0.0)
+        result = source.collect(0.0)
+        algorithm.learn(result.experience, 0.0)
         return result.steps
 
     return work

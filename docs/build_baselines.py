@@ -1,6 +1,6 @@
 """Writes the settings and a page for each baseline into docs/baselines/.
 
-The tables come from baselines/config.py and catalog.toml, and the prose from
+The tables come from the registered parts and catalog.toml, and the prose from
 docs/baselines/prose.toml. Run it with no arguments.
 """
 
@@ -14,7 +14,9 @@ from typing import Any
 from marl_comm import Channel
 from marl_comm.analysis.pages import table
 from marl_comm.baselines.config.catalog import baselines, preset_for
-from marl_comm.baselines.config.settings import CONFIGS, Config, RuntimeConfig
+from marl_comm.baselines.config.compose import all_settings
+from marl_comm.baselines.config.registry import ALGORITHMS, LOSSES, REGISTRIES
+from marl_comm.baselines.config.settings import Config, RuntimeConfig
 from marl_comm.core.settings import Settings
 
 FOLDER = Path(__file__).parent / "baselines"
@@ -62,7 +64,7 @@ def texts() -> dict[Path, str]:
 def baseline_page(algo: str, prose: Mapping[str, Any]) -> str:
     """One baseline's entry in the catalog, with its prose."""
     entry = preset_for(algo)
-    docs = CONFIGS[entry.settings["update"]].docs()
+    docs = all_settings()
     rows = [(_flag(name), _value(value), docs[name]) for name, value in entry.settings.items()]
     if isinstance(entry.channel, str):
         channel = CHANNELS[entry.channel]
@@ -83,11 +85,25 @@ def baseline_page(algo: str, prose: Mapping[str, Any]) -> str:
 def settings_page(about: str) -> str:
     """Each class's own settings, and the defaults that it changes."""
     blocks = ["# Settings", about.strip()]
-    for kind in dict.fromkeys([Config, *sorted(CONFIGS.values(), key=_lineage), RuntimeConfig]):
-        updates = [f"`{name}`" for name, other in CONFIGS.items() if issubclass(other, kind)]
-        title = {Config: "Every update", RuntimeConfig: "The machine"}.get(kind, ", ".join(updates))
-        blocks += [f"## {title}", table(("Flag", "Default", "Range", "Meaning"), _own_rows(kind))]
-    return "\n\n".join(blocks) + "\n"
+    header, titles = ("Flag", "Default", "Range", "Meaning"), {Config: "Every update"}
+    for registry in REGISTRIES:
+        parts = registry.all()
+        lineages = {base for part in parts.values() for base in part.Config.__mro__}
+        for kind in sorted((k for k in lineages if issubclass(k, Config)), key=_lineage):
+            names = ", ".join(
+                f"`{n}`" for n, part in parts.items() if issubclass(part.Config, kind)
+            )
+            noun = "Update" if registry is ALGORITHMS else registry.kind.capitalize()
+            titles.setdefault(kind, f"{noun} {names}")
+    for kind, title in titles.items():
+        blocks += [f"## {title}", table(header, _own_rows(kind))]
+    if losses := LOSSES.all():
+        names = {f"{name}_weight": loss for name, loss in losses.items()}
+        rows = [
+            (_flag(n), _value(loss.weight), "≥ 0", all_settings()[n]) for n, loss in names.items()
+        ]
+        blocks += ["## Weights of the losses", table(header, rows)]
+    return "\n\n".join([*blocks, "## The machine", table(header, _own_rows(RuntimeConfig))]) + "\n"
 
 
 def _lineage(kind: type) -> list[str]:

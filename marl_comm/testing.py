@@ -1,4 +1,4 @@
-"""The suite that every built-in task passes, for running on a task of your own."""
+"""The suites that every built-in task and baseline passes, for running on your own."""
 
 import contextlib
 import copy
@@ -11,7 +11,7 @@ import warnings
 from collections.abc import Callable, Iterator
 from functools import partial
 from types import SimpleNamespace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from gymnasium.utils.env_checker import check_env, data_equivalence
@@ -20,11 +20,16 @@ from pettingzoo import test as zoo
 from marl_comm.adapters.encodings import ENCODINGS
 from marl_comm.adapters.gym import TeamEnv
 from marl_comm.adapters.parallel import TaskEnv, TurnEnv, parallel_env
+from marl_comm.core.lazy import lazy_names
 from marl_comm.core.mistakes import TaskError, is_users
 from marl_comm.core.trial import find_doubts
 from marl_comm.envs import make_task
 
-__all__ = ["check_task"]
+if TYPE_CHECKING:
+    from marl_comm.baselines.checks import check_baseline
+
+__all__ = ["check_baseline", "check_task"]
+__getattr__ = lazy_names("marl_comm", {"check_baseline": "baselines.checks"}, "baselines")
 
 STEPS = 24  # of most checks; episodes are cut to half of this, so that each check sees some end
 _NOT_OPTIONS = ("channel", "max_cycles", "actions", "render_mode")

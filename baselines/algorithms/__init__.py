@@ -1,27 +1,14 @@
-"""The updates. Each owns its optimiser, minibatches, replay and schedules."""
-
-import torch
+"""The updates. Each owns its settings, action head, optimiser, minibatches and schedules."""
 
 from marl_comm.baselines.algorithms.a2c import A2C
-from marl_comm.baselines.algorithms.base import Algorithm
 from marl_comm.baselines.algorithms.dial import DIAL
 from marl_comm.baselines.algorithms.dqn import DQN
 from marl_comm.baselines.algorithms.ppo import PPO
 from marl_comm.baselines.algorithms.vtrace import VTrace
-from marl_comm.baselines.config.settings import Config
-from marl_comm.core.worlds import Spec
+from marl_comm.baselines.config.registry import register_algorithm
 
-ALGORITHMS: dict[str, type[Algorithm]] = {
-    "ppo": PPO,
-    "a2c": A2C,
-    "vtrace": VTrace,
-    "dqn": DQN,
-    "dial": DIAL,
-}
-
-
-def make_algorithm(spec: Spec, config: Config, seed: int, device: str = "cpu") -> Algorithm:
-    """The config's update, with fresh networks. Leaves torch's global generator as it was."""
-    with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(seed)
-        return ALGORITHMS[config.update](spec, config, seed, torch.device(device))
+register_algorithm("ppo", PPO)
+register_algorithm("a2c", A2C)
+register_algorithm("vtrace", VTrace)
+register_algorithm("dqn", DQN)
+register_algorithm("dial", DIAL)

@@ -2,7 +2,7 @@
 
 from torch import Tensor
 
-from marl_comm.baselines.algorithms.actor_critic import ActorCritic
+from marl_comm.baselines.algorithms.actor_critic import ActorCritic, explained_variance
 from marl_comm.baselines.algorithms.base import Stats
 from marl_comm.baselines.algorithms.returns import gae
 from marl_comm.baselines.rollout.batch import Rollout
@@ -13,18 +13,19 @@ class A2C(ActorCritic):
 
     asynchronous = True
 
-    def digest(self, rollout: Rollout, progress: float) -> tuple[Tensor, Stats]:
-        config, active = self.config, rollout.played.active
-        values = self.value(rollout.frames[rollout.lag :])
-        td_inputs = self.td_inputs(rollout, values)
-        advantages = gae(*td_inputs, config.gamma, config.gae_lambda)
-        log_prob, entropy = self.evaluate_actions(rollout.frames[:-1])
-        gain = log_prob * self.scaled(advantages, active)
-        error = (td_inputs.values + advantages - values[:-1]).square()
-        loss, stats = self.loss(gain, error, entropy, active, progress)
-        return self.optimiser.gradient(loss), stats
+    def prepare(self, rollout: Rollout, progress: float) -> tuple[Tensor, Stats]:
+        config, batch = self.config, rollout.played
+        values = self.value(rollout.with_next)
+        td = self.td_inputs(rollout, values)
+        advantages = gae(*td, config.gamma, config.gae_lambda)
+        returns, output = td.values + advantages, self.net.unroll(rollout)
+        log_prob, entropy = self.net.evaluate_actions(output, batch)
+        policy_loss = -log_prob * self.scaled(advantages, batch.active)
+        value_loss = (returns - values[:-1]).square()
+        loss, stats = self.loss(policy_loss, value_loss, entropy, batch.active, progress)
+        gradient, auxiliary = self.gradient(loss, output, batch)
+        return gradient, stats | explained_variance(td.values, returns, batch.active) | auxiliary
 
-    def learn(self, digest: tuple[Tensor, Stats], progress: float) -> Stats:
-        gradient, stats = digest
-        self.apply(gradient, progress)
-        return stats
+    def learn(self, prepared: tuple[Tensor, Stats], progress: float) -> Stats:
+        gradient, stats = prepared
+        return stats | self.apply(gradient, progress)

@@ -1,5 +1,7 @@
-"""What the loop asks of an algorithm."""
+"""What the loop asks of an algorithm, and what every algorithm is given."""
 
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any, ClassVar
 
 import numpy as np
@@ -7,82 +9,178 @@ import torch
 from torch import Tensor, nn
 
 from marl_comm.baselines.algorithms.optimiser import Optimiser
-from marl_comm.baselines.algorithms.returns import clip_rewards
+from marl_comm.baselines.algorithms.returns import clip_rewards, masked_mean
+from marl_comm.baselines.config.registry import HEADS, Part
 from marl_comm.baselines.config.settings import Config
-from marl_comm.baselines.models.team import TeamNetwork
+from marl_comm.baselines.models.action_heads import ActionHead, Categorical, SquashedGaussian
+from marl_comm.baselines.models.layers import Module
+from marl_comm.baselines.models.team import NetworkOutput, TeamNetwork
 from marl_comm.baselines.rollout.batch import Batch, Rollout
 from marl_comm.core.worlds import Spec
 
 Stats = dict[str, float]
 
 
-class Algorithm:
-    """Learns from rollouts, in two halves: `digest` where they are played, `learn` at the centre.
+class Algorithm(Part):
+    """An update rule. As it stands it has a stochastic policy, and only `learn` is missing.
 
     `progress` always runs from 0 at the start of a run to 1 at its end.
     """
 
+    kind = "algorithm"
     asynchronous: ClassVar[bool] = False
-    """Whether it takes each worker's digest as it comes. If not, digests must be rollouts."""
+    """Whether it takes each worker's experience as it comes. If not, `prepare` gives rollouts."""
+    words_are_actions: ClassVar[bool] = False
+    """Whether the action head chooses messages too, so that there is no message head."""
 
     def __init__(self, spec: Spec, config: Any, seed: int, device: torch.device) -> None:
         self.spec, self.config, self.device = spec, config, device
         self.rng = np.random.default_rng([seed, 1])
         self.net = TeamNetwork(spec, config)
-        modules = nn.ModuleList([self.net, *self.extra_modules()]).to(device)
-        self.optimiser = Optimiser(modules.parameters(), config.max_grad_norm)
+        extra = self.extra_modules()
+        self.losses = {
+            name: loss(spec, config, self.net)
+            for name, loss in config.parts["losses"].items()
+            if self.net.speaks or not loss.needs_messages
+        }
+        self.modules = nn.ModuleList([self.net, *extra, *self.losses.values()]).to(device).eval()
+        self.optimiser = Optimiser(self.modules, config)
+        self._scheduled = [part for part in self.modules.modules() if isinstance(part, Module)]
         self._teams = torch.tensor(spec.teams, device=device)
 
+    @classmethod
+    def defaults(cls, spec: Spec, settings: Mapping[str, Any], partnered: bool) -> dict[str, Any]:
+        """The settings that follow from the task, given those that have been chosen."""
+        channel = spec.channel
+        if not channel.on or cls.words_are_actions:
+            return {}
+        bits = settings.get("dru_sigma") is not None
+        usual = "bits" if bits else "gumbel" if channel.symbols else "vector"
+        head = settings.get("message_head") or usual
+        # No gradient says whether to speak at all, or comes back from a partner. Where that
+        # matters, it is learned as an action.
+        actions = {
+            "gate": channel.cost or channel.budget is not None or channel.symbols == 1,
+            "message_policy": partnered and HEADS[head].has_log_prob(),
+        }
+        return {"message_head": head} | {name: True for name in actions if actions[name]}
+
+    @classmethod
+    def check(cls, spec: Spec, config: Any) -> None:
+        if not spec.channel.on:
+            return
+        head = config.parts.get("message_head")
+        of_messages = [name for name, loss in config.parts["losses"].items() if loss.needs_messages]
+        if cls.words_are_actions and (head or of_messages):
+            raise ValueError(
+                f"{config.update} takes words as actions, so it has no message head; leave out "
+                f"{config.message_head or of_messages[0]}, or choose another update"
+            )
+        if not (head or cls.words_are_actions):
+            raise ValueError("a run that talks needs a message_head; leave the setting out")
+        if config.message_policy and not (head and head.has_log_prob()):
+            raise ValueError("message_policy needs a head with log_prob; use vector or gumbel")
+
+    @classmethod
+    def action_head(cls, spec: Spec, config: Any) -> ActionHead:
+        """How the networks' logits become actions."""
+        gate = 2 if config.gate and spec.channel.on else 0
+        if spec.controls:
+            return SquashedGaussian(spec, 2 * spec.controls, gate)
+        return Categorical(spec, spec.num_moves, gate)
+
     def extra_modules(self) -> list[nn.Module]:
-        """Build the networks that are trained beside the actors."""
+        """Build the networks that are trained beside the actors, such as a critic."""
         return []
 
     def epsilon(self, progress: float) -> float:
         """The chance of a random move while collecting."""
         return 0.0
 
-    def digest(self, rollout: Rollout, progress: float) -> Any:
-        """What `learn` needs of a rollout. Must not change the algorithm."""
+    def prepare(self, rollout: Rollout, progress: float) -> Any:
+        """What `learn` gets. It runs where the rollout was played, and must change nothing."""
         return rollout
 
-    def learn(self, digest: Any, progress: float) -> Stats:
+    def learn(self, rollout: Any, progress: float) -> Stats:
         """Update the weights, and return figures for the log."""
         raise NotImplementedError
 
-    def state_dict(self) -> dict[str, Any]:
-        return {"optimiser": self.optimiser.state_dict(), "rng": self.rng.bit_generator.state}
+    def update(self, loss: Tensor, output: NetworkOutput, batch: Batch, progress: float) -> Stats:
+        """Add the run's auxiliary losses, of `output` for `batch`, and take one step."""
+        gradient, stats = self.gradient(loss, output, batch)
+        return stats | self.apply(gradient, progress)
 
-    def load_state_dict(self, state: dict[str, Any]) -> None:
-        self.optimiser.load_state_dict(state["optimiser"])
-        self.rng.bit_generator.state = state["rng"]
+    def gradient(self, loss: Tensor, output: NetworkOutput, batch: Batch) -> tuple[Tensor, Stats]:
+        """The first half of `update`."""
+        stats = {}
+        for name, auxiliary in self.losses.items():
+            term = auxiliary(output, batch)
+            if term.dim() and term.shape != batch.active.shape:
+                raise ValueError(
+                    f"the {name} loss has shape {tuple(term.shape)}; return one number, or one "
+                    f"for each agent, as {tuple(batch.active.shape)}"
+                )
+            term = masked_mean(term, batch.active) if term.dim() else term
+            loss = loss + getattr(self.config, f"{name}_weight") * term
+            stats[f"{name}_loss"] = term.item()
+        return self.optimiser.gradient(loss), stats
 
-    def apply(self, gradient: Tensor, progress: float) -> None:
-        """One step of the optimiser, at the schedule's learning rate."""
-        config: Config = self.config
-        self.optimiser.apply(gradient.to(self.device), fade(config.lr, config.lr_end, progress))
+    def apply(self, gradient: Tensor, progress: float) -> Stats:
+        """The second half of `update`: a step at the schedule's learning rate."""
+        lr = fade(self.config.lr, self.config.lr_end, progress)
+        return {"grad_norm": self.optimiser.apply(gradient.to(self.device), lr)}
 
-    def rewards(self, played: Batch) -> Tensor:
+    def rewards(self, batch: Batch) -> Tensor:
         """The rewards to learn from: shared, scaled and clipped as the config says."""
-        rewards = played.reward
+        rewards = batch.reward
         if self.config.team_reward:
             member = nn.functional.one_hot(self._teams).float()  # [agent, team]
-            totals, counts = rewards @ member, played.active.float() @ member
+            totals, counts = rewards @ member, batch.present.float() @ member
             rewards = (totals / counts.clamp(min=1)) @ member.T
         return clip_rewards(rewards * self.config.reward_scale, self.config.reward_clip)
+
+    def set_progress(self, progress: float) -> None:
+        """Tell each part how far the run has come."""
+        for part in self._scheduled:
+            vars(part)["progress"] = progress
+
+    @contextmanager
+    def training(self, progress: float) -> Iterator[None]:
+        """Modules are in torch's training mode only within this, and never while they act."""
+        self.set_progress(progress)
+        self.modules.train()
+        try:
+            yield
+        finally:
+            self.modules.eval()
+
+    def warm_start(self, saved: Mapping[str, Any]) -> None:
+        """Called once the weights are another run's, with its state if its critic came too."""
+
+    def state_dict(self) -> dict[str, Any]:
+        """Tensors, arrays and JSON values: all that resuming needs. Extend it with your own."""
+        state = {"optimiser": self.optimiser.state_dict(), "rng": self.rng.bit_generator.state}
+        return state | {"buffers": dict(self.modules.named_buffers())}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        """Go on from a `state_dict`."""
+        self.optimiser.load_state_dict(state["optimiser"])
+        self.rng.bit_generator.state = state["rng"]
+        self.load_buffers(state.get("buffers", {}))
+
+    def load_buffers(self, buffers: Mapping[str, Tensor]) -> None:
+        """Take over the state that modules keep beside their weights."""
+        for name, buffer in self.modules.named_buffers():
+            buffer.copy_(buffers.get(name, buffer))
+
+
+def make_algorithm(spec: Spec, config: Config, seed: int, device: str = "cpu") -> Algorithm:
+    """The config's update, with fresh networks. Leaves torch's global generator as it was."""
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(seed)
+        return config.parts["update"](spec, config, seed, torch.device(device))
 
 
 def fade(start: float, share_left: float, progress: float) -> float:
     """A straight line from `start` to `share_left` of it."""
     return start * (1 - progress * (1 - share_left))
-
-
-def bootstrap(rollout: Rollout, values: Tensor, finals: Tensor) -> tuple[Tensor, Tensor]:
-    """`next_values` and `not_done`, as `returns.py` takes them.
-
-    `values` are of the played frames and the last one, and `finals` of `rollout.finals`.
-    """
-    played = rollout.played
-    next_values = values[1:].clone()
-    next_values[rollout.truncations[:, 0], rollout.truncations[:, 1]] = finals
-    stays = rollout.frames.active[rollout.lag + 1 :] & ~played.ended.unsqueeze(-1)
-    return next_values.masked_fill_(played.finished, 0), stays & ~played.finished

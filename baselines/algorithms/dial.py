@@ -2,7 +2,7 @@
 
 import torch
 
-from marl_comm.baselines.algorithms.base import Stats, bootstrap
+from marl_comm.baselines.algorithms.base import Stats
 from marl_comm.baselines.algorithms.q_learning import QLearning
 from marl_comm.baselines.rollout.batch import Rollout
 
@@ -11,17 +11,15 @@ class DIAL(QLearning):
     """Learns from fresh rollouts only, since old messages no longer mean what they did."""
 
     def learn(self, rollout: Rollout, progress: float) -> Stats:
-        rollout = rollout.to(self.device)
-        played, finals = rollout.played, rollout.finals
-        logits = self.net.unroll(rollout.frames)
+        batch, finals = rollout.played, rollout.finals
+        output = self.net.unroll(rollout, with_next=True)
         with torch.no_grad():
-            masks = rollout.frames.mask[rollout.lag :]
-            best = self.best_value(logits, self.target.unroll(rollout.frames), masks)
-            at_truncations = best[0, :0]
+            later = self.target.unroll(rollout, with_next=True).logits
+            best = self.best_value(output.logits, later, rollout.with_next.mask)
+            at_cuts = best[0, :0]
             if len(rollout.truncations):
                 of_finals = self.net(finals).logits, self.target(finals).logits
-                at_truncations = self.best_value(*of_finals, finals.mask)
-            next_values, _ = bootstrap(rollout, best[..., 0], at_truncations[..., 0])
-            targets = self.rewards(played) + self.config.gamma * next_values
-        values = self.head.values(logits[:-1], played.move, played.speech)
-        return self.regress(values, targets.unsqueeze(-1), played.active, progress)
+                at_cuts = self.best_value(*of_finals, finals.mask)
+            next_values, _ = rollout.bootstrap(best[..., 0], at_cuts[..., 0])
+            targets = self.rewards(batch) + self.config.gamma * next_values
+        return self.regress(output[:-1], batch, targets.unsqueeze(-1), progress)

@@ -1,39 +1,74 @@
 """DQN (Mnih et al., 2015), with double Q and n-step targets. With symbols it is RIAL."""
 
+import dataclasses
+from dataclasses import dataclass
 from typing import Any
 
 import torch
-from torch import Tensor
 
 from marl_comm.baselines.algorithms.base import Stats
-from marl_comm.baselines.algorithms.q_learning import QLearning
+from marl_comm.baselines.algorithms.q_learning import QConfig, QLearning
 from marl_comm.baselines.algorithms.replay import Arrays, Replay, Transitions
-from marl_comm.baselines.config.settings import DQNConfig
-from marl_comm.baselines.rollout.batch import Batch, Inputs, Rollout
+from marl_comm.baselines.config.validate import frame_bytes
+from marl_comm.baselines.rollout.batch import Batch, Rollout
 from marl_comm.baselines.rollout.metrics import MetricAccumulator
+from marl_comm.core.errors import require_memory
+from marl_comm.core.settings import setting
 from marl_comm.core.worlds import Spec
 
 _FIELDS = ("inbox", "mask", "active", "entered", "move", "speech", "reward", "finished", "ended")
+_FOR_LOSSES = ("state", "present", "origin")
+
+
+@dataclass(frozen=True, kw_only=True)
+class DQNConfig(QConfig):
+    """The settings of Q-learning from a replay."""
+
+    replay_size: int = setting(100_000, "Steps that the replay holds, over all worlds", ge=1)
+    warmup: int = setting(2_000, "Steps before the first update", ge=0)
+    batch_size: int = setting(128, "Steps in an update", ge=1, le=2**20)
+    updates_per_step: float = setting(1 / 32, "Updates for each step of one world", gt=0)
+    n_step: int = setting(3, "Rewards in a target before it bootstraps", ge=1, le=1024)
+
+    def check(self) -> None:
+        super().check()
+        if self.recalls:
+            raise ValueError(
+                "dqn replays single steps, so it has no memory or previous_action; "
+                "use stack, or --algo dial"
+            )
+        if self.replay_size < (least := self.num_envs * (self.stack + self.n_step)):
+            raise ValueError(f"replay_size must be at least {least} for {self.num_envs} worlds")
 
 
 class DQN(QLearning):
     """Updates are owed for each step played, so their rate is the same for any number of worlds."""
 
+    Config = DQNConfig
     config: DQNConfig
+    words_are_actions = True
 
     def __init__(self, spec: Spec, config: DQNConfig, seed: int, device: torch.device) -> None:
         super().__init__(spec, config, seed, device)
         length = config.replay_size // config.num_envs
         self.replay = Replay(length, config.stack, config.n_step, config.gamma)
 
+    @classmethod
+    def check(cls, spec: Spec, config: Any) -> None:
+        super().check(spec, config)
+        each = len(spec.agents) * (frame_bytes(spec) + 4 * spec.inbox_size + spec.num_moves + 24)
+        # Saving a checkpoint takes two more copies.
+        require_memory(3 * config.replay_size * each, "the replay", "lower replay_size")
+        batch = config.batch_size * (2 * config.stack * each + 16 * sum(config.hidden))
+        require_memory(batch * len(spec.agents), "an update", "lower batch_size")
+
     def learn(self, rollout: Rollout, progress: float) -> Stats:
         config, metrics = self.config, MetricAccumulator()
-        self._store(rollout.to(self.device))
+        self._store(rollout)
         steps = self.replay.added * rollout.frames.ended.shape[1] - config.warmup
         while self.replay.usable and self.updates < int(steps * config.updates_per_step):
-            metrics.add_each(
-                self._update(self.replay.sample(self.rng, config.batch_size), progress)
-            )
+            sample = self.replay.sample(self.rng, config.batch_size)
+            metrics.add_each(self._update(sample, progress))
         return metrics.means()
 
     def state_dict(self) -> dict[str, Any]:
@@ -43,35 +78,34 @@ class DQN(QLearning):
         super().load_state_dict(state)
         self.replay.load_state_dict(state["replay"])
 
-    def _update(self, batch: Transitions, progress: float) -> Stats:
-        now, later = self._tensors(batch.now), self._inputs(self._tensors(batch.later))
+    def _update(self, sample: Transitions, progress: float) -> Stats:
+        now, later = self._batch(sample.now), self._batch(sample.later)
         with torch.no_grad():
             best = self.best_value(self.net(later).logits, self.target(later).logits, later.mask)
-            reward, discount = (best.new_tensor(array).unsqueeze(-1) for array in batch[2:])
-        values = self.head.values(self.net(self._inputs(now)).logits, now["move"], now["speech"])
-        return self.regress(values, reward + discount * best, now["active"], progress)
+            reward, discount = (best.new_tensor(array).unsqueeze(-1) for array in sample[2:])
+        return self.regress(self.net(now), now, reward + discount * best, progress)
 
     def _store(self, rollout: Rollout) -> None:
         played = rollout.played
         steps = self._arrays(played.replace(reward=self.rewards(played)))
-        finals, truncations = self._arrays(rollout.finals), rollout.truncations.tolist()
+        finals, cuts = self._arrays(rollout.finals), rollout.truncations.tolist()
         for t in range(len(played.ended)):
-            here = {env: _row(finals, i) for i, (when, env) in enumerate(truncations) if when == t}
+            here = {env: _row(finals, i) for i, (when, env) in enumerate(cuts) if when == t}
             self.replay.add(_row(steps, t), here)
 
-    def _arrays(self, frames: Batch) -> Arrays:
+    def _arrays(self, batch: Batch) -> Arrays:
         """The replay's fields. Of a stack, it keeps the newest frame only."""
-        newest = frames.obs.chunk(self.config.stack, -1)[-1]
-        tensors = {"frame": newest} | {name: getattr(frames, name) for name in _FIELDS}
+        names = _FIELDS + _FOR_LOSSES * bool(self.losses)
+        newest = batch.obs.chunk(self.config.stack, -1)[-1]
+        tensors = {"frame": newest} | {name: getattr(batch, name) for name in names}
         return {name: tensor.cpu().numpy() for name, tensor in tensors.items()}
 
-    def _tensors(self, arrays: Arrays) -> dict[str, Tensor]:
-        return {name: torch.from_numpy(array).to(self.device) for name, array in arrays.items()}
-
-    @staticmethod
-    def _inputs(seen: dict[str, Tensor]) -> Inputs:
-        nothing = seen["inbox"].new_zeros(*seen["mask"].shape[:-1], 0)
-        return Inputs(seen["frame"], seen["inbox"], nothing, nothing, seen["mask"])
+    def _batch(self, arrays: Arrays) -> Batch:
+        """Sampled steps as one moment of as many worlds. What the replay lacks has no columns."""
+        tensors = {name: torch.from_numpy(a[None]).to(self.device) for name, a in arrays.items()}
+        nothing = tensors["inbox"].new_zeros(*tensors["mask"].shape[:-1], 0)
+        tensors["obs"] = tensors["frame"]
+        return Batch(*(tensors.get(field.name, nothing) for field in dataclasses.fields(Batch)))
 
 
 def _row(arrays: Arrays, index: int) -> Arrays:

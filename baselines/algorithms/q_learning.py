@@ -1,7 +1,9 @@
-"""What the two Q-learning updates share: epsilon, the target network and the double-Q value."""
+"""What the Q-learning updates share: epsilon, the target network and the double-Q value."""
 
 import copy
-from typing import Any, cast
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar, cast
 
 import torch
 from torch import Tensor
@@ -9,21 +11,73 @@ from torch.nn import functional as F
 
 from marl_comm.baselines.algorithms.base import Algorithm, Stats
 from marl_comm.baselines.algorithms.returns import masked_mean
-from marl_comm.baselines.config.settings import QConfig
+from marl_comm.baselines.config.settings import Config
 from marl_comm.baselines.models.action_heads import QValues
+from marl_comm.baselines.models.team import NetworkOutput
+from marl_comm.baselines.rollout.batch import Batch
+from marl_comm.core.errors import MAX_JOINT_ACTIONS
+from marl_comm.core.settings import setting
 from marl_comm.core.worlds import Spec
+
+
+@dataclass(frozen=True, kw_only=True)
+class QConfig(Config):
+    """The settings of Q-learning on fresh rollouts, which DQN shares."""
+
+    epsilon_start: float = setting(1.0, "Chance of a random move at the start", ge=0, le=1)
+    epsilon_end: float = setting(0.05, "Chance of a random move after the decay", ge=0, le=1)
+    epsilon_decay: float = setting(0.3, "Share of the run that the decay takes", gt=0, le=1)
+    eval_epsilon: float = setting(0.0, "Chance of a random move in play", ge=0, le=1)
+    target_every: int = setting(100, "Updates between copies to the target network", ge=1)
+    double: bool = setting(True, "The online network picks the move that the target values")
+
+    @property
+    def play_epsilon(self) -> float:
+        return self.eval_epsilon
+
+    def check(self) -> None:
+        super().check()
+        if self.gate:
+            raise ValueError("Q-learning has no gate; turn gate off (for dqn, silence is a word)")
+        if self.message_policy:
+            raise ValueError("Q-learning has no policy gradient; turn message_policy off")
 
 
 class QLearning(Algorithm):
     """Each agent learns the values of its own actions."""
 
+    Config: ClassVar[type[Config]] = QConfig
     config: QConfig
 
     def __init__(self, spec: Spec, config: QConfig, seed: int, device: torch.device) -> None:
         super().__init__(spec, config, seed, device)
-        self.head = cast(QValues, self.net.head)
+        self.head = cast(QValues, self.net.action_head)
         self.target = copy.deepcopy(self.net).requires_grad_(False)
         self.updates = 0
+
+    @classmethod
+    def defaults(cls, spec: Spec, settings: Mapping[str, Any], partnered: bool) -> dict[str, Any]:
+        return super().defaults(spec, settings, partnered=False) | {"gate": False}
+
+    @classmethod
+    def check(cls, spec: Spec, config: Any) -> None:
+        name, channel = config.update, spec.channel
+        if spec.controls:
+            raise ValueError(f"{name} needs discrete moves; use discrete control, or choose mappo")
+        if cls.words_are_actions and channel.vector:
+            raise ValueError(
+                f"{name} takes words as actions, not vectors; set the channel's symbols"
+            )
+        if cls.words_are_actions and channel.num_messages >= MAX_JOINT_ACTIONS:
+            raise ValueError(
+                f"{name} needs fewer than {MAX_JOINT_ACTIONS:,} messages; use fewer symbols"
+            )
+        super().check(spec, config)
+
+    @classmethod
+    def action_head(cls, spec: Spec, config: Any) -> QValues:
+        words = 1 + spec.channel.num_messages if spec.channel.on and cls.words_are_actions else 0
+        return QValues(spec, spec.num_moves, words)
 
     def epsilon(self, progress: float) -> float:
         config = self.config
@@ -35,14 +89,21 @@ class QLearning(Algorithm):
         best = self.head.best(online if self.config.double else target, mask)
         return self.head.values(target, *best)
 
-    def regress(self, values: Tensor, targets: Tensor, active: Tensor, progress: float) -> Stats:
-        """One update toward `targets` [..., agent, 1 or 2], on the Huber loss."""
-        loss = masked_mean(F.huber_loss(values, targets, reduction="none").sum(-1), active)
-        self.apply(self.optimiser.gradient(loss), progress)
+    def regress(
+        self, output: NetworkOutput, batch: Batch, targets: Tensor, progress: float
+    ) -> Stats:
+        """One update toward `targets` [time, env, agent, 1 or 2], on the Huber loss."""
+        values = self.head.values(output.logits, batch.move, batch.speech)
+        loss = masked_mean(F.huber_loss(values, targets, reduction="none").sum(-1), batch.active)
+        stats = {"value_loss": loss.item(), "epsilon": self.epsilon(progress)}
+        stats |= self.update(loss, output, batch, progress)
         self.updates += 1
         if self.updates % self.config.target_every == 0:
             self.target.load_state_dict(self.net.state_dict())
-        return {"value_loss": loss.item(), "epsilon": self.epsilon(progress)}
+        return stats
+
+    def warm_start(self, saved: Mapping[str, Any]) -> None:
+        self.target.load_state_dict(self.net.state_dict())
 
     def state_dict(self) -> dict[str, Any]:
         return super().state_dict() | {"target": self.target.state_dict(), "updates": self.updates}

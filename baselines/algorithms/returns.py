@@ -54,8 +54,8 @@ def clip_rewards(rewards: Tensor, kind: str) -> Tensor:
 
 
 def masked_mean(values: Tensor, mask: Tensor) -> Tensor:
-    """The mean over the agents in play; 0 if there are none."""
-    return (values * mask).sum() / mask.sum().clamp(min=1)
+    """The mean over the agents in play; 0 if there are none. Axes before the mask's are kept."""
+    return (values * mask).flatten(-mask.dim()).sum(-1) / mask.sum().clamp(min=1)
 
 
 def standardised(values: Tensor, mask: Tensor) -> Tensor:

@@ -1,28 +1,45 @@
 """IMPALA's update (Espeholt et al., 2018)."""
 
-from marl_comm.baselines.algorithms.actor_critic import ActorCritic
+from dataclasses import dataclass
+
+from marl_comm.baselines.algorithms.actor_critic import (
+    ActorCritic,
+    ActorCriticConfig,
+    approximate_kl,
+    explained_variance,
+)
 from marl_comm.baselines.algorithms.base import Stats
 from marl_comm.baselines.algorithms.returns import vtrace
-from marl_comm.baselines.config.settings import VTraceConfig
 from marl_comm.baselines.rollout.batch import Rollout
+from marl_comm.core.settings import setting
+
+
+@dataclass(frozen=True, kw_only=True)
+class VTraceConfig(ActorCriticConfig):
+    """The settings of V-trace."""
+
+    rho_max: float = setting(1.0, "Cap on the ratio that weighs a step's own error", gt=0)
+    trace_max: float = setting(1.0, "Cap on the ratio that passes later errors back", gt=0)
 
 
 class VTrace(ActorCritic):
     """Workers send whole unrolls, played by older weights, and V-trace corrects for the lag."""
 
-    asynchronous = True
+    Config = VTraceConfig
     config: VTraceConfig
+    asynchronous = True
 
     def learn(self, rollout: Rollout, progress: float) -> Stats:
-        rollout = rollout.to(self.device)
-        config, played = self.config, rollout.played
-        values = self.value(rollout.frames[rollout.lag :])
-        log_prob, entropy = self.evaluate_actions(rollout.frames[:-1])
-        ratios = (log_prob.detach() - played.log_prob).exp()
+        config, batch = self.config, rollout.played
+        values, output = self.value(rollout.with_next), self.net.unroll(rollout)
+        log_prob, entropy = self.net.evaluate_actions(output, batch)
+        log_ratio = (log_prob.detach() - batch.log_prob) * batch.active
+        td = self.td_inputs(rollout, values)
         caps = config.gae_lambda, config.rho_max, config.trace_max
-        targets, advantages = vtrace(*self.td_inputs(rollout, values), ratios, config.gamma, *caps)
-        gain = log_prob * self.scaled(advantages, played.active)
-        error = (targets - values[:-1]).square()
-        loss, stats = self.loss(gain, error, entropy, played.active, progress)
-        self.apply(self.optimiser.gradient(loss), progress)
-        return stats
+        returns, advantages = vtrace(*td, log_ratio.exp(), config.gamma, *caps)
+        policy_loss = -log_prob * self.scaled(advantages, batch.active)
+        value_loss = (returns - values[:-1]).square()
+        loss, stats = self.loss(policy_loss, value_loss, entropy, batch.active, progress)
+        stats |= approximate_kl(log_ratio, batch.active)
+        stats |= explained_variance(td.values, returns, batch.active)
+        return stats | self.update(loss, output, batch, progress)

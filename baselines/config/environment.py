@@ -2,19 +2,200 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, ClassVar, Self
 
+from marl_comm.adapters.codec import Codec
+from marl_comm.adapters.foreign.names import is_foreign
 from marl_comm.core.channel import Channel
+from marl_comm.core.mixing import MixedWorlds, joint_spec
 from marl_comm.core.spec import task_spec
+from marl_comm.core.task import Task
 from marl_comm.core.worlds import Spec, Worlds
 from marl_comm.envs import batch_env, full_id, make_task
 
 
-def is_foreign(task: str) -> bool:
-    """Whether this names a function that makes a PettingZoo environment, as "module:function"."""
-    return ":" in task
+@dataclass(frozen=True)
+class EnvConfig:
+    """All that it takes to make a run's environment again. `env_config` picks the subclass."""
+
+    task: str
+    options: Mapping[str, Any] = field(default_factory=dict)
+    channel: Channel = field(default_factory=Channel.off)
+    max_cycles: int | None = None
+
+    default_settings: ClassVar[Mapping[str, Any]] = {}
+
+    @property
+    def tasks(self) -> list[str]:
+        """The ids in a mix, or the one task."""
+        return [self.task]
+
+    @property
+    def trust_name(self) -> str | None:
+        """What a user must name again before a stored run may import it, if anything."""
+        return None
+
+    def make_task(self) -> Task | None:
+        """The description of a single task of ours."""
+        return None
+
+    def only(self, task: str) -> EnvConfig:
+        """One of `tasks`."""
+        return self
+
+    def true_starts(self) -> Self:
+        """Without the curriculum."""
+        return self.changed(curriculum=0.0) if "curriculum" in self.options else self
+
+    def changed(self, **keywords: Any) -> Self:
+        """With another `channel`, `max_cycles` or task options."""
+        own = {name: keywords.pop(name) for name in ("channel", "max_cycles") if name in keywords}
+        return replace(self, options={**self.options, **keywords}, **own)
+
+    def spec(self) -> Spec:
+        """The worlds' spec. For our own tasks this compiles nothing."""
+        return self._spec
+
+    def spelt_out(self) -> Self:
+        """As a new run stores it, so that a later change of default cannot change the run."""
+        raise NotImplementedError
+
+    def for_new_run(self) -> Self:
+        """With the options that runs take today, and older ones did not."""
+        return self
+
+    def own_channel(self, words: bool) -> Channel:
+        """The channel that the task comes with. With `words`, the learner can use no vectors."""
+        raise NotImplementedError
+
+    def worlds(self, num_envs: int, *, autoreset: bool = True) -> Worlds:
+        """`num_envs` worlds."""
+        raise NotImplementedError
+
+    def parallel_env(self) -> Any:
+        """One world, as a PettingZoo parallel environment."""
+        raise NotImplementedError
+
+    def codec(self) -> Codec:
+        """The spaces of `parallel_env`."""
+        return Codec(self.spec())
+
+    @functools.cached_property
+    def _spec(self) -> Spec:
+        return self._make_spec()
+
+    def _make_spec(self) -> Spec:
+        raise NotImplementedError
+
+    def _keywords(self) -> dict[str, Any]:
+        limit = {} if self.max_cycles is None else {"max_cycles": self.max_cycles}
+        return {**self.options, **limit, "channel": self.channel}
+
+
+class OneTask(EnvConfig):
+    """A built-in or a registered task."""
+
+    def make_task(self) -> Task:
+        return make_task(self.task, **self.options)
+
+    def spelt_out(self) -> Self:
+        return replace(self, options=self.make_task().options.as_dict())
+
+    def own_channel(self, words: bool) -> Channel:
+        return self.make_task().channel
+
+    def worlds(self, num_envs: int, *, autoreset: bool = True) -> Worlds:
+        return batch_env(self.task, num_envs, autoreset=autoreset, **self._keywords())
+
+    def parallel_env(self) -> Any:
+        from marl_comm.adapters.parallel import parallel_env
+
+        return parallel_env(self.task, **self._keywords())
+
+    def _make_spec(self) -> Spec:
+        return task_spec(self.make_task(), self.task, self.channel)
+
+
+class TaskMix(EnvConfig):
+    """Tasks joined by "+", which share their options and, evenly, the worlds."""
+
+    @property
+    def tasks(self) -> list[str]:
+        return self.task.split("+")
+
+    def only(self, task: str) -> OneTask:
+        """A lone agent has nobody to talk to."""
+        alone = len(make_task(task, **self.options).roles) == 1
+        return OneTask(
+            task, self.options, Channel.off() if alone else self.channel, self.max_cycles
+        )
+
+    def spelt_out(self) -> Self:
+        first, *_ = [self.only(task).spelt_out().options for task in self.tasks]
+        return replace(self, options={name: first[name] for name in self.options})
+
+    def own_channel(self, words: bool) -> Channel:
+        channels = [self.only(task).own_channel(words) for task in self.tasks]
+        return max(channels, key=lambda channel: channel.width)
+
+    def worlds(self, num_envs: int, *, autoreset: bool = True) -> Worlds:
+        count = len(self.tasks)
+        shares = zip(
+            self.tasks, (len(range(n, num_envs, count)) for n in range(count)), strict=True
+        )
+        return MixedWorlds([self.only(task).worlds(n, autoreset=autoreset) for task, n in shares])
+
+    def _make_spec(self) -> Spec:
+        return joint_spec([self.only(task).spec() for task in self.tasks])
+
+
+class ForeignEnv(EnvConfig):
+    """Somebody else's PettingZoo or Gymnasium environment."""
+
+    default_settings = {"num_envs": 32, "steps": 200_000, "eval_episodes": 32}  # they step slowly
+
+    @property
+    def trust_name(self) -> str:
+        return self.task
+
+    def true_starts(self) -> Self:
+        return self
+
+    def spelt_out(self) -> Self:
+        return self
+
+    def for_new_run(self) -> Self:
+        from marl_comm.adapters.foreign.making import new_run_options
+
+        return replace(self, options=new_run_options(self.task, self.options))
+
+    def own_channel(self, words: bool) -> Channel:
+        return Channel(symbols=4) if words else Channel(vector=4)
+
+    def worlds(self, num_envs: int, *, autoreset: bool = True) -> Worlds:
+        from marl_comm.adapters.foreign import foreign_worlds
+
+        return foreign_worlds(self.task, num_envs, autoreset=autoreset, **self._keywords())
+
+    def parallel_env(self) -> Any:
+        from marl_comm.adapters.foreign import foreign_env
+
+        return foreign_env(self.task, **self._keywords())
+
+    def codec(self) -> Codec:
+        return self.parallel_env().codec
+
+    def _make_spec(self) -> Spec:
+        return self.worlds(1).spec
+
+
+def env_config(task: str, *fields: Any, **named: Any) -> EnvConfig:
+    """The config for a name that `full_name` gave."""
+    kind = ForeignEnv if is_foreign(task) else TaskMix if "+" in task else OneTask
+    return kind(task, *fields, **named)
 
 
 def full_name(task: str) -> str:
@@ -22,70 +203,3 @@ def full_name(task: str) -> str:
     if not isinstance(task, str):
         raise TypeError(f"a task is text, such as 'geo_guide-v0', not {task!r}")
     return task if is_foreign(task) else "+".join(map(full_id, task.split("+")))
-
-
-@dataclass(frozen=True)
-class EnvConfig:
-    """All that it takes to make a run's environment again."""
-
-    task: str
-    options: Mapping[str, Any] = field(default_factory=dict)  # for several tasks: those they share
-    channel: Channel = field(default_factory=Channel.off)
-    max_cycles: int | None = None
-
-    @property
-    def tasks(self) -> list[str]:
-        """The ids in a mix, or the one task."""
-        return [self.task] if is_foreign(self.task) else self.task.split("+")
-
-    def only(self, task: str) -> EnvConfig:
-        """One task of a mix. A lone agent has nobody to talk to."""
-        alone = len(make_task(task, **self.options).roles) == 1
-        return replace(self, task=task, channel=Channel.off() if alone else self.channel)
-
-    def true_starts(self) -> EnvConfig:
-        """Without the curriculum."""
-        eased = not is_foreign(self.task) and "curriculum" in self.options
-        return replace(self, options={**self.options, "curriculum": 0.0}) if eased else self
-
-    def changed(self, **keywords: Any) -> EnvConfig:
-        """With another `channel`, `max_cycles` or task options."""
-        own = {name: keywords.pop(name) for name in ("channel", "max_cycles") if name in keywords}
-        return replace(self, options={**self.options, **keywords}, **own)
-
-    def spec(self) -> Spec:
-        """The worlds' spec. For our own tasks this compiles nothing."""
-        if is_foreign(self.task):
-            return self.worlds(1).spec
-        if len(self.tasks) > 1:
-            from marl_comm.core.mixing import joint_spec
-
-            return joint_spec([self.only(task).spec() for task in self.tasks])
-        return task_spec(make_task(self.task, **self.options), self.task, self.channel)
-
-    def worlds(self, num_envs: int, *, autoreset: bool = True) -> Worlds:
-        """`num_envs` worlds; in a mix, shared evenly between the tasks."""
-        if len(self.tasks) > 1:
-            from marl_comm.core.mixing import MixedWorlds
-
-            count = len(self.tasks)
-            shares = [len(range(index, num_envs, count)) for index in range(count)]
-            parts = zip(self.tasks, shares, strict=True)
-            return MixedWorlds([self.only(t).worlds(n, autoreset=autoreset) for t, n in parts])
-        if is_foreign(self.task):
-            from marl_comm.adapters.foreign import foreign_worlds
-
-            return foreign_worlds(self.task, num_envs, autoreset=autoreset, **self._keywords())
-        return batch_env(self.task, num_envs, autoreset=autoreset, **self._keywords())
-
-    def parallel_env(self) -> Any:
-        """One world, as a PettingZoo parallel environment."""
-        from marl_comm.adapters.foreign import foreign_env
-        from marl_comm.adapters.parallel import parallel_env
-
-        make: Any = foreign_env if is_foreign(self.task) else parallel_env
-        return make(self.task, **self._keywords())
-
-    def _keywords(self) -> dict[str, Any]:
-        limit = {} if self.max_cycles is None else {"max_cycles": self.max_cycles}
-        return {**self.options, **limit, "channel": self.channel}

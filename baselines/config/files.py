@@ -1,30 +1,30 @@
-"""Reading the TOML files that users write."""
+"""Reading the files that users name: their TOML settings, and those of task options."""
 
-import codecs
+import hashlib
 import re
 import tomllib
 from pathlib import Path
 from typing import Any
+
+from marl_comm.core.text import decode_text
 
 FORMAT = 1
 _MAX_BYTES = 2**20
 
 
 def read_toml(path: Path | str) -> dict[str, Any]:
-    """The file's tables, less its optional `format` key. Takes UTF-8 and UTF-16."""
-    path = Path(path)
+    """The file's tables, less its optional `format` key."""
+    path = Path(path).expanduser()
     if not path.is_file():
         raise ValueError(f"there is no file {path}")
     if path.stat().st_size > _MAX_BYTES:
         raise ValueError(f"{path} is over 1 MiB, which no file of settings needs")
-    data = path.read_bytes()
-    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     try:
-        text = data.decode("utf-16" if wide else "utf-8-sig")
-        text = text.replace("\r\n", "\n").replace("\r", "\n")
+        text = decode_text(path.read_bytes())
+    except ValueError as error:
+        raise ValueError(f"{path}: {error}") from None
+    try:
         table = tomllib.loads(text)
-    except UnicodeDecodeError as error:
-        raise ValueError(f"{path} is not UTF-8 at byte {error.start}; save it as UTF-8") from None
     except tomllib.TOMLDecodeError as error:
         raise ValueError(f"{path} is not valid TOML: {error}{_culprit(text, error)}") from None
     version = table.pop("format", FORMAT)
@@ -43,3 +43,16 @@ def _culprit(text: str, error: tomllib.TOMLDecodeError) -> str:
         return ""
     line = text.split("\n")[int(found[1]) - 1]
     return f", in {line[:80]!a}"
+
+
+def files_at(path: Path) -> list[Path]:
+    """The file that an option names or, for a folder, those that lie directly in it."""
+    return sorted(p for p in path.glob("[!.]*") if p.is_file()) if path.is_dir() else [path]
+
+
+def content_digest(path: Path) -> str:
+    """The SHA-256 of a file, or of the names and contents of a folder's files."""
+    if not path.is_dir():
+        return hashlib.sha256(path.read_bytes()).hexdigest()
+    listing = [(file.name, content_digest(file)) for file in files_at(path)]
+    return hashlib.sha256(repr(listing).encode()).hexdigest()

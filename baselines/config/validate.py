@@ -1,47 +1,64 @@
-"""The pairs of task and baseline that cannot work, refused before anything starts."""
+"""The runs that cannot work, refused before anything starts."""
 
 import math
+from collections.abc import Collection, Sequence
+from itertools import pairwise
 
+from marl_comm.baselines.config.compose import chosen_parts
 from marl_comm.baselines.config.environment import EnvConfig
-from marl_comm.baselines.config.settings import Config, DQNConfig, QConfig
-from marl_comm.core.errors import MAX_JOINT_ACTIONS, require_memory
+from marl_comm.baselines.config.registry import HEADS, READERS
+from marl_comm.baselines.config.settings import Config
+from marl_comm.core.errors import require_memory
+from marl_comm.core.link import link_bytes
+from marl_comm.core.partners import seats_of
 from marl_comm.core.worlds import Spec
 
+# Weights, gradients, two moments, a step's temporaries, the best team and a checkpoint's bytes
+_COPIES_OF_WEIGHTS = 12
+_GATES = {"none": 0, "gru": 3, "lstm": 4}
 
-def validate(env: EnvConfig, config: Config, algo: str) -> None:
-    """Raise `ValueError`, with the reason, unless this config can train on this env."""
+
+def validate(env: EnvConfig, config: Config, partnered: Collection[str] = ()) -> None:
+    """Raise `ValueError`, with the reason, unless this config can train in this environment."""
     spec = env.spec()
-    channel = spec.channel
-    if isinstance(config, QConfig) and spec.controls:
-        raise ValueError(f"{algo} needs discrete moves; use discrete control, or choose mappo")
-    if config.update == "dqn" and channel.vector:
-        raise ValueError(f"{algo} takes words as actions, not vectors; set the channel's symbols")
-    if config.update == "dqn" and channel.num_messages >= MAX_JOINT_ACTIONS:
-        raise ValueError(
-            f"{algo} needs fewer than {MAX_JOINT_ACTIONS:,} messages; use fewer symbols"
-        )
-    if (config.dru_sigma is not None or config.update == "dial") and channel.symbols:
-        raise ValueError(
-            f"{algo}'s soft bits cannot cross a symbol channel; set the channel's vector"
-        )
-    if config.reader == "attention" and channel.on and channel.vector <= config.key_size:
-        raise ValueError(
-            f"attention reads a key of {config.key_size} numbers and then a value; set the "
-            f"channel's vector above {config.key_size}, or lower key_size"
-        )
+    for registry, _, part in chosen_parts(config):
+        if spec.channel.on or registry not in (HEADS, READERS):
+            part.check(spec, config)
     if config.num_envs < len(env.tasks):
         raise ValueError(f"num_envs must be at least {len(env.tasks)}, one for each task")
+    still = {seat for who in (*config.freeze, *partnered) for seat in seats_of(spec, who)}
+    if len(still) == len(spec.agents):
+        raise ValueError("every agent is frozen or a partner; leave one free to learn")
     _check_memory(spec, config)
 
 
+def frame_bytes(spec: Spec) -> int:
+    """The memory of one agent's view or image."""
+    return spec.image_channels * math.prod(spec.image_shape or [0]) or 4 * spec.view_size
+
+
 def _check_memory(spec: Spec, config: Config) -> None:
-    agents = len(spec.agents)
-    frame = 3 * math.prod(spec.image_shape) if spec.image_shape else 4 * spec.view_size
-    inbox = 4 * spec.inbox_size
-    activations = 4 * (sum(config.hidden) + config.memory_size)
-    steps = config.num_envs * (config.rollout + 2 + spec.channel.delay)
-    size = 3 * steps * agents * (frame * config.stack + inbox + activations)
-    require_memory(size, "a rollout", "lower num_envs or rollout")
-    if isinstance(config, DQNConfig):
-        size = config.replay_size * agents * (frame + inbox + spec.num_moves + 24)
-        require_memory(size, "the replay", "lower replay_size")
+    agents, channel = len(spec.agents), spec.channel
+    critic = getattr(config, "critic_hidden", ())
+    units = sum(config.hidden) + sum(critic) + (1 + _GATES[config.memory]) * config.memory_size
+    units += channel.on * (sum(config.message_hidden) + 3 * channel.width)
+    each = frame_bytes(spec) * config.stack + 4 * (spec.inbox_size + units)
+    steps = config.rollout + 2 + channel.delay
+    rollout = config.num_envs * (
+        3 * steps * agents * each + link_bytes(channel, agents, spec.slots)
+    )
+    require_memory(rollout, "a rollout", "lower num_envs or rollout")
+
+    seen = spec.view_size * config.stack
+    trunk = (seen + spec.inbox_size * (config.reader == "concat"), *config.hidden)
+    actor = _dense(trunk) + channel.on * _dense((seen, *config.message_hidden, channel.width))
+    actor += _GATES[config.memory] * config.memory_size * (trunk[-1] + config.memory_size)
+    actor += 9 * _dense(config.conv) * bool(spec.image_shape)
+    networks = {"all": len(set(spec.teams)), "role": len(set(spec.roles)), "none": agents}
+    weights = networks[config.sharing] * actor + _dense((spec.state_size, *critic))
+    size = rollout + 4 * _COPIES_OF_WEIGHTS * weights
+    require_memory(size, "the networks and their optimiser", "use smaller layers or memory_size")
+
+
+def _dense(sizes: Sequence[int]) -> int:
+    return sum(inputs * outputs for inputs, outputs in pairwise(sizes))

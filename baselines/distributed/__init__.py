@@ -1,1 +1,1 @@
-"""Workers and sweeps on Ray. No other package imports Ray, and this one loads only on demand."""
+"""Ray sessions and workers, and sending a user's code to other processes."""

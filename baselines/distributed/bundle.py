@@ -1,4 +1,4 @@
-"""What a run needs from this machine's disk, packed for a node that cannot see it."""
+"""A user's code, packed for another process, which may not see this machine's disk."""
 
 import importlib.abc
 import importlib.util
@@ -6,17 +6,21 @@ import pickle
 import site
 import sys
 import sysconfig
+from collections.abc import Iterable
 from dataclasses import dataclass
 from importlib.machinery import ModuleSpec
 from pathlib import Path
 from types import ModuleType
 from typing import Any, NamedTuple, Self
 
-from ray import cloudpickle
+import cloudpickle
 
 import marl_comm
-from marl_comm.baselines.config.environment import EnvConfig, is_foreign
+from marl_comm.baselines.config.compose import chosen_parts
+from marl_comm.baselines.config.plan import Plan, TeamRef
+from marl_comm.baselines.config.registry import REGISTRIES, is_built_in
 from marl_comm.core.compiler import rule, rules_of
+from marl_comm.core.imports import user_imports
 from marl_comm.envs.registry import BUILT_IN, register_task, task_class, task_ids
 
 
@@ -28,26 +32,36 @@ class _Module(NamedTuple):
 
 @dataclass(frozen=True)
 class CodeBundle:
-    """The user's level files, modules and registered tasks."""
+    """The modules that `--import` named, and the tasks and parts of the user's that runs name."""
 
     version: str
-    files: dict[str, tuple[str, bytes]]  # for each option that names a file: its name and content
     modules: dict[str, _Module]
-    tasks: bytes  # pickled, since they can be loaded only once the modules are there
+    imports: list[str]
+    registered: bytes  # pickled, since they can be loaded only once the modules are there
 
     @classmethod
-    def pack(cls, env: EnvConfig) -> Self:
-        paths = {name: path for name, path in env.options.items() if isinstance(path, Path)}
-        files = {name: (name + path.suffix, path.read_bytes()) for name, path in paths.items()}
-        own = [task for task in env.tasks if task not in BUILT_IN]
-        classes = {task: task_class(task) for task in own if not is_foreign(task)}
+    def pack(cls, plans: Iterable[Plan]) -> Self:
+        names, refs, parts = set[str](), set[Any](), dict[tuple[str, str], type]()
+        for plan in plans:
+            named = {plan.init, *(partner for pool in plan.partners.values() for partner in pool)}
+            teams: list[Any] = [ref.load() for ref in named - refs if isinstance(ref, TeamRef)]
+            refs |= named
+            for run in [plan, *teams]:
+                names.update(run.env.tasks)
+                chosen = chosen_parts(run.config)
+                parts |= {(r.kind, name): part for r, name, part in chosen if not is_built_in(part)}
+        own = names - BUILT_IN.keys()
+        tasks = {task: task_class(task) for task in own & set(task_ids())}
         # A script cannot be imported again, so its code travels by value and without decorators.
-        rules = rules_of("__main__") if classes else []
-        tasks = cloudpickle.dumps((classes, rules))
-        return cls(marl_comm.__version__, files, _users_modules() if own else {}, tasks)
+        rules = rules_of("__main__") if tasks else []
+        imports = user_imports()
+        modules = _users_modules() if own or parts or imports else {}
+        return cls(
+            marl_comm.__version__, modules, imports, cloudpickle.dumps((tasks, rules, parts))
+        )
 
-    def unpack(self, folder: Path) -> dict[str, Path]:
-        """Register the tasks and write the files. Returns the options that name those files."""
+    def unpack(self) -> None:
+        """Import the modules, and register the tasks and parts."""
         if self.version != marl_comm.__version__:
             raise ValueError(
                 f"a node has marl-comm {marl_comm.__version__}, and the run {self.version}; "
@@ -56,14 +70,16 @@ class CodeBundle:
         _FINDER.modules |= self.modules
         if _FINDER not in sys.meta_path:
             sys.meta_path.append(_FINDER)  # last, so that whatever is installed comes first
-        classes, rules = pickle.loads(self.tasks)
+        for name in self.imports:
+            importlib.import_module(name)
+        tasks, rules, parts = pickle.loads(self.registered)
         for function in rules:
             rule(function)
-        for task_id in classes.keys() - task_ids():
-            register_task(task_id, classes[task_id])
-        for name, content in self.files.values():
-            (folder / name).write_bytes(content)
-        return {option: folder / name for option, (name, _) in self.files.items()}
+        for task_id in tasks.keys() - task_ids():
+            register_task(task_id, tasks[task_id])
+        registries = {registry.kind: registry for registry in REGISTRIES}
+        for (kind, name), part in parts.items():
+            registries[kind].register(name, part)
 
 
 def _users_modules() -> dict[str, _Module]:

@@ -9,14 +9,14 @@ import numpy as np
 import ray
 from ray.exceptions import RayError, RayTaskError
 
-from marl_comm.baselines.algorithms import Algorithm
-from marl_comm.baselines.config.plan import Plan
+from marl_comm.baselines.algorithms.base import Algorithm
 from marl_comm.baselines.distributed.bundle import CodeBundle
 from marl_comm.baselines.distributed.session import cluster_cores, last_line, ray_session
 from marl_comm.baselines.distributed.worker import RolloutWorker, decode, encode
 from marl_comm.baselines.rollout.batch import Rollout
 from marl_comm.baselines.rollout.metrics import MetricAccumulator
 from marl_comm.baselines.runner.sources import CollectResult
+from marl_comm.baselines.runs.folder import RunFolder
 
 MAX_DEATHS = 3  # of one worker in a row, with no rollout between them
 
@@ -25,7 +25,7 @@ _RemoteWorker = ray.remote(num_cpus=1)(RolloutWorker)
 
 
 class _WorkerDiedError(Exception):
-    """The answer is lost, and another worker has taken the seat."""
+    """The answer is lost, and another worker has taken its place."""
 
 
 class _WorkerSlot:
@@ -67,18 +67,24 @@ class _WorkerSlot:
 
 
 class _Workers:
-    """What both kinds of source share: the session, the seats and their seeds."""
+    """What both kinds of source share: the session, the workers and their seeds."""
 
     def __init__(
-        self, plan: Plan, algorithm: Algorithm, shares: list[int], address: str | None, begun: int
+        self,
+        folder: RunFolder,
+        algorithm: Algorithm,
+        shares: list[int],
+        address: str | None,
+        begun: int,
     ) -> None:
-        self._plan, self._algorithm = plan, algorithm
+        plan = folder.plan()
+        self._seed, self._algorithm = plan.seed, algorithm
         self._begun = begun  # workers so far, over all sittings; each has a seed of its own
         with ExitStack() as stack:
             stack.enter_context(ray_session(address, len(shares)))
             if (cores := cluster_cores()) < len(shares):
                 _log.warning("The cluster has %d cores; further workers wait for more.", cores)
-            self._bundle = ray.put(CodeBundle.pack(plan.env))
+            self._run = ray.put(folder.read_inputs()), ray.put(CodeBundle.pack([plan]))
             self._slots = [
                 _WorkerSlot(n, self._beginner(share)) for n, share in enumerate(shares, 1)
             ]
@@ -93,24 +99,28 @@ class _Workers:
 
     def _beginner(self, num_envs: int) -> Callable[[Any], Any]:
         def begin(worker: Any) -> Any:
-            seed = self._plan.seed
+            seed = self._seed
             if self._begun:
                 seed = int(np.random.default_rng([seed, 2, self._begun]).integers(2**63))
             self._begun += 1
-            return worker.begin.remote(self._plan, self._bundle, num_envs, seed)
+            return worker.begin.remote(*self._run, num_envs, seed)
 
         return begin
 
     def _weights(self) -> bytes:
-        return encode(self._algorithm.optimiser.weights)
+        return encode(
+            (self._algorithm.optimiser.weights, dict(self._algorithm.modules.named_buffers()))
+        )
 
     def _result(self, slot: _WorkerSlot) -> CollectResult | None:
-        """The seat's rollout, or None if its worker died."""
+        """The worker's rollout, or None if it died."""
         try:
             result = slot.answer()
         except _WorkerDiedError:
             return None
         slot.deaths = 0
+        if isinstance(result.experience, Rollout):
+            result.experience = result.experience.to(self._algorithm.device)
         return result
 
     def _dismiss(self) -> None:
@@ -122,16 +132,20 @@ class AsynchronousWorkers(_Workers):
     """Each plays `num_envs` worlds at its own pace, and the learner takes what comes first."""
 
     def __init__(
-        self, plan: Plan, algorithm: Algorithm, count: int, address: str | None, begun: int = 0
+        self,
+        folder: RunFolder,
+        algorithm: Algorithm,
+        count: int,
+        address: str | None,
+        begun: int = 0,
     ) -> None:
-        super().__init__(plan, algorithm, [plan.config.num_envs] * count, address, begun)
+        super().__init__(folder, algorithm, [algorithm.config.num_envs] * count, address, begun)
         self._idle = list(self._slots)
-        self._playing: dict[
-            Any, tuple[_WorkerSlot, int]
-        ] = {}  # oldest first, with `_updates` as it was
+        # Oldest first, each with `_updates` as it was.
+        self._playing: dict[Any, tuple[_WorkerSlot, int]] = {}
         self._updates = 0
 
-    def gather(self, progress: float) -> CollectResult:
+    def collect(self, progress: float) -> CollectResult:
         result = None
         while result is None:
             self._send_weights(progress)
@@ -141,7 +155,7 @@ class AsynchronousWorkers(_Workers):
             self._idle.append(slot)
         # A gradient is applied in no time, so its worker waits for the newer weights. Learning
         # from a rollout takes long enough to play the next one.
-        if isinstance(result.digest, Rollout):
+        if isinstance(result.experience, Rollout):
             self._send_weights(progress)
         result.metrics.add("policy_lag", self._updates - sent)
         self._updates += 1
@@ -165,12 +179,17 @@ class SynchronousWorkers(_Workers):
     """Share `num_envs` worlds between them, and all play each rollout with the same weights."""
 
     def __init__(
-        self, plan: Plan, algorithm: Algorithm, count: int, address: str | None, begun: int = 0
+        self,
+        folder: RunFolder,
+        algorithm: Algorithm,
+        count: int,
+        address: str | None,
+        begun: int = 0,
     ) -> None:
-        shares = [len(range(index, plan.config.num_envs, count)) for index in range(count)]
-        super().__init__(plan, algorithm, shares, address, begun)
+        shares = [len(range(index, algorithm.config.num_envs, count)) for index in range(count)]
+        super().__init__(folder, algorithm, shares, address, begun)
 
-    def gather(self, progress: float) -> CollectResult:
+    def collect(self, progress: float) -> CollectResult:
         weights, results, metrics = self._weights(), [], MetricAccumulator()
         shared = ray.put(weights)
         for slot in self._slots:
@@ -181,7 +200,7 @@ class SynchronousWorkers(_Workers):
             results.append(result)
             metrics.merge(result.metrics)
         metrics.add("policy_lag", 0)
-        rollout = Rollout.join([result.digest for result in results])
+        rollout = Rollout.join([result.experience for result in results])
         return CollectResult(rollout, sum(result.steps for result in results), metrics)
 
     def state_dict(self) -> dict[str, Any]:

@@ -3,40 +3,49 @@
 import io
 import pickle
 import tempfile
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 
-from marl_comm.baselines.algorithms import make_algorithm
-from marl_comm.baselines.config.plan import Plan
+from marl_comm.baselines.algorithms.base import make_algorithm
 from marl_comm.baselines.distributed.bundle import CodeBundle
 from marl_comm.baselines.runner.sources import LocalSource
+from marl_comm.baselines.runs.folder import RunFolder
 
 
 class RolloutWorker:
     """Plays its own worlds with a copy of the networks. Every answer is `encode`d."""
 
-    def begin(self, plan: Plan, bundle: CodeBundle, num_envs: int, seed: int) -> bytes:
+    def begin(
+        self, inputs: dict[str, bytes], bundle: CodeBundle, num_envs: int, seed: int
+    ) -> bytes:
         """Apart from the constructor, where Ray would report an error as a death."""
         torch.set_num_threads(1)
-        with tempfile.TemporaryDirectory() as folder:
-            worlds = plan.env.changed(**bundle.unpack(Path(folder))).worlds(num_envs)
-        self._algorithm = make_algorithm(worlds.spec, plan.config, plan.seed)
-        self._source = LocalSource(worlds, self._algorithm, seed)
+        torch.manual_seed(seed)
+        bundle.unpack()
+        with tempfile.TemporaryDirectory() as scratch:
+            folder = RunFolder(scratch)
+            folder.write_all(inputs)
+            plan = folder.plan()
+            worlds = plan.env.worlds(num_envs)
+            self._algorithm = make_algorithm(worlds.spec, plan.config, plan.seed)
+            self._source = LocalSource(plan, worlds, self._algorithm, seed)
         return encode(None)
 
-    def play(self, weights: bytes, progress: float) -> bytes:
+    def play(self, networks: bytes, progress: float) -> bytes:
         """A `CollectResult`: one rollout, or the gradient from it."""
-        self._algorithm.optimiser.weights.copy_(decode(weights))
-        return encode(self._source.gather(progress))
+        weights, buffers = decode(networks)
+        self._algorithm.optimiser.weights.copy_(weights)
+        self._algorithm.load_buffers(buffers)
+        return encode(self._source.collect(progress))
 
     def save(self) -> bytes:
-        return encode(self._source.state_dict())
+        return encode(self._source.state_dict() | {"torch_rng": torch.get_rng_state()})
 
-    def load(self, state: bytes) -> bytes:
-        self._source.load_state_dict(decode(state))
+    def load(self, encoded: bytes) -> bytes:
+        self._source.load_state_dict(state := decode(encoded))
+        torch.set_rng_state(state.get("torch_rng", torch.get_rng_state()))
         return encode(None)
 
 

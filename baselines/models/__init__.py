@@ -1,1 +1,1 @@
-"""The parts that a team of networks is built from."""
+"""The networks: agents and teams, and the encoders, heads, readers and critics that they hold."""

@@ -1,6 +1,6 @@
-"""Action heads: how a network's scores become a move and a choice of speech.
+"""Action heads: how a network's logits become a move and a choice of speech.
 
-The scores' first columns are for the move. The rest, if any, are for a gate or a word.
+The first columns are for the move. The rest, if any, are for a gate or a word.
 """
 
 import math
@@ -11,11 +11,10 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from marl_comm.baselines.config.settings import Config, QConfig
-from marl_comm.baselines.models.message_heads import gumbel
+from marl_comm.baselines.models.sampling import evaluate_categorical, sample_categorical
 from marl_comm.core.worlds import Spec
 
-FORBIDDEN = -1e9  # the score of a masked move; finite, so that 0 times it is 0
+FORBIDDEN = -1e9  # the logit of a masked move; finite, so that 0 times it is 0
 
 
 class Choice(NamedTuple):
@@ -36,14 +35,21 @@ class ActionHead:
     def sample(
         self, logits: Tensor, mask: Tensor, rng: np.random.Generator, greedy: bool, epsilon: float
     ) -> Choice:
+        """What each agent does, from logits [env, agent, size] and masks [env, agent, move]."""
         raise NotImplementedError
 
-    def chances(self, of_move: Tensor, epsilon: float) -> Tensor:
-        """The probability of each discrete move, from its masked scores."""
+    def evaluate_actions(
+        self, logits: Tensor, mask: Tensor, move: Tensor, speech: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """The log-probability of a choice, and the policy's entropy."""
+        raise NotImplementedError
+
+    def probabilities(self, of_move: Tensor, epsilon: float) -> Tensor:
+        """The probability of each discrete move, from its masked logits."""
         return of_move.softmax(-1)
 
     def parts(self, logits: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:
-        """The move's scores, masked, and the speech's."""
+        """The move's logits, masked, and the speech's."""
         move, speech = (logits, logits[..., :0])
         if self.speeches:
             move, speech = logits.split([self.moves, self.speeches], -1)
@@ -60,25 +66,26 @@ class Categorical(ActionHead):
     ) -> Choice:
         of_move, of_gate = self.parts(logits, mask)
         move = self._sample_move(of_move, rng, greedy)
-        speech = _sample(of_gate, rng, greedy) if self.speeches else _always_speak(logits)
+        speech = (
+            sample_categorical(of_gate, rng, greedy) if self.speeches else _always_speak(logits)
+        )
         return Choice(move, speech, self.evaluate_actions(logits, mask, move, speech)[0])
 
     def evaluate_actions(
         self, logits: Tensor, mask: Tensor, move: Tensor, speech: Tensor
     ) -> tuple[Tensor, Tensor]:
-        """The log-probability of a choice, and the policy's entropy."""
         of_move, of_gate = self.parts(logits, mask)
         log_prob, entropy = self._evaluate_move(of_move, move)
         if self.speeches:
-            gate_log_prob, gate_entropy = _evaluate(of_gate, speech)
+            gate_log_prob, gate_entropy = evaluate_categorical(of_gate, speech)
             return log_prob + gate_log_prob, entropy + gate_entropy
         return log_prob, entropy
 
     def _sample_move(self, logits: Tensor, rng: np.random.Generator, greedy: bool) -> Tensor:
-        return _sample(logits, rng, greedy)
+        return sample_categorical(logits, rng, greedy)
 
     def _evaluate_move(self, logits: Tensor, move: Tensor) -> tuple[Tensor, Tensor]:
-        return _evaluate(logits, move)
+        return evaluate_categorical(logits, move)
 
 
 class SquashedGaussian(Categorical):
@@ -115,7 +122,7 @@ class QValues(ActionHead):
         speech = _explore(of_word, rng, epsilon) if self.speeches else _always_speak(logits)
         return Choice(move, speech, logits.new_zeros(move.shape))
 
-    def chances(self, of_move: Tensor, epsilon: float) -> Tensor:
+    def probabilities(self, of_move: Tensor, epsilon: float) -> Tensor:
         allowed = of_move > FORBIDDEN
         greedy = F.one_hot(of_move.argmax(-1), self.moves)
         return (1 - epsilon) * greedy + epsilon * allowed / allowed.sum(-1, keepdim=True)
@@ -131,29 +138,8 @@ class QValues(ActionHead):
         return logits.gather(-1, torch.stack(columns, -1))
 
 
-def make_action_head(spec: Spec, config: Config) -> ActionHead:
-    """The head that suits the task's control and the config's update."""
-    if isinstance(config, QConfig):
-        as_actions = spec.channel.on and config.update == "dqn"
-        return QValues(spec, spec.num_moves, 1 + spec.channel.num_messages if as_actions else 0)
-    gate = 2 if config.gate and spec.channel.on else 0
-    if spec.controls:
-        return SquashedGaussian(spec, 2 * spec.controls, gate)
-    return Categorical(spec, spec.num_moves, gate)
-
-
 def _always_speak(logits: Tensor) -> Tensor:
     return logits.new_ones(logits.shape[:-1], dtype=torch.long)
-
-
-def _sample(logits: Tensor, rng: np.random.Generator, greedy: bool) -> Tensor:
-    return (logits if greedy else logits + gumbel(rng, logits.shape).to(logits.device)).argmax(-1)
-
-
-def _evaluate(logits: Tensor, chosen: Tensor) -> tuple[Tensor, Tensor]:
-    # With the few choices first, torch vectorises over the many rows, several times faster.
-    log_probs = logits.movedim(-1, 0).contiguous().log_softmax(0)
-    return log_probs.gather(0, chosen[None])[0], -(log_probs.exp() * log_probs).sum(0)
 
 
 def _explore(values: Tensor, rng: np.random.Generator, epsilon: float) -> Tensor:

@@ -1,12 +1,14 @@
-"""One agent's network: encoder, inbox reader, memory, action scores and message outputs."""
+"""One agent's network: encoder, inbox reader, memory, action logits and message logits."""
 
 import torch
 from torch import Tensor, nn
 
 from marl_comm.baselines.config.settings import Config
 from marl_comm.baselines.models.action_heads import ActionHead
-from marl_comm.baselines.models.layers import MLP, Memory, linear, make_encoder, side_by_side
-from marl_comm.baselines.models.readers import make_reader
+from marl_comm.baselines.models.encoders import make_encoder
+from marl_comm.baselines.models.layers import MLP, Memory, Tower, linear, side_by_side
+from marl_comm.baselines.models.message_heads import MessageHead
+from marl_comm.baselines.models.readers import ConcatReader
 from marl_comm.core.worlds import Spec
 
 _GATE_BIAS = 2.0  # a gate starts mostly open, or there would be no messages to learn from
@@ -15,58 +17,75 @@ _GATE_BIAS = 2.0  # a gate starts mostly open, or there would be no messages to 
 class AgentNetwork(nn.Module):
     """Works on any leading axes, so all agents that share it go through at once."""
 
-    def __init__(
-        self, spec: Spec, config: Config, head: ActionHead, said: int, previous: int
-    ) -> None:
-        """`said` and `previous` are the widths of a message and of the previous action."""
+    def __init__(self, spec: Spec, config: Config, action_head: ActionHead, speaks: bool) -> None:
+        """If it `speaks`, it has a message head. Otherwise words are actions, or there are none."""
         super().__init__()
+        self.from_actor = speaks and config.message_from == "actor"
         self.encoder = make_encoder(spec, config)
-        self.reader = make_reader(spec, config, self.encoder.size)
-        inputs = self.encoder.size + self.reader.size + previous
+        head: MessageHead | None = config.parts["message_head"](spec, config) if speaks else None
+        self.message_head = head
+        self._embeds = head is not None and type(head).embed is not MessageHead.embed
+        reader = config.parts["reader"] if spec.channel.on else ConcatReader
+        heard = head.embedding_size if head else spec.channel.width
+        self.reader = reader(spec, config, heard, self.encoder.size)
+        action_size = (spec.controls or spec.num_moves) + speaks * spec.channel.width
+        self.previous_size = action_size if config.recalls else 0
+
+        inputs = self.encoder.size + self.reader.size + self.previous_size
         self.trunk = MLP(inputs, config.hidden, config.activation)
         self.memory = None
         if config.memory != "none":
             self.memory = Memory(config.memory, self.trunk.size, config.memory_size)
         self.size = (self.memory or self.trunk).size
-        self.logits = linear(self.size, head.size, gain=0.01)
-        if config.gate and head.speeches:
+        self.logits = linear(self.size, action_head.size, gain=0.01)
+        if config.gate and action_head.speeches:
             self.logits.bias.data[-1] = _GATE_BIAS
 
         self.speaker: nn.Module | None = None
-        if said and config.message_from == "actor":
-            self.speaker = linear(self.size, said, config.message_gain)
-        elif said:
+        if head and self.from_actor:
+            self.speaker = linear(self.size, head.size, config.message_gain)
+        elif head:
             encoder = make_encoder(spec, config)
             hidden = MLP(encoder.size, config.message_hidden, config.activation)
-            last = linear(hidden.size, said, config.message_gain)
-            self.speaker = nn.Sequential(encoder, hidden, last)
+            last = linear(hidden.size, head.size, config.message_gain)
+            self.speaker = Tower(encoder, hidden, last)
 
     def step(
-        self, seen: Tensor, inbox: Tensor, previous: Tensor, hidden: Tensor
-    ) -> tuple[Tensor, Tensor]:
-        """One step, from the encoder's output: the features, and the next recurrent state."""
-        features = self._digest(seen, inbox, previous)
+        self, encoded: Tensor, inbox: Tensor, previous: Tensor, hidden: Tensor
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """One step, from the encoder's output: action logits, features and recurrent state."""
+        inputs = self._inputs(encoded, inbox, previous)
         if self.memory is None:
-            return features, hidden
-        hidden = self.memory(features, hidden)
-        return hidden[..., : self.size], hidden
+            features, logits = self.trunk.then(self.logits, inputs)
+            return logits, features, hidden
+        hidden = self.memory(self.trunk(inputs), hidden)
+        features = hidden[..., : self.size]
+        return self.logits(features), features, hidden
 
     def unroll(
         self, obs: Tensor, inbox: Tensor, previous: Tensor, hidden: Tensor, entered: Tensor
-    ) -> Tensor:
-        """The scores of steps [time, ...], from the state `hidden[0]`."""
-        features = self._digest(self.encoder(obs), inbox, previous)
-        if self.memory is not None:
-            states = [hidden[0]]
-            for now, stays in zip(features.unbind(), (~entered).unsqueeze(-1).float(), strict=True):
-                states.append(self.memory(now, states[-1] * stays))
-            features = torch.stack(states[1:])[..., : self.size]
-        return self.logits(features)
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """The same for steps [time, ...], from the state `hidden[0]`."""
+        encoded = self.encoder(obs)
+        if self.memory is None:
+            return self.step(encoded, inbox, previous, hidden)
+        inputs, states = self.trunk(self._inputs(encoded, inbox, previous)), [hidden[0]]
+        for now, stays in zip(inputs.unbind(), (~entered).unsqueeze(-1).float(), strict=True):
+            states.append(self.memory(now, states[-1] * stays))
+        hidden = torch.stack(states[1:])
+        features = hidden[..., : self.size]
+        return self.logits(features), features, hidden
 
-    def say(self, source: Tensor) -> Tensor:
-        """The outputs for a message, from the sight or the features as the config says."""
-        assert self.speaker is not None
-        return self.speaker(source)
+    def message_logits(self, obs: Tensor, features: Tensor) -> Tensor:
+        """From the observation or from the features, as the config says."""
+        speaker = self.speaker
+        if speaker is None:
+            return features[..., :0]
+        return speaker(features if self.from_actor else obs)
 
-    def _digest(self, seen: Tensor, inbox: Tensor, previous: Tensor) -> Tensor:
-        return self.trunk(side_by_side(seen, self.reader(inbox, seen), previous))
+    def _inputs(self, encoded: Tensor, inbox: Tensor, previous: Tensor) -> Tensor:
+        if self._embeds:
+            assert self.message_head is not None
+            flag = inbox[..., :1]
+            inbox = torch.cat([flag, self.message_head.embed(inbox[..., 1:]) * flag], -1)
+        return side_by_side(encoded, self.reader(inbox, encoded), previous)

@@ -1,110 +1,149 @@
-"""Critics: from frames [time, env] to each agent's value [time, env, agent].
+"""Critics. Only training uses them, so they may read anything."""
 
-Only training uses them, so they may read anything.
-"""
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from marl_comm.baselines.config.settings import ActorCriticConfig
+from marl_comm.baselines.config.registry import register_critic
+from marl_comm.baselines.config.settings import Config, CriticConfig
+from marl_comm.baselines.models.encoders import make_encoder
 from marl_comm.baselines.models.groups import Groups
-from marl_comm.baselines.models.layers import MLP, linear, make_encoder, side_by_side
-from marl_comm.baselines.rollout.batch import Batch
+from marl_comm.baselines.models.layers import MLP, Module, Tower, linear, side_by_side
+from marl_comm.core.settings import setting
 from marl_comm.core.worlds import Spec
 
-
-def _value_net(inputs: int, outputs: int, config: ActorCriticConfig) -> nn.Module:
-    hidden = MLP(inputs, config.critic_hidden, config.activation)
-    return nn.Sequential(hidden, linear(hidden.size, outputs))
+if TYPE_CHECKING:
+    from marl_comm.baselines.rollout.batch import Batch
 
 
-class StateCritic(nn.Module):
-    """The global state in and all agents' values out, in one pass for each world."""
+class Critic(Module):
+    """One for the whole team."""
 
-    def __init__(self, spec: Spec, config: ActorCriticConfig) -> None:
-        super().__init__()
-        self.net = _value_net(spec.state_size, len(spec.agents), config)
+    kind = "critic"
+    Config: ClassVar[type[Config]] = CriticConfig
 
-    def forward(self, frames: Batch) -> Tensor:
-        return self.net(frames.state)
+    def forward(self, batch: Batch) -> Tensor:
+        """Each agent's value, as [time, env, agent]."""
+        raise NotImplementedError
 
 
-class AgentCritic(nn.Module):
-    """One pass for each agent, over whichever inputs the config names."""
+def _value_net(inputs: int, hidden: tuple[int, ...], outputs: int, activation: str) -> Tower:
+    layers = MLP(inputs, hidden, activation)
+    return Tower(layers, linear(layers.size, outputs))
 
-    def __init__(self, spec: Spec, config: ActorCriticConfig) -> None:
-        super().__init__()
-        self.spec, self.config = spec, config
+
+class StateViewCritic(Critic):
+    """One pass for each agent, over its view, the state, and whatever else the config names."""
+
+    reads_view = reads_state = True
+
+    def __init__(self, spec: Spec, config: CriticConfig) -> None:
+        super().__init__(spec, config)
         self.groups = Groups.of(spec, config.sharing)
-        agents = len(spec.agents)
-        self.encoder = make_encoder(spec, config) if config.critic != "state" else None
+        agents, layers = len(spec.agents), config.critic_hidden
+        self.joint = not (self.reads_view or config.critic_moves or config.critic_messages)
+        if self.joint:  # all agents' inputs are the same, so one pass gives all their values
+            self.net = _value_net(spec.state_size, layers, agents, config.activation)
+            return
+        self.encoder = make_encoder(spec, config) if self.reads_view else None
         size = self.encoder.size if self.encoder else agents  # without a view, which agent it is
-        size += spec.state_size * (config.critic != "view")
+        size += spec.state_size * self.reads_state
         size += spec.inbox_size * config.critic_messages
         size += agents * (spec.controls or spec.num_moves) * config.critic_moves
-        self.nets = nn.ModuleList(_value_net(size, 1, config) for _ in self.groups.members)
+        nets = (_value_net(size, layers, 1, config.activation) for _ in self.groups.members)
+        self.nets = nn.ModuleList(nets)
 
-    def forward(self, frames: Batch) -> Tensor:
-        team = frames.active.shape
-        own = torch.eye(team[-1], device=frames.state.device)
-        parts = [self.encoder(frames.obs) if self.encoder else own.expand(*team, -1)]
-        if self.config.critic != "view":
-            parts.append(frames.state.unsqueeze(-2).expand(*team, -1))
+    def forward(self, batch: Batch) -> Tensor:
+        if self.joint:
+            return self.net(batch.state)
+        team = batch.active.shape
+        own = torch.eye(team[-1], device=batch.state.device)
+        parts = [self.encoder(batch.obs) if self.encoder else own.expand(*team, -1)]
+        if self.reads_state:
+            parts.append(batch.state.unsqueeze(-2).expand(*team, -1))
         if self.config.critic_messages:
-            parts.append(frames.inbox.flatten(-2))
+            parts.append(batch.inbox.flatten(-2))
         if self.config.critic_moves:
             # An agent's own move stays out: a baseline that knew it would bias the gradient.
-            others = self._moves(frames).unsqueeze(-3) * (1 - own).unsqueeze(-1)
+            others = self._moves(batch).unsqueeze(-3) * (1 - own).unsqueeze(-1)
             parts.append(others.flatten(-2))
         inputs = zip(self.nets, self.groups.split(side_by_side(*parts), 2), strict=True)
         return self.groups.join([net(part) for net, part in inputs], 2).squeeze(-1)
 
-    def _moves(self, frames: Batch) -> Tensor:
-        move = frames.move
+    def _moves(self, batch: Batch) -> Tensor:
+        move = batch.move
         moves = move.tanh() if self.spec.controls else F.one_hot(move, self.spec.num_moves)
-        return moves * frames.active.unsqueeze(-1)
+        return moves * batch.present.unsqueeze(-1)
 
 
-class PooledCritic(nn.Module):
-    """Each agent's own view beside a pool of all active agents' views, for any team size."""
+class StateCritic(StateViewCritic):
+    """Centralized: it reads the global state."""
 
-    def __init__(self, spec: Spec, config: ActorCriticConfig) -> None:
-        super().__init__()
-        self.config = config
+    reads_view = False
+
+
+class ViewCritic(StateViewCritic):
+    """Independent: it reads the agent's own view."""
+
+    reads_state = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class PooledConfig(CriticConfig):
+    pool: Literal["mean", "max", "attention"] = setting(
+        "mean", "How a pooled critic joins the agents: mean, max or attention"
+    )
+
+
+class PooledCritic(Critic):
+    """Each agent's own view beside a pool of all present agents' views, for any team size."""
+
+    Config = PooledConfig
+
+    def __init__(self, spec: Spec, config: PooledConfig) -> None:
+        super().__init__(spec, config)
         self.groups = Groups.of(spec, config.sharing)
         self.encoder = make_encoder(spec, config)
         self.heard = 1 + spec.channel.width if config.critic_messages and spec.channel.on else 0
-        self.embed = MLP(
-            self.encoder.size + self.heard, config.critic_hidden[:1], config.activation
-        )
+        first, rest = config.critic_hidden[:1], config.critic_hidden[1:]
+        self.embed = MLP(self.encoder.size + self.heard, first, config.activation)
         self.weigh = linear(self.embed.size, 1) if config.pool == "attention" else None
-        rest = config.replace(critic_hidden=config.critic_hidden[1:])
         size = 2 * self.embed.size
-        self.nets = nn.ModuleList(_value_net(size, 1, rest) for _ in self.groups.members)
+        nets = (_value_net(size, rest, 1, config.activation) for _ in self.groups.members)
+        self.nets = nn.ModuleList(nets)
 
-    def forward(self, frames: Batch) -> Tensor:
-        seen = self.encoder(frames.obs)
-        own = self.embed(side_by_side(seen, frames.inbox.mean(-2)) if self.heard else seen)
-        pool = self._pool(own, frames.active.unsqueeze(-1))
+    @classmethod
+    def check(cls, spec: Spec, config: Any) -> None:
+        if config.critic_moves:
+            raise ValueError(
+                "a pooled critic cannot leave an agent's own move out of the pool; "
+                "turn critic_moves off or choose another critic"
+            )
+
+    def forward(self, batch: Batch) -> Tensor:
+        seen = self.encoder(batch.obs)
+        own = self.embed(side_by_side(seen, batch.inbox.mean(-2)) if self.heard else seen)
+        pool = self._pool(own, batch.present.unsqueeze(-1))
         inputs = self.groups.split(torch.cat([own, pool.expand_as(own)], -1), 2)
         values = [net(part) for net, part in zip(self.nets, inputs, strict=True)]
         return self.groups.join(values, 2).squeeze(-1)
 
-    def _pool(self, own: Tensor, active: Tensor) -> Tensor:
+    def _pool(self, own: Tensor, present: Tensor) -> Tensor:
         if self.config.pool == "max":
-            return own.masked_fill(~active, -1e9).amax(-2, keepdim=True) * active.any(-2, True)
+            return own.masked_fill(~present, -1e9).amax(-2, keepdim=True) * present.any(-2, True)
         if self.weigh is not None:
-            weights = self.weigh(own).masked_fill(~active, -1e9).softmax(-2) * active
+            weights = self.weigh(own).masked_fill(~present, -1e9).softmax(-2) * present
         else:
-            weights = active / active.sum(-2, keepdim=True).clamp(min=1)
+            weights = present / present.sum(-2, keepdim=True).clamp(min=1)
         return (own * weights).sum(-2, keepdim=True)
 
 
-def make_critic(spec: Spec, config: ActorCriticConfig) -> nn.Module:
-    """The critic that the config describes."""
-    if config.critic == "pooled":
-        return PooledCritic(spec, config)
-    if config.critic == "state" and not (config.critic_moves or config.critic_messages):
-        return StateCritic(spec, config)
-    return AgentCritic(spec, config)
+register_critic("view", ViewCritic)
+register_critic("state", StateCritic)
+register_critic("state_view", StateViewCritic)
+register_critic("pooled", PooledCritic)

@@ -1,6 +1,6 @@
 """Which agents share a network."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 import torch
 from torch import Tensor
@@ -18,23 +18,23 @@ class Groups:
         self._order = None if order == sorted(order) else torch.tensor(order)
 
     @classmethod
-    def of(cls, spec: Spec, sharing: str) -> "Groups":
-        """Opponents never share, whatever `sharing` says."""
+    def of(cls, spec: Spec, sharing: str, apart: Collection[int] = ()) -> "Groups":
+        """Opponents never share, whatever `sharing` says, nor do those `apart` with the rest."""
         names = {"role": spec.roles, "none": spec.agents, "all": [""] * len(spec.agents)}[sharing]
-        members: dict[tuple[int, str], list[int]] = {}
+        members: dict[tuple[int, str, bool], list[int]] = {}
         for agent, key in enumerate(zip(spec.teams, names, strict=True)):
-            members.setdefault(key, []).append(agent)
+            members.setdefault((*key, agent in apart), []).append(agent)
         return cls(list(members.values()))
 
-    def __len__(self) -> int:
-        return len(self.members)
+    def __iter__(self) -> Iterator[Sequence[int]]:
+        return iter(self.members)
 
     def holding(self, agent: int) -> int:
         """The group that an agent is in."""
         return next(index for index, group in enumerate(self.members) if agent in group)
 
     def split(self, tensor: Tensor, axis: int) -> Sequence[Tensor]:
-        if len(self) == 1:
+        if len(self.members) == 1:
             return (tensor,)
         if self._order is not None:
             tensor = tensor.index_select(axis, self._order.to(tensor.device))
@@ -42,10 +42,12 @@ class Groups:
 
     def each(self, axis: int, *tensors: Tensor) -> list[tuple[Tensor, ...]]:
         """For each group, its part of every tensor."""
+        if len(self.members) == 1:
+            return [tensors]
         return list(zip(*(self.split(tensor, axis) for tensor in tensors), strict=True))
 
     def join(self, parts: Sequence[Tensor], axis: int) -> Tensor:
-        if len(self) == 1:
+        if len(self.members) == 1:
             return parts[0]
         joined = torch.cat(list(parts), axis)
         if self._order is None:

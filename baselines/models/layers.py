@@ -1,19 +1,31 @@
-"""Plain layers, and the encoders that read a view or an image."""
+"""Plain layers, and what every network part has."""
 
 import math
 from collections.abc import Sequence
 from itertools import pairwise
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from marl_comm.baselines.config.settings import Config
+from marl_comm.baselines.config.registry import Part
 from marl_comm.core.worlds import Spec
 
 _ACTIVATIONS = {"relu": torch.relu_, "tanh": torch.tanh_, "elu": F.elu_}
-_IMAGE_FEATURES = 128
-_BRIGHT = 64  # the pixel value that counts as 1
+
+
+class Module(nn.Module, Part):
+    """A part that is a torch module. Its weights and buffers are trained, saved and resumed."""
+
+    progress = 1.0
+    """How far training has come, from 0 to 1, for schedules. It is 1 in a loaded team."""
+    lr_scale = 1.0
+    """Its weights learn at this multiple of the rate. Any torch module may have the attribute."""
+
+    def __init__(self, spec: Spec, config: Any) -> None:
+        super().__init__()
+        self.spec, self.config = spec, config
 
 
 def linear(inputs: int, outputs: int, gain: float = 1.0) -> nn.Linear:
@@ -33,53 +45,34 @@ def side_by_side(*parts: Tensor) -> Tensor:
 class MLP(nn.Module):
     """Hidden layers, each with its activation. With none, it passes its input on."""
 
-    def __init__(self, inputs: int, hidden: Sequence[int], activation: str) -> None:
+    def __init__(self, inputs: int, hidden: Sequence[int], activation: str = "relu") -> None:
         super().__init__()
         sizes = (inputs, *hidden)
         self.layers = nn.ModuleList(linear(a, b, math.sqrt(2)) for a, b in pairwise(sizes))
-        self.activation = _ACTIVATIONS[activation]
+        self.activation = activation
         self.size = sizes[-1]
 
     def forward(self, inputs: Tensor) -> Tensor:
+        """[..., inputs] to [..., size]."""
         rows = inputs.flatten(0, -2)  # one matrix product for all worlds, steps and agents
         for layer in self.layers:
-            rows = self.activation(layer(rows))
+            rows = _ACTIVATIONS[self.activation](layer(rows))
         return rows.unflatten(0, inputs.shape[:-1])
 
-
-class ConvEncoder(nn.Module):
-    """uint8 [..., height, width, channel] to features: 4 x 4 patches, then halving 3 x 3 layers."""
-
-    def __init__(self, shape: tuple[int, int], config: Config) -> None:
-        super().__init__()
-        self.patch = min(4, *shape)
-        self.grid = (shape[0] // self.patch, shape[1] // self.patch)
-        self.first = linear(self.patch**2 * 3 * config.stack, config.conv[0], math.sqrt(2))
-        self.later = nn.ModuleList(nn.Conv2d(a, b, 3, 2, 1) for a, b in pairwise(config.conv))
-        cells = math.prod(math.ceil(side / 2 ** len(self.later)) for side in self.grid)
-        self.dense = MLP(config.conv[-1] * cells, [_IMAGE_FEATURES], config.activation)
-        self.size = self.dense.size
-
-    def forward(self, images: Tensor) -> Tensor:
-        # Patches do not overlap, so the first convolution is one matrix product. Images are large
-        # and memory is slow: they are converted in one pass, and the weights scaled in their place.
-        (rows, columns), patch = self.grid, self.patch
-        pixels = images.flatten(0, -4)[:, : rows * patch, : columns * patch]
-        patches = pixels.reshape(len(pixels), rows, patch, columns, -1).transpose(2, 3)
-        patches = patches.to(torch.float32, memory_format=torch.contiguous_format).flatten(-2)
-        maps = F.linear(patches.flatten(0, 2), self.first.weight / _BRIGHT, self.first.bias)
-        maps = maps.relu_().view(*patches.shape[:3], -1).permute(0, 3, 1, 2)
-        for layer in self.later:
-            maps = layer(maps).relu_()
-        features = self.dense(maps.permute(0, 2, 3, 1).flatten(1))
-        return features.unflatten(0, images.shape[:-3])
+    def then(self, last: nn.Linear, inputs: Tensor) -> tuple[Tensor, Tensor]:
+        """Its features, and what a last layer makes of them."""
+        features = self(inputs)
+        return features, last(features)
 
 
-def make_encoder(spec: Spec, config: Config) -> ConvEncoder | MLP:
-    """Turns an agent's sight into `size` features. A view already is such features."""
-    if spec.image_shape:
-        return ConvEncoder(spec.image_shape, config)
-    return MLP(spec.view_size * config.stack, (), config.activation)
+class Tower(nn.Sequential):
+    """Any modules, then an `MLP` and its last layer."""
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        *first, hidden, last = self
+        for module in first:
+            inputs = module(inputs)
+        return hidden.then(last, inputs)[1]  # type: ignore[operator]
 
 
 class Memory(nn.Module):

@@ -1,43 +1,79 @@
-"""Inbox readers: [..., slot, flag + message] to `size` features."""
+"""Inbox readers: from what an agent heard to features."""
+
+from dataclasses import dataclass
+from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
+from marl_comm.baselines.config.registry import register_reader
 from marl_comm.baselines.config.settings import Config
-from marl_comm.baselines.models.layers import linear
+from marl_comm.baselines.models.layers import Module, linear
+from marl_comm.core.settings import setting
 from marl_comm.core.worlds import Spec
 
 
-class ConcatReader(nn.Module):
+class Reader(Module):
+    """Joins the slots of an inbox. An empty slot is all zeros."""
+
+    kind = "reader"
+    size: int
+    """The features that it gives; set it in `__init__`."""
+
+    def __init__(self, spec: Spec, config: Any, message_size: int, context_size: int) -> None:
+        """The sizes are those of an embedded message and of the encoder's features."""
+        super().__init__(spec, config)
+
+    def forward(self, inbox: Tensor, context: Tensor) -> Tensor:
+        """[..., slot, flag + message_size] and [..., context_size] to [..., size]."""
+        raise NotImplementedError
+
+
+class ConcatReader(Reader):
     """Every slot as it is. It tells senders apart, and fits one team size only."""
 
-    def __init__(self, spec: Spec, config: Config, context: int) -> None:
-        super().__init__()
-        self.size = spec.inbox_size
+    def __init__(self, spec: Spec, config: Any, message_size: int, context_size: int) -> None:
+        super().__init__(spec, config, message_size, context_size)
+        self.size = spec.slots * (1 + message_size)
 
     def forward(self, inbox: Tensor, context: Tensor) -> Tensor:
         return inbox.flatten(-2)
 
 
-class MeanReader(nn.Module):
+class MeanReader(Reader):
     """Whether anything arrived, and the mean of what did (Sukhbaatar et al., 2016)."""
 
-    def __init__(self, spec: Spec, config: Config, context: int) -> None:
-        super().__init__()
-        self.size = 1 + spec.channel.width
+    def __init__(self, spec: Spec, config: Any, message_size: int, context_size: int) -> None:
+        super().__init__(spec, config, message_size, context_size)
+        self.size = 1 + message_size
 
     def forward(self, inbox: Tensor, context: Tensor) -> Tensor:
-        total = inbox.sum(-2)  # an empty slot is all zeros
+        total = inbox.sum(-2)
         return total / total[..., :1].detach().clamp(min=1)
 
 
-class AttentionReader(nn.Module):
+@dataclass(frozen=True, kw_only=True)
+class AttentionConfig(Config):
+    key_size: int = setting(4, "Numbers of a vector that attention takes as its key", ge=1)
+
+
+class AttentionReader(Reader):
     """A message is a key and a value, and the receiver's query weighs them (Das et al., 2019)."""
 
-    def __init__(self, spec: Spec, config: Config, context: int) -> None:
-        super().__init__()
-        self.query = linear(context, config.key_size)
-        self.size = 1 + spec.channel.width - config.key_size
+    Config = AttentionConfig
+
+    def __init__(self, spec: Spec, config: Any, message_size: int, context_size: int) -> None:
+        super().__init__(spec, config, message_size, context_size)
+        self.query = linear(context_size, config.key_size)
+        self.size = 1 + message_size - config.key_size
+
+    @classmethod
+    def check(cls, spec: Spec, config: Any) -> None:
+        if spec.channel.vector <= config.key_size:
+            raise ValueError(
+                f"attention reads a key of {config.key_size} numbers and then a value; set the "
+                f"channel's vector above {config.key_size}, or lower key_size"
+            )
 
     def forward(self, inbox: Tensor, context: Tensor) -> Tensor:
         # With the many agents last, torch vectorises over them, nearly three times as fast.
@@ -50,14 +86,6 @@ class AttentionReader(nn.Module):
         return heard.t().unflatten(0, inbox.shape[:-2])
 
 
-Reader = ConcatReader | MeanReader | AttentionReader
-READERS: dict[str, type[Reader]] = {
-    "concat": ConcatReader,
-    "mean": MeanReader,
-    "attention": AttentionReader,
-}
-
-
-def make_reader(spec: Spec, config: Config, context: int) -> Reader:
-    """The config's reader, for an agent with `context` features of its own."""
-    return READERS[config.reader if spec.channel.on else "concat"](spec, config, context)
+register_reader("concat", ConcatReader)
+register_reader("mean", MeanReader)
+register_reader("attention", AttentionReader)

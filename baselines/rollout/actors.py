@@ -1,96 +1,114 @@
-"""Networks in play: what each agent remembers from step to step, and how it acts."""
+"""Networks in play: what each agent remembers from step to step, and how it acts.
+
+All of it is kept in NumPy, whose small operations cost a tenth of torch's.
+"""
 
 import math
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from torch import Tensor
-from torch.nn import functional as F
 
-from marl_comm.baselines.models.action_heads import Choice
-from marl_comm.baselines.models.message_heads import message_numbers
 from marl_comm.baselines.models.team import TeamNetwork
 from marl_comm.baselines.rollout.batch import Inputs
+from marl_comm.core.channel import Channel
+
+
+class Seen(NamedTuple):
+    """The fields of `Inputs`, as arrays [env, agent, ...] that the next step may overwrite."""
+
+    obs: np.ndarray
+    inbox: np.ndarray
+    previous: np.ndarray
+    hidden: np.ndarray
+    mask: np.ndarray
 
 
 class Decision(NamedTuple):
-    """What all agents do in one step, as [env, agent, ...]."""
+    """What all agents do in one step: the fields of `Batch` of these names, and the next state."""
 
-    choice: Choice
-    noise: Tensor
-    message: Tensor  # as wide as an inbox slot, zeros for silence; no columns without a voice
-    hidden: Tensor
+    move: np.ndarray
+    speech: np.ndarray
+    log_prob: np.ndarray
+    noise: np.ndarray
+    message: np.ndarray
+    hidden: np.ndarray
 
 
 class Actors:
-    """All agents of many worlds or, with `only`, one agent. Each has a memory of its own."""
+    """All agents of many worlds, each with a memory of its own."""
 
-    def __init__(self, net: TeamNetwork, num_envs: int, seed: Any, only: int | None = None) -> None:
-        self.net, self.spec, self.only = net, net.spec, only
+    def __init__(self, net: TeamNetwork, num_envs: int, seed: Any) -> None:
+        self.net, self.spec = net, net.spec
         self.rng = np.random.default_rng(seed)
         self.device = next(net.parameters()).device
-        self._team = (num_envs, len(self.spec.agents) if only is None else 1)
-        older = net.config.stack - 1
-        if self.spec.image_shape:
-            self.older = self._zeros(*self.spec.image_shape, 3 * older).byte()
+        spec, older = net.spec, net.config.stack - 1
+        team = self._team = (num_envs, sum(map(len, net.groups)))
+        if spec.image_shape:
+            self.older = np.zeros((*team, *spec.image_shape, spec.image_channels * older), np.uint8)
         else:
-            self.older = self._zeros(self.spec.view_size * older)
-        self.previous = self._zeros(net.previous_size)
-        self.hidden = self._zeros(net.hidden_size)
+            self.older = np.zeros((*team, spec.view_size * older), np.float32)
+        self.previous = np.zeros((*team, net.previous_size), np.float32)
+        self.hidden = np.zeros((*team, net.hidden_size), np.float32)
+        self._remembers = bool(older or net.previous_size)
+        self._slots = (*team, spec.slots, 1 + spec.channel.width)
+        self._nothing = np.zeros((*team, 0), np.float32)
 
-    def tensor(self, array: np.ndarray) -> Tensor:
-        """A copy on the network's device, safe from the environment's next step."""
-        return torch.from_numpy(array.copy()).to(self.device)
-
-    def perceive(
-        self, vector: np.ndarray, image: Any, mask: np.ndarray, entered: np.ndarray
-    ) -> Inputs:
+    def observe(self, vector: np.ndarray, image: Any, mask: np.ndarray, entered: Any) -> Seen:
         """The networks' inputs, from arrays as in `Step`. Changes no memory."""
-        spec = self.spec
-        obs = self.tensor(image if spec.image_shape else vector[..., : spec.view_size])
-        slots = (*self._team, spec.slots, 1 + spec.channel.width)
-        inbox = self.tensor(vector[..., spec.view_size :].reshape(slots))
-        older, previous, hidden = (
-            self._forget(memory, entered) for memory in (self.older, self.previous, self.hidden)
-        )
-        if older.shape[-1]:
-            obs = torch.cat([older, obs], -1)
-        return Inputs(obs, inbox, previous, hidden, self.tensor(mask))
+        view_size = self.spec.view_size
+        obs = image if self.spec.image_shape else vector[..., :view_size]
+        older, previous, hidden = self.older, self.previous, self.hidden
+        if self._remembers and entered.any():
+            older, previous, hidden = older.copy(), previous.copy(), hidden.copy()
+            older[entered] = previous[entered] = hidden[entered] = 0
+        if older.size:
+            obs = np.concatenate([older, obs], -1)
+        return Seen(obs, vector[..., view_size:].reshape(self._slots), previous, hidden, mask)
+
+    def inputs(self, seen: Seen) -> Inputs:
+        """As tensors on the networks' device."""
+        inputs = Inputs(*map(torch.from_numpy, seen))
+        return inputs if self.device.type == "cpu" else inputs.map(lambda t: t.to(self.device))
 
     @torch.no_grad()
-    def decide(self, inputs: Inputs, *, training: bool, greedy: bool, epsilon: float) -> Decision:
+    def decide(self, seen: Seen, *, training: bool, greedy: bool, epsilon: float) -> Decision:
         """Choose moves and messages. Changes no memory."""
-        logits, said, hidden = self.net(inputs, self.only)
-        if not math.isfinite(logits.sum() + said.sum()):
-            raise FloatingPointError("the networks' outputs are NaN or infinite")
-        choice = self.net.head.sample(logits, inputs.mask, self.rng, greedy, epsilon)
-        noise = message = said
-        if message_head := self.net.message_head:
-            noise = message_head.sample_noise(self.rng, self._team).to(self.device)
-            message = message_head.hard(said, noise * 0 if greedy else noise, training)
-            message = message * choice.speech.unsqueeze(-1)
-        return Decision(choice, noise, message, hidden)
+        net, inputs = self.net, self.inputs(seen)
+        output = net(inputs)
+        _check_finite(output.logits)
+        choice = net.action_head.sample(output.logits, inputs.mask, self.rng, greedy, epsilon)
+        move, speech, log_prob = (part.numpy(force=True) for part in choice)
+        noise = message = self._nothing
+        if net.speaks:
+            head: Any = net.networks[0].message_head
+            said, drawn = output.message_logits, head.sample_noise(self.rng, self._team)
+            _check_finite(said)
+            used = (drawn * 0 if greedy else drawn).to(self.device)
+            sent = net.by_head("send", 1, said, used, training=training)
+            noise, message = drawn.numpy(force=True), sent.numpy(force=True)
+            if net.action_head.speeches:
+                message = message * speech[..., None].astype(np.float32)
+            if training and net.config.message_policy:
+                of_message = net.by_head("log_prob", 1, said, sent).numpy(force=True)
+                log_prob = log_prob + of_message * speech
+        hidden = output.hidden.numpy(force=True) if net.hidden_size else self.hidden
+        return Decision(move, speech, log_prob, noise, message, hidden)
 
-    def commit(self, inputs: Inputs, decision: Decision) -> tuple[np.ndarray, np.ndarray | None]:
+    def commit(self, seen: Seen, decision: Decision) -> tuple[np.ndarray, np.ndarray | None]:
         """Remember a decision, and give it as moves and messages for the environment."""
-        spec, (move, speech, _) = self.spec, decision.choice
+        spec, move, message = self.spec, decision.move, decision.message
         if spec.controls:
-            move = move.tanh()
+            move = np.tanh(move)
         self.hidden = decision.hidden
-        self.older = inputs.obs[..., inputs.obs.shape[-1] - self.older.shape[-1] :]
+        if self.older.size:
+            self.older = seen.obs[..., -self.older.shape[-1] :]
         if self.net.previous_size:
-            shown = move if spec.controls else F.one_hot(move, spec.num_moves)
-            self.previous = torch.cat([shown, decision.message], -1)
-        messages = None
-        if spec.channel.vector:
-            messages = decision.message
-        elif spec.channel.on:
-            numbers = (
-                message_numbers(decision.message, spec.channel) if self.net.message_head else 1
-            )
-            messages = speech * numbers
-        return move.cpu().numpy(), None if messages is None else messages.cpu().numpy()
+            shown = move if spec.controls else move[..., None] == np.arange(spec.num_moves)
+            self.previous = np.concatenate([shown, message], -1, dtype=np.float32)
+        if not spec.channel.symbols:
+            return move, message if spec.channel.on else None
+        return move, decision.speech * (_numbers(message, spec.channel) if self.net.speaks else 1)
 
     def state_dict(self) -> dict[str, Any]:
         memories = {"older": self.older, "previous": self.previous, "hidden": self.hidden}
@@ -98,15 +116,17 @@ class Actors:
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.older, self.previous, self.hidden = (
-            state[name].to(self.device) for name in ("older", "previous", "hidden")
+            np.asarray(state[name]) for name in ("older", "previous", "hidden")
         )
         self.rng.bit_generator.state = state["rng"]
 
-    def _zeros(self, *shape: int) -> Tensor:
-        return torch.zeros(*self._team, *shape, device=self.device)
 
-    def _forget(self, memory: Tensor, entered: np.ndarray) -> Tensor:
-        if not (memory.shape[-1] and entered.any()):
-            return memory
-        stays = self.tensor(~entered)
-        return memory * stays.view(*self._team, *[1] * (memory.dim() - 2))
+def _check_finite(outputs: torch.Tensor) -> None:
+    if not math.isfinite(outputs.sum()):
+        raise FloatingPointError("the networks' outputs are NaN or infinite")
+
+
+def _numbers(one_hot: np.ndarray, channel: Channel) -> np.ndarray:
+    """From words [..., length * symbols] to the numbers, from 1, that a channel takes."""
+    words = one_hot.reshape(*one_hot.shape[:-1], channel.length, channel.symbols).argmax(-1)
+    return 1 + words @ channel.symbols ** np.arange(channel.length - 1, -1, -1)

@@ -22,11 +22,7 @@ class Tensors:
         return dataclasses.replace(self, **changes)
 
     def __getitem__(self, index: Any) -> Self:
-        return self.map(lambda tensor: tensor[index])
-
-    @classmethod
-    def stack(cls, items: Sequence[Self]) -> Self:
-        return cls(**{n: torch.stack([vars(item)[n] for item in items]) for n in vars(items[0])})
+        return type(self)(*[tensor[index] for tensor in vars(self).values()])
 
     @classmethod
     def cat(cls, items: Sequence[Self], axis: int = 0) -> Self:
@@ -51,13 +47,15 @@ class Batch(Inputs):
     """One moment of play, or many: what the agents knew and did, and what came of it."""
 
     state: Tensor  # [..., column], with no agent axis
-    active: Tensor  # bool
+    present: Tensor  # bool: in play
+    active: Tensor  # bool: in play and not a partner, so it counts in a loss
     entered: Tensor  # bool
-    origin: Tensor  # [slot]: whose message filled the slot, or -1
+    origin: Tensor  # [slot]: which learner's message filled the slot, or -1
     summed: Tensor  # bool [slot]: a jumble put the sum of all received vectors there
     noise: Tensor  # [column]: what the speaker drew to make its message
     move: Tensor  # whole; or [axis], before the squash, under continuous control
     speech: Tensor  # whole: the gate (0 silent, 1 speak), or the word where words are actions
+    message: Tensor  # [column]: what the message head sent; zeros for silence
     log_prob: Tensor  # of the move and the speech
     reward: Tensor
     finished: Tensor  # bool: nothing more is to come for this agent
@@ -66,23 +64,48 @@ class Batch(Inputs):
 
 @dataclass
 class Rollout:
-    """Consecutive frames of many worlds, as [time, env, ...].
+    """Consecutive steps of many worlds, as [time, env, ...]. An update reads `played`.
 
-    The first `lag` frames repeat the end of the last rollout, since messages sent in them arrive
-    in this one. The last frame is only there to bootstrap from: its action was not played.
+    `frames` begins with the last `lag` frames of the rollout before, since messages sent in them
+    arrive in this one. Only `TeamNetwork.unroll` needs to know.
     """
 
     frames: Batch
     lag: int
-    finals: Batch  # [cut, ...]: the last sight of each episode that max_cycles cut short
-    truncations: Tensor  # [cut, 2]: the time, counted from `lag`, and the env of the step before it
+    finals: Batch  # [cut, ...]: the last observation of each episode that max_cycles cut short
+    truncations: Tensor  # [cut, 2]: the time in `played`, and the env, of the step before it
 
     @property
     def played(self) -> Batch:
-        """The frames to learn from."""
+        """The steps to learn from."""
         return self.frames[self.lag : -1]
 
-    def to(self, device: torch.device | str) -> Rollout:
+    @property
+    def with_next(self) -> Batch:
+        """`played`, and then the moment after it, to bootstrap from. Its action was not played."""
+        return self.frames[self.lag :]
+
+    def bootstrap(self, values: Tensor, final_values: Tensor) -> tuple[Tensor, Tensor]:
+        """`next_values` and `not_done`, as `gae` takes them, from the values of `with_next`
+        [time + 1, env, agent] and of `finals` [cut, agent]."""
+        frames, lag = self.frames, self.lag
+        finished, ended = frames.finished[lag:-1], frames.ended[lag:-1]
+        next_values = values[1:].clone()
+        next_values[self.truncations[:, 0], self.truncations[:, 1]] = final_values
+        stays = frames.present[lag + 1 :] & ~ended.unsqueeze(-1)
+        return next_values.masked_fill_(finished, 0), stays & ~finished
+
+    def worlds(self, envs: slice) -> Rollout:
+        """A run of whole worlds as a minibatch, in memory of its own."""
+        first, stop, _ = envs.indices(self.frames.ended.shape[1])
+        kept = (self.truncations[:, 1] >= first) & (self.truncations[:, 1] < stop)
+        truncations = self.truncations[kept] - self.truncations.new_tensor([0, first])
+        frames = self.frames[:, first:stop].map(Tensor.contiguous)
+        return Rollout(frames, self.lag, self.finals[kept], truncations)
+
+    def to(self, device: torch.device) -> Rollout:
+        if self.truncations.device == device:
+            return self
         frames, finals = (part.map(lambda t: t.to(device)) for part in (self.frames, self.finals))
         return Rollout(frames, self.lag, finals, self.truncations.to(device))
 

@@ -6,85 +6,130 @@ import numpy as np
 import torch
 
 from marl_comm.baselines.models.team import TeamNetwork
-from marl_comm.baselines.rollout.actors import Actors, Decision
-from marl_comm.baselines.rollout.batch import Batch, Inputs, Rollout
-from marl_comm.baselines.rollout.metrics import MetricAccumulator
+from marl_comm.baselines.rollout.actors import Actors, Decision, Seen
+from marl_comm.baselines.rollout.batch import Batch, Rollout
+from marl_comm.baselines.rollout.metrics import LatestEpisodes, MetricAccumulator, message_figures
 from marl_comm.core.faults import Fate
+from marl_comm.core.partners import Partners
 from marl_comm.core.worlds import Worlds
+
+Arrays = dict[str, np.ndarray]
+
+_TRAINING_SEEDS = 2**64  # past every seed that a score is taken from
+_EDGE = 1 - 1e-6  # of tanh's range
 
 
 class Collector:
     """Goes on from one rollout to the next, as if there were no pause between them."""
 
-    def __init__(self, worlds: Worlds, net: TeamNetwork, seed: int) -> None:
-        self.worlds, self.net = worlds, net
+    def __init__(
+        self, worlds: Worlds, net: TeamNetwork, seed: int, partners: Partners | None = None
+    ) -> None:
+        self.worlds, self.net, self.partners = worlds, net, partners
         self.actors = Actors(net, worlds.num_envs, seed)
-        worlds.reset(seed)
-        self._earlier: list[Batch] = []  # the last `net.lag` frames that were played
+        worlds.reset(_TRAINING_SEEDS + seed)
+        self._episodes = LatestEpisodes(worlds.last)
+        self._earlier: list[dict[str, Any]] = []  # the last `net.lag` frames that were played
 
     def collect(self, steps: int, epsilon: float = 0.0) -> tuple[Rollout, MetricAccumulator]:
-        """Play `steps` steps of every world. The tally is of the episodes that ended."""
-        step, tensor, lag = self.worlds.last, self.actors.tensor, self.net.lag
-        frames, finals, truncations, metrics = [], [], [], MetricAccumulator()
-        for t in range(steps):
-            inputs, decision, frame = self._look_and_decide(epsilon)
-            step = self.worlds.step(*self.actors.commit(inputs, decision))
-            frame.reward, frame.finished = tensor(step.reward), tensor(step.finished)
-            frame.ended = tensor(step.ended)
-            frames.append(frame)
+        """Play `steps` steps of every world. The metrics are of episodes and messages."""
+        step, lag, actors = self.worlds.last, self.net.lag, self.actors
+        frames: Arrays = {}
+        finals, truncations = [], []
+        for t in range(lag, lag + steps + 1):
+            seen = actors.observe(step.vector, step.image, step.mask, step.entered)
+            decision = actors.decide(seen, training=True, greedy=False, epsilon=epsilon)
+            frame = self._frame(seen, decision)
+            frames = frames or self._allocate(frame, lag + steps + 1)
+            for name, array in frame.items():
+                frames[name][t] = array
+            if t == lag + steps:
+                break
+            action = actors.commit(seen, decision)
+            if self.partners:
+                action = self.partners.take_seats(step, *action)
+                self._record_partners(frames["move"][t], action[0])
+            self.worlds.step(*action)
+            for name in ("reward", "finished", "ended"):
+                frames[name][t] = getattr(step, name)
             if step.ended.any():
-                metrics.add_episodes(step)
-            if len(cut := np.flatnonzero(step.truncated)):
-                finals.append(self._final(frame)[tensor(cut)])
-                truncations += [(t, env) for env in cut.tolist()]
-        *_, last = self._look_and_decide(epsilon)
-        frames = (self._earlier or [last.map(torch.zeros_like)] * lag) + frames
-        self._earlier = frames[len(frames) - lag :]
-        where = tensor(np.array(truncations, np.int64).reshape(-1, 2))
-        ends = Batch.cat(finals) if finals else last[:0]
-        return Rollout(Batch.stack([*frames, last]), lag, ends, where), metrics
+                self._episodes.note(step)
+                if len(cut := np.flatnonzero(step.truncated)):
+                    finals.append(self._final(frames, t, cut))
+                    truncations.append(np.stack([np.full_like(cut, t - lag), cut], -1))
+        self._earlier = [{n: a[t].copy() for n, a in frames.items()} for t in range(steps, t)]
+        metrics = self._episodes.metrics()
+        metrics.add_each(message_figures(frames["inbox"][lag + 1 :], step.spec.channel))
+        return self._rollout(frames, finals, truncations), metrics
 
     def state_dict(self) -> dict[str, Any]:
         return {
             "worlds": self.worlds.state_dict(),
             "actors": self.actors.state_dict(),
-            "earlier": [vars(frame) for frame in self._earlier],
+            "earlier": self._earlier,
+            "episodes": self._episodes.values,
+            "partners": self.partners and self.partners.state_dict(),
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.worlds.load_state_dict(state["worlds"])
         self.actors.load_state_dict(state["actors"])
-        device = self.actors.device
-        self._earlier = [Batch(**saved).map(lambda t: t.to(device)) for saved in state["earlier"]]
+        self._earlier = state["earlier"]
+        self._episodes.values.update(state.get("episodes", {}))
+        if self.partners:
+            self.partners.load_state_dict(state["partners"])
 
-    def _look_and_decide(self, epsilon: float) -> tuple[Inputs, Decision, Batch]:
-        """The present moment, as a frame whose outcome is still blank."""
-        step, tensor = self.worlds.last, self.actors.tensor
-        inputs = self.actors.perceive(step.vector, step.image, step.mask, step.entered)
-        decision = self.actors.decide(inputs, training=True, greedy=False, epsilon=epsilon)
-        # The link's record is of the last step, which in a world just begun is another episode's.
-        origin = np.where(step.ended[:, None, None], -1, step.routing.origin)
-        summed = (origin >= 0) & (step.routing.fate == Fate.JUMBLED.value)
-        active = tensor(step.active)
-        frame = Batch(
-            **vars(inputs),
-            **decision.choice._asdict(),
-            state=tensor(step.state),
-            active=active,
-            entered=tensor(step.entered),
-            origin=tensor(origin),
-            summed=tensor(summed & bool(step.spec.channel.vector)),
-            noise=decision.noise,
-            reward=torch.zeros_like(decision.choice.log_prob),
-            finished=torch.zeros_like(active),
-            ended=torch.zeros_like(active[:, 0]),
-        )
-        return inputs, decision, frame
+    def _frame(self, seen: Seen, decision: Decision) -> Arrays:
+        """The present moment, without its outcome."""
+        step = self.worlds.last
+        origin, active = step.routing.origin, step.active
+        if origin.size:
+            # The routing is of the last step, which in a world just begun is another episode's.
+            origin = np.where(step.ended[:, None, None], -1, origin)
+        if self.partners:
+            active = active.copy()
+            active[:, self.partners.seats] = False
+            origin = np.where(np.isin(origin, self.partners.seats), -1, origin)
+        frame = decision._asdict() | seen._asdict()  # whose `hidden` is from before the step
+        frame |= {"state": step.state, "present": step.active, "active": active}
+        frame |= {"entered": step.entered, "origin": origin}
+        if step.spec.channel.jumble and step.spec.channel.vector:
+            frame["summed"] = (origin >= 0) & (step.routing.fate == Fate.JUMBLED)
+        return frame
 
-    def _final(self, before: Batch) -> Batch:
-        """What the truncated worlds showed last. Their masks and moves are the step before's."""
+    def _allocate(self, frame: Arrays, length: int) -> Arrays:
+        """Room for a rollout, beginning with the end of the last."""
+        step = self.worlds.last
+        frames = {name: np.empty((length, *a.shape), a.dtype) for name, a in frame.items()}
+        blank = {name: getattr(step, name) for name in ("reward", "finished", "ended")}
+        blank["summed"] = frame["origin"] < 0
+        frames |= {name: np.zeros((length, *a.shape), a.dtype) for name, a in blank.items()}
+        for t, earlier in enumerate(self._earlier or [{}] * self.net.lag):
+            for name, array in frames.items():
+                array[t] = np.asarray(earlier.get(name, 0))
+        return frames
+
+    def _record_partners(self, recorded: np.ndarray, moves: np.ndarray) -> None:
+        """For critics that read the others' moves."""
+        assert self.partners is not None
+        theirs = moves[:, self.partners.seats]
+        squashed = self.worlds.spec.controls
+        recorded[:, self.partners.seats] = np.arctanh(theirs * _EDGE) if squashed else theirs
+
+    def _final(self, frames: Arrays, t: int, envs: np.ndarray) -> Arrays:
+        """What the truncated worlds showed last. Their actions are the step before's."""
         step = self.worlds.last
         nobody = np.zeros_like(step.entered)
-        inputs = self.actors.perceive(step.final_vector, step.final_image, step.mask, nobody)
-        state = self.actors.tensor(step.final_state)
-        return before.replace(**vars(inputs.replace(mask=before.mask)), state=state)
+        seen = self.actors.observe(step.final_vector, step.final_image, step.final_mask, nobody)
+        final = {name: array[t] for name, array in frames.items()} | seen._asdict()
+        return {name: array[envs] for name, array in (final | {"state": step.final_state}).items()}
+
+    def _rollout(self, frames: Arrays, finals: list[Arrays], cuts: list[np.ndarray]) -> Rollout:
+        ends = {n: np.concatenate([a[0, :0], *(f[n] for f in finals)]) for n, a in frames.items()}
+        truncations = np.concatenate([np.zeros((0, 2), np.int64), *cuts])
+        rollout = Rollout(_batch(frames), self.net.lag, _batch(ends), torch.from_numpy(truncations))
+        return rollout.to(self.actors.device)
+
+
+def _batch(arrays: Arrays) -> Batch:
+    return Batch(**{name: torch.from_numpy(array) for name, array in arrays.items()})

@@ -1,11 +1,14 @@
-"""Running means, for the log."""
+"""Figures for the log: running means, episodes' results and the variety of messages."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
 
+from marl_comm.core.channel import Channel
 from marl_comm.core.worlds import Step
+
+_SAMPLED_SLOTS = 4096
 
 
 @dataclass
@@ -23,19 +26,53 @@ class MetricAccumulator:
         for name, value in values.items():
             self.add(name, value)
 
-    def add_episodes(self, step: Step) -> None:
-        """Count the episodes that have just ended, but not those from eased starts."""
-        counted = step.ended
-        if "eased" in step.metrics:
-            counted = counted & (step.metrics["eased"] == 0)
-        for name, values in step.metrics.items():
-            if name != "eased":
-                known = values[counted & ~np.isnan(values)]  # NaN: a metric of another task
-                self.add(name, known.sum(), len(known))
-
     def merge(self, other: "MetricAccumulator") -> None:
         for name, (total, count) in other.totals.items():
             self.add(name, total, count)
 
     def means(self) -> dict[str, float]:
         return {name: total / count for name, (total, count) in self.totals.items()}
+
+
+class LatestEpisodes:
+    """The last episode that each world finished.
+
+    Counting episodes as they end would favour the short ones, most of all at the start, when only
+    those have ended. So each world counts once, and none does until all have finished one.
+    """
+
+    def __init__(self, step: Step) -> None:
+        self.values = {name: np.full(len(step.ended), np.nan) for name in step.metrics}
+
+    def note(self, step: Step) -> None:
+        """Take in the episodes that have just ended."""
+        for name, values in self.values.items():
+            np.copyto(values, step.metrics[name], where=step.ended)
+
+    def metrics(self) -> MetricAccumulator:
+        """Of those from true starts."""
+        metrics = MetricAccumulator()
+        if not np.isnan(self.values["length"]).any():
+            counted = self.values.get("eased", 0) == 0
+            for name, values in self.values.items():
+                if name != "eased":
+                    known = values[counted & ~np.isnan(values)]  # NaN: a metric of another task
+                    metrics.add(name, known.sum(), len(known))
+        return metrics
+
+
+def message_figures(inbox: np.ndarray, channel: Channel) -> dict[str, float]:
+    """How much the messages in inboxes [time, env, agent, slot, flag + message] vary.
+
+    That is a word's entropy in nats, or a number's standard deviation. A sample of worlds is used.
+    """
+    if not inbox.size:
+        return {}
+    slots = inbox[:, :: max(1, inbox[..., 0].size // _SAMPLED_SLOTS)].reshape(-1, inbox.shape[-1])
+    heard = slots[slots[:, 0] > 0, 1:]
+    if not len(heard):
+        return {}
+    if channel.vector:
+        return {"message_std": float(heard.std(0).mean())}
+    shares = heard.mean(0)
+    return {"message_entropy": float(abs(shares @ np.log(shares.clip(1e-12))) / channel.length)}

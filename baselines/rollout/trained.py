@@ -7,16 +7,15 @@ import torch
 
 from marl_comm.adapters.codec import Codec
 from marl_comm.baselines.models.team import TeamNetwork
-from marl_comm.baselines.rollout.actors import Actors
-from marl_comm.baselines.rollout.batch import Inputs
+from marl_comm.baselines.rollout.actors import Actors, Seen
 from marl_comm.core.mixing import narrow, widen, widen_mask, widen_vector
 from marl_comm.core.worlds import Spec, Step
 
 
-def _play(actors: Actors, inputs: Inputs, greedy: bool) -> tuple[np.ndarray, np.ndarray | None]:
+def _play(actors: Actors, seen: Seen, greedy: bool) -> tuple[np.ndarray, np.ndarray | None]:
     epsilon = actors.net.config.play_epsilon
-    decision = actors.decide(inputs, training=False, greedy=greedy, epsilon=epsilon)
-    return actors.commit(inputs, decision)
+    decision = actors.decide(seen, training=False, greedy=greedy, epsilon=epsilon)
+    return actors.commit(seen, decision)
 
 
 class TrainedTeam:
@@ -30,7 +29,7 @@ class TrainedTeam:
 
     def act(self, step: Step) -> tuple[np.ndarray, np.ndarray | None]:
         """The moves and messages for the next step."""
-        return narrow(*_play(self._actors, self._inputs(step), self._greedy), step.spec)
+        return narrow(*_play(self._actors, self._observe(step), self._greedy), step.spec)
 
     @torch.no_grad()
     def move_probabilities(self, step: Step) -> np.ndarray:
@@ -38,18 +37,26 @@ class TrainedTeam:
 
         Changes no memory, so it can be asked of a step whose inbox has been altered.
         """
-        net, inputs = self._actors.net, self._inputs(step)
+        net, inputs = self._actors.net, self._actors.inputs(self._observe(step))
         if net.spec.controls:
             raise ValueError("this team's control is continuous, so its moves have no table")
-        logits, _ = net.head.parts(net(inputs).logits, inputs.mask)
-        chances = net.head.chances(logits, net.config.play_epsilon).cpu().numpy()
+        logits, _ = net.action_head.parts(net(inputs).logits, inputs.mask)
+        chances = net.action_head.probabilities(logits, net.config.play_epsilon).cpu().numpy()
         return chances[:, : len(step.spec.agents), : step.spec.num_moves]
 
-    def _inputs(self, step: Step) -> Inputs:
+    def state_dict(self) -> dict[str, Any]:
+        """All that `load_state_dict` needs to go on identically."""
+        return self._actors.state_dict()
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        """Go on from a `state_dict`."""
+        self._actors.load_state_dict(state)
+
+    def _observe(self, step: Step) -> Seen:
         if self._joint is not None:
             widen(step, self._joint)
             step = self._joint
-        return self._actors.perceive(step.vector, step.image, step.mask, step.entered)
+        return self._actors.observe(step.vector, step.image, step.mask, step.entered)
 
 
 class Actor:
@@ -58,25 +65,27 @@ class Actor:
     def __init__(self, net: TeamNetwork, codec: Codec, agent: str, seed: Any, greedy: bool) -> None:
         codec.encoding(agent)  # refuses an unknown agent
         index = codec.agents.index(agent)
-        self._actors = Actors(net, 1, None if seed is None else [seed, index], only=index)
+        self._actors = Actors(net.alone(index), 1, None if seed is None else [seed, index])
         self._codec, self._agent, self._greedy = codec, agent, greedy
-        self._entered = True
+        self._every_move = codec.to_move_mask(agent, None)
+        self._entered = np.ones((1, 1), bool)
 
     def reset(self) -> None:
         """Forget the episode."""
-        self._entered = True
+        self._entered[0] = True
 
     def act(self, obs: Any, mask: Any = None) -> Any:
         """The action for this agent's observation and, if given, its `info["action_mask"]`."""
         codec, agent, joint = self._codec, self._agent, self._actors.spec
         vector, image = codec.to_arrays(agent, obs)
-        moves = codec.to_move_mask(agent, mask)
+        moves = self._every_move if mask is None else codec.to_move_mask(agent, mask)
         if "entered" in codec.spec.view:
-            self._entered |= bool(vector[codec.spec.layout["entered"]].any())
+            self._entered |= vector[codec.spec.layout["entered"]].any()
         if joint.name != codec.spec.name:
             vector, moves = widen_vector(vector, codec.spec, joint), widen_mask(moves, joint)
-        seen = (np.array([[part]]) for part in (vector, image, moves, self._entered))
-        move, message = _play(self._actors, self._actors.perceive(*seen), self._greedy)
-        self._entered = False
+        image = None if image is None else np.array([[image]])
+        seen = self._actors.observe(vector[None, None], image, moves[None, None], self._entered)
+        move, message = _play(self._actors, seen, self._greedy)
+        self._entered[0] = False
         said = message[0, 0] if message is not None and codec.spec.channel.on else None
         return codec.to_action(agent, move[0, 0], said)

@@ -1,14 +1,19 @@
-"""The one training loop: gather, learn, log, score and save. It knows no algorithm or task."""
+"""The one training loop: collect, learn, log, score and save. It knows no algorithm or task."""
 
+import logging
 import time
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
-from marl_comm.baselines.algorithms import Algorithm
+import torch
+
+from marl_comm.baselines.algorithms.base import Algorithm
 from marl_comm.baselines.config.plan import Plan
 from marl_comm.baselines.policy import Policy
 from marl_comm.baselines.rollout.metrics import MetricAccumulator
+from marl_comm.baselines.runner.callbacks import Callback, Status
 from marl_comm.baselines.runner.interrupts import deferred_stop
 from marl_comm.baselines.runner.sources import Source
 from marl_comm.baselines.runs.files import save_state
@@ -16,21 +21,9 @@ from marl_comm.baselines.runs.folder import RunFolder
 from marl_comm.baselines.runs.logs import Row, write_csv, write_curves, write_events
 
 ROWS = 100  # of the log, at most
+_CHOOSING_SEEDS = 2**63  # apart from those of training, and from any that a score is reported on
 
-
-@dataclass
-class Status:
-    """How far a run has come."""
-
-    total: int
-    steps: int = 0
-    seconds: float = 0.0  # of training, over all its sittings
-    began: float = field(default_factory=time.time)
-    rows: list[Row] = field(default_factory=list)
-
-    def passed(self, before: int, marks: int) -> bool:
-        """Whether the steps since `before` have passed one of `marks` evenly spaced points."""
-        return min(self.steps, self.total) * marks // self.total > before * marks // self.total
+_log = logging.getLogger("marl_comm")
 
 
 class Loop:
@@ -40,56 +33,79 @@ class Loop:
         self.plan, self.folder, self.algorithm, self.source = plan, folder, algorithm, source
         self.status = Status(plan.config.steps)
         self.policy = Policy(plan, algorithm.net, folder.path)
-        self._metrics = MetricAccumulator()  # since the last row
-        self._run_id = folder.run_id
+        self._pending = MetricAccumulator()  # since the last row
+        self._best: dict[str, Any] | None = None  # its merit, steps and weights
+        self._torch_rng = torch.Generator().manual_seed(plan.seed).get_state()
+        self._run_id, self._warned = folder.run_id, False
 
-    def run(self, checkpoint_seconds: float, report: Callable[[Status], None]) -> None:
-        """Train to the end. Ctrl-C and SIGTERM save first, then raise `KeyboardInterrupt`."""
+    def run(self, checkpoint_seconds: float, callbacks: Sequence[Callback]) -> None:
+        """Train to the end or a stop. Ctrl-C and SIGTERM save, then raise `KeyboardInterrupt`."""
         status, saved = self.status, time.monotonic()
-        with deferred_stop() as stop:
-            report(status)
-            while status.steps < status.total:
-                start = time.monotonic()
-                self._iterate()
+        status.policy = self.policy
+
+        def call(hook: str) -> None:
+            for callback in callbacks:
+                getattr(callback, hook)(status)
+
+        with deferred_stop() as interrupt:
+            call("on_start")
+            while status.steps < status.total and not status.stopped:
+                start, rows = time.monotonic(), len(status.rows)
+                with self._own_torch_rng():
+                    self._iterate()
                 now = time.monotonic()
                 status.seconds += now - start
-                report(status)
-                stopping = stop.is_set()  # read once: a signal may come at any moment
-                # Save now if one more round like this one would overrun the interval.
-                if stopping or 2 * now - start - saved >= checkpoint_seconds:
+                call("on_update")
+                if len(status.rows) > rows:
+                    call("on_log")
+                if interrupt.is_set():
                     self._save()
-                    saved = time.monotonic()
-                if stopping:
+                    call("on_end")
                     raise KeyboardInterrupt(
                         f"stopped at step {status.steps:,} and saved in {self.folder.path}; "
                         "--resume goes on"
                     )
+                # Save now if one more round like this one would overrun the interval.
+                if 2 * now - start - saved >= checkpoint_seconds:
+                    self._save()
+                    saved = time.monotonic()
             self._save()
-            columns = list(dict.fromkeys((self.algorithm.spec.headline, "return")))
-            title = f"{self.plan.algo} on {self.plan.env.task}"
-            write_curves(self.folder.curve, title, {"in training": status.rows}, columns)
+            if status.steps >= status.total:
+                self._finish()
+            call("on_end")
 
     def restore(self, state: dict[str, Any]) -> None:
         """Go on from the folder's checkpoint."""
         try:
             self.algorithm.load_state_dict(state["algorithm"])
             self.source.load_state_dict(state["source"])
-            self.status, self._metrics = (
-                Status(**state["status"]),
-                MetricAccumulator(state["tally"]),
-            )
+            self.status = Status(**state["status"])
+            self._pending, self._best = MetricAccumulator(state["pending"]), state.get("best")
+            self._torch_rng = state.get("torch_rng", self._torch_rng)
         except (KeyError, RuntimeError, TypeError, ValueError) as error:
             raise ValueError(
                 f"{self.folder.checkpoint} does not fit the run's task and networks ({error}); "
                 "resume with the task's code as it was, and the versions in run.json"
             ) from error
 
+    @contextmanager
+    def _own_torch_rng(self) -> Iterator[None]:
+        """For parts that draw from torch's global generator, as dropout does."""
+        theirs = torch.get_rng_state()
+        torch.set_rng_state(self._torch_rng)
+        try:
+            yield
+        finally:
+            self._torch_rng = torch.get_rng_state()
+            torch.set_rng_state(theirs)
+
     def _iterate(self) -> None:
-        status, before = self.status, self.status.steps
+        status, before, config = self.status, self.status.steps, self.plan.config
         progress = before / status.total
         try:
-            result = self.source.gather(progress)
-            stats = self.algorithm.learn(result.digest, progress)
+            result = self.source.collect(progress)
+            with self.algorithm.training(progress):
+                stats = self.algorithm.learn(result.experience, progress)
         except FloatingPointError as error:
             kept = (
                 "its last good checkpoint" if self.folder.checkpoint.exists() else "no checkpoint"
@@ -99,33 +115,74 @@ class Loop:
                 "Lower lr or reward_scale, or look for NaN in the environment"
             ) from error
         status.steps += result.steps
-        self._metrics.merge(result.metrics)
-        self._metrics.add_each(stats)
-        scores = self._evaluate() if status.passed(before, self.plan.config.evaluations) else {}
+        self._pending.merge(result.metrics)
+        self._pending.add_each(stats or {})
+        scores = self._evaluate() if status.passed(before, config.evaluations) else {}
         if scores or status.passed(before, ROWS):
             row = {"steps": status.steps, "seconds": round(status.seconds, 3)}
-            status.rows.append(row | self._metrics.means() | scores)
-            self._metrics = MetricAccumulator()
+            status.rows.append(row | self._pending.means() | scores)
+            self._pending = MetricAccumulator()
+        if every := config.snapshot_every:
+            for mark in range(
+                (before // every + 1) * every, min(status.steps, status.total) + 1, every
+            ):
+                self._save_team(self.folder.snapshot(mark))
 
     def _evaluate(self) -> Row:
-        """From true starts, on episodes that training does not see."""
+        """From true starts. The best team is that with the best headline, and then return."""
         scores: Row = {}
+        merit = [0.0, 0.0]
         for policy in self.policy.each_task():
-            episodes = policy.score(self.plan.config.eval_episodes, seed=self.plan.seed + 2**63)
+            episodes = policy.score(
+                self.plan.config.eval_episodes, self.plan.seed + _CHOOSING_SEEDS
+            )
+            means = {name: float(values.mean()) for name, values in episodes.items()}
             suffix = f"/{policy.task}" if len(self.plan.env.tasks) > 1 else ""
-            scores |= {f"eval_{name}{suffix}": float(v.mean()) for name, v in episodes.items()}
+            scores |= {f"eval_{name}{suffix}": mean for name, mean in means.items()}
+            spec = self.plan.env.only(policy.task).spec()
+            merit[0] += means[spec.headline] * (-1 if spec.headline in spec.lower_is_better else 1)
+            merit[1] += means["return"]
+        if self._best is None or not merit < self._best["merit"]:
+            weights = {name: w.clone() for name, w in self.algorithm.net.state_dict().items()}
+            self._best = {"merit": merit, "steps": self.status.steps, "weights": weights}
         return scores
 
     def _save(self) -> None:
-        """The checkpoint first: every other file can be made again from it."""
+        """The checkpoint first: the other files can be made again from it."""
         folder, status = self.folder, self.status
         state = {
             "algorithm": self.algorithm.state_dict(),
             "source": self.source.state_dict(),
-            "status": vars(status),
-            "tally": self._metrics.totals,
+            "status": {n: vars(status)[n] for n in ("total", "steps", "seconds", "began", "rows")},
+            "pending": self._pending.totals,
+            "best": self._best,
+            "torch_rng": self._torch_rng,
         }
         save_state(folder.checkpoint, "checkpoint", self._run_id, state)
-        save_state(folder.policy, "policy", self._run_id, self.algorithm.net.state_dict())
-        write_csv(folder.metrics, status.rows)
-        write_events(folder.events, status.rows, status.began)
+        self._save_team(folder.policy)
+        if best := self._best:
+            save_state(folder.best, "policy", self._run_id, best["weights"], steps=best["steps"])
+        try:
+            self._write_logs()
+        except PermissionError as error:  # on Windows, while a spreadsheet has the file open
+            if not self._warned:
+                _log.warning(
+                    "Training goes on, and will write its log later: %s", error.__cause__ or error
+                )
+            self._warned = True
+
+    def _finish(self) -> None:
+        if self._warned:
+            self._write_logs()
+        columns = list(dict.fromkeys((self.algorithm.spec.headline, "return")))
+        title = f"{self.plan.algo} on {self.plan.env.task}"
+        write_curves(self.folder.curve, title, {"in training": self.status.rows}, columns)
+        self._save_team(self.folder.policy, finished=True)
+
+    def _save_team(self, path: Path, finished: bool = False) -> None:
+        weights, steps = self.algorithm.net.state_dict(), self.status.steps
+        save_state(path, "policy", self._run_id, weights, steps=steps, finished=finished)
+
+    def _write_logs(self) -> None:
+        write_events(self.folder.events, self.status.rows, self.status.began)
+        write_csv(self.folder.metrics, self.status.rows)

@@ -3,25 +3,28 @@
 from dataclasses import dataclass
 from typing import Any, Protocol
 
-from marl_comm.baselines.algorithms import Algorithm
+from marl_comm.baselines.algorithms.base import Algorithm
+from marl_comm.baselines.config.plan import Plan
+from marl_comm.baselines.policy import seat_partners
 from marl_comm.baselines.rollout.collector import Collector
 from marl_comm.baselines.rollout.metrics import MetricAccumulator
+from marl_comm.core.partners import by_seat
 from marl_comm.core.worlds import Worlds
 
 
 @dataclass
 class CollectResult:
-    """Experience, as `Algorithm.learn` takes it."""
+    """One round of play."""
 
-    digest: Any
+    experience: Any  # as `Algorithm.learn` takes it
     steps: int
-    metrics: MetricAccumulator  # of the episodes that ended, and whatever else the source logs
+    metrics: MetricAccumulator
 
 
 class Source(Protocol):
     """Plays with the algorithm's latest weights, here or elsewhere."""
 
-    def gather(self, progress: float) -> CollectResult:
+    def collect(self, progress: float) -> CollectResult:
         """The next experience."""
 
     def state_dict(self) -> dict[str, Any]:
@@ -37,22 +40,28 @@ class Source(Protocol):
 class LocalSource:
     """Plays in this process."""
 
-    def __init__(self, worlds: Worlds, algorithm: Algorithm, seed: int) -> None:
-        self._algorithm = algorithm
-        self._collector = Collector(worlds, algorithm.net, seed)
+    def __init__(self, plan: Plan, worlds: Worlds, algorithm: Algorithm, seed: int) -> None:
+        pools = by_seat(worlds.spec, plan.partners)
+        partners = seat_partners(pools, worlds, seed) if pools else None
+        self._algorithm, self.collector = (
+            algorithm,
+            Collector(worlds, algorithm.net, seed, partners),
+        )
 
-    def gather(self, progress: float) -> CollectResult:
+    def collect(self, progress: float) -> CollectResult:
         algorithm, length = self._algorithm, self._algorithm.config.rollout
-        rollout, metrics = self._collector.collect(length, algorithm.epsilon(progress))
-        steps = length * self._collector.worlds.num_envs
-        return CollectResult(algorithm.digest(rollout, progress), steps, metrics)
+        algorithm.set_progress(progress)
+        rollout, metrics = self.collector.collect(length, algorithm.epsilon(progress))
+        with algorithm.training(progress):
+            experience = algorithm.prepare(rollout, progress)
+        return CollectResult(experience, length * self.collector.worlds.num_envs, metrics)
 
     def state_dict(self) -> dict[str, Any]:
-        return {"collector": self._collector.state_dict()}
+        return {"collector": self.collector.state_dict()}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         if "collector" in state:
-            self._collector.load_state_dict(state["collector"])
+            self.collector.load_state_dict(state["collector"])
 
     def close(self) -> None:
         pass

@@ -2,9 +2,10 @@
 
 import json
 import os
+import time
 import zlib
-from collections.abc import Callable, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -13,12 +14,14 @@ import numpy as np
 from marl_comm.baselines.runs.migrations import upgrade_state
 from marl_comm.core.errors import require_extra
 
-FORMAT = 1  # of a run folder and each file in it
+FORMAT = 2  # of a run folder and each file in it
 
 _MENDS = {
     "checkpoint": "restore it from a copy, or train again with --overwrite",
     "policy": "restore it, or delete it and `train --resume` writes it from the checkpoint",
+    "team": "restore it from a copy",
 }
+_PATIENCE = 5  # tenths of a second; Windows cannot replace a file while another program reads it
 
 
 def write_atomically(path: Path, write: Callable[[Path], object]) -> None:
@@ -29,12 +32,17 @@ def write_atomically(path: Path, write: Callable[[Path], object]) -> None:
         write(partial)
         with partial.open("rb+") as file:
             os.fsync(file.fileno())
+        for _ in range(_PATIENCE):
+            with suppress(PermissionError):
+                partial.replace(path)
+                return
+            time.sleep(0.1)
         partial.replace(path)
     except OSError as error:
-        reason = error.strerror or error
-        raise OSError(
-            f"cannot write {path}: {reason}; what was saved before is whole, so make room or "
-            "mend the folder, and resume"
+        kind = PermissionError if isinstance(error, PermissionError) else OSError
+        raise kind(
+            f"cannot write {path}: {error.strerror or error}; what was saved before is whole, so "
+            "make room, close what holds the file open or mend the folder, and resume"
         ) from error
     finally:
         with suppress(OSError):
@@ -51,19 +59,50 @@ def check_format(version: object, path: Path) -> None:
         )
 
 
-def save_state(path: Path, kind: str, run_id: str, state: Any) -> None:
-    """Save dicts and lists of tensors, arrays and JSON values, as a `kind` of file of one run."""
+def write_bytes(path: Path, data: bytes) -> None:
+    """Write a file whole or not at all, making its folder if need be."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    write_atomically(path, lambda partial: partial.write_bytes(data))
+
+
+def encode_state(kind: str, run_id: str, state: Any, **notes: Any) -> bytes:
+    """Dicts and lists of tensors, arrays and JSON values, as a `kind` of file of one run."""
     import safetensors.numpy
 
     arrays: dict[str, np.ndarray] = {}
     header = {"format": FORMAT, "kind": kind, "run": run_id, "state": _pack(state, "", arrays)}
-    header["crc32"] = _checksum(header["state"], arrays)
-    data = safetensors.numpy.save(arrays, {"marl_comm": json.dumps(header)})
-    write_atomically(path, lambda partial: partial.write_bytes(data))
+    header |= {"crc32": _checksum(header["state"], arrays), **notes}
+    return safetensors.numpy.save(arrays, {"marl_comm": json.dumps(header)})
 
 
-def load_state(path: Path, kind: str, run_id: str) -> Any:
-    """The inverse of `save_state`. Tensors come back on the CPU."""
+def save_state(path: Path, kind: str, run_id: str, state: Any, **notes: Any) -> None:
+    """Write what `encode_state` gives. `read_header` has the `notes`."""
+    write_bytes(path, encode_state(kind, run_id, state, **notes))
+
+
+def read_header(path: Path, kind: str) -> dict[str, Any]:
+    """All of a file but its arrays."""
+    with _opened(path, kind) as (_, header):
+        return header
+
+
+def load_state(path: Path, kind: str, run_ids: Collection[str]) -> Any:
+    """The inverse of `save_state`, for a file of one of these runs. Tensors are on the CPU."""
+    with _opened(path, kind) as (file, header):
+        if header["kind"] != kind or header["run"] not in run_ids:
+            raise ValueError(
+                f"{path} is not the {kind} of the run that run.json describes; either a value in "
+                "run.json has been changed or the file is another run's, so put the original back"
+            )
+        arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+        if "crc32" in header and header["crc32"] != _checksum(header["state"], arrays):
+            raise ValueError(f"{path} is damaged, as its checksum shows; {_MENDS[kind]}")
+        state = _unpack(header["state"], arrays.__getitem__)
+        return upgrade_state(state) if header["format"] == 1 else state
+
+
+@contextmanager
+def _opened(path: Path, kind: str) -> Iterator[tuple[Any, dict[str, Any]]]:
     require_extra("baselines", "reading a run")
     import safetensors
 
@@ -71,15 +110,7 @@ def load_state(path: Path, kind: str, run_id: str) -> Any:
         with safetensors.safe_open(path, "numpy") as file:
             header = json.loads((file.metadata() or {}).get("marl_comm", "{}"))
             check_format(header.get("format"), path)
-            if (header["kind"], header["run"]) != (kind, run_id):
-                raise ValueError(
-                    f"{path} is not the {kind} of the run that run.json describes; "
-                    "put the run's own files back"
-                )
-            arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
-        if "crc32" in header and header["crc32"] != _checksum(header["state"], arrays):
-            raise ValueError(f"{path} is damaged, as its checksum shows; {_MENDS[kind]}")
-        return upgrade_state(_unpack(header["state"], arrays.__getitem__))
+            yield file, header
     except (safetensors.SafetensorError, json.JSONDecodeError, KeyError) as error:
         raise ValueError(
             f"{path} is cut short or is not a {kind} ({error}); {_MENDS[kind]}"
@@ -102,7 +133,7 @@ def _pack(value: Any, name: str, arrays: dict[str, np.ndarray]) -> Any:
         is_array = isinstance(value, np.ndarray)
         arrays[name[1:]] = np.asarray(value if is_array else value.detach().cpu(), order="C")
         return {"$array" if is_array else "$tensor": name[1:]}
-    return value
+    return value.item() if isinstance(value, np.generic) else value
 
 
 def _unpack(value: Any, array: Callable[[str], np.ndarray]) -> Any:

@@ -1,26 +1,20 @@
-"""A run folder, and `run.json`, from which alone the team and its environment are rebuilt."""
+"""A run folder, from which alone the team and its environment are rebuilt."""
 
-import hashlib
 import json
-import platform
 import re
-import shutil
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from functools import partial
-from importlib import metadata
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-import marl_comm
-from marl_comm.baselines.config.environment import EnvConfig
 from marl_comm.baselines.config.plan import Plan
-from marl_comm.baselines.config.settings import CONFIGS
-from marl_comm.baselines.runs.files import FORMAT, check_format, load_state, write_atomically
-from marl_comm.core.channel import Channel
+from marl_comm.baselines.config.registry import UnregisteredError
+from marl_comm.baselines.runs.files import check_format, load_state, read_header, write_bytes
+from marl_comm.baselines.runs.logs import read_csv, write_growing
+from marl_comm.baselines.runs.record import Record, copies_of, run_ids, to_plan, to_record
+from marl_comm.core.text import decode_text
 
-_PACKAGES = ("torch", "numpy", "numba", "gymnasium", "pettingzoo")
-_IDENTITY = ("task", "options", "channel", "max_cycles", "algo", "seed", "settings")
+_DAMAGE = (AttributeError, KeyError, TypeError, ValueError)
 
 
 def run_name(plan: Plan, label: str = "") -> str:
@@ -34,15 +28,14 @@ class RunFolder:
     """The files of one run. Reading a folder imports nothing that it names."""
 
     def __init__(self, path: Path | str) -> None:
-        self.path = Path(path)
+        self.path = Path(path).expanduser()
         self.description = self.path / "run.json"
         self.policy = self.path / "policy.safetensors"
+        self.best = self.path / "best.safetensors"
         self.checkpoint = self.path / "checkpoint.safetensors"
         self.metrics = self.path / "metrics.csv"
         self.events = self.path / "events.out.tfevents.0.marl-comm"
-        self.curve = self.path / "curve.png"  # written last, so it marks a finished run
-        self._results = (self.checkpoint, self.policy, self.metrics, self.events, self.curve)
-        self._copies = self.path / "files"
+        self.curve = self.path / "curve.png"
         self._lock = self.path / ".lock"
 
     @property
@@ -52,15 +45,30 @@ class RunFolder:
 
     @property
     def finished(self) -> bool:
-        """Whether the run has trained to its end and written everything."""
-        return self.holds_run and self.policy.exists() and self.curve.exists()
+        """Whether the run has trained to its end and written everything, as its policy says."""
+        with suppress(OSError, *_DAMAGE):  # what is damaged is not finished
+            header, steps = read_header(self.policy, "policy"), self._record()["settings"]["steps"]
+            if header["format"] > 1:
+                return header["finished"]
+            # Format 1 wrote its picture last, and shipped its teams with a score.
+            if self.curve.exists() or (self.path / "score.json").exists():
+                return True
+            return not self.checkpoint.exists() and read_csv(self.metrics)[-1]["steps"] >= steps
+        return False
 
     @property
     def run_id(self) -> str:
         """A digest of the plan, which the run's other files carry too."""
-        record = self._record()
-        text = json.dumps([record.get(name) for name in _IDENTITY], sort_keys=True)
-        return hashlib.sha256(text.encode()).hexdigest()[:16]
+        return run_ids(self._record())[0]
+
+    def snapshot(self, steps: int) -> Path:
+        """Where the team is kept as it was at these steps."""
+        return self.path / "snapshots" / f"{steps}.safetensors"
+
+    def snapshots(self) -> list[int]:
+        """The steps at which a team has been kept."""
+        stems = (path.stem for path in self.snapshot(0).parent.glob("*.safetensors"))
+        return sorted(int(stem) for stem in stems if stem.isdecimal())
 
     @contextmanager
     def locked(self) -> Iterator[None]:
@@ -84,58 +92,43 @@ class RunFolder:
 
     def begin(self, plan: Plan, *, overwrite: bool = False) -> None:
         """Write the plan and copy its files in. Of what is there, removes only a run's files."""
-        old = self._results[::-1]
-        if not overwrite and (found := [p for p in (self.description, *old) if p.exists()]):
+        results = self._results()[::-1]
+        if not overwrite and (found := [p for p in (self.description, *results) if p.exists()]):
             raise ValueError(
                 f"{self.path} already holds a run's {found[0].name}; pass --resume to go on with "
                 "it, --overwrite to replace it, or another --out"
             )
-        env = plan.env
-        files = {n: value for n, value in env.options.items() if isinstance(value, Path)}
-        copies = {
-            name: {"file": f"files/{name}{path.suffix}", "sha256": _digest(path)}
-            for name, path in files.items()
-        }
-        record = {
-            "format": FORMAT,
-            "task": env.task,
-            "options": {**env.options, **copies},
-            "channel": env.channel.as_dict(),
-            "max_cycles": env.max_cycles,
-            "algo": plan.algo,
-            "seed": plan.seed,
-            "settings": plan.config.as_dict(),
-            "versions": {"marl-comm": marl_comm.__version__, "python": platform.python_version()}
-            | {name: metadata.version(name) for name in _PACKAGES},
-        }
+        record, copies = to_record(plan)
         try:
             text = json.dumps(record, indent=2) + "\n"
         except TypeError as error:
             raise TypeError(f"a run can only store options that JSON can hold: {error}") from None
-        for path in old:
+        old_copies = self._copies()
+        for name, data in copies.items():
+            self._refuse_to_replace(self.path / name, data, copies, old_copies)
+        for path in (*results, *old_copies):
             path.unlink(missing_ok=True)
-        for name, path in files.items():
-            self._copies.mkdir(exist_ok=True)
-            write_atomically(self.path / copies[name]["file"], partial(shutil.copyfile, path))
-        write_atomically(self.description, lambda path: path.write_text(text, "utf-8"))
+        self.write_all(copies | {self.description.name: text.encode()})
 
     def plan(self) -> Plan:
         """The plan that the run was begun with."""
         record = self._record()
         try:
-            options = {name: self._option(value) for name, value in record["options"].items()}
-            channel, settings = Channel(**record["channel"]), record["settings"]
-            env = EnvConfig(str(record["task"]), options, channel, record["max_cycles"])
-            config = CONFIGS[settings["update"]](**settings)
-            return Plan(env, str(record["algo"]), config, int(record["seed"]))
-        except (AttributeError, KeyError, TypeError, ValueError) as error:
+            return to_plan(record, self.path)
+        except UnregisteredError as error:
+            raise UnregisteredError(f"the run in {self.path} needs an {error}") from None
+        except _DAMAGE as error:
             reason = f"run.json has no {error}" if isinstance(error, KeyError) else error
             raise ValueError(f"the run in {self.path} is damaged: {reason}") from None
+
+    def load(self, path: Path, kind: str) -> Any:
+        """The state in one of its files."""
+        return load_state(path, kind, run_ids(self._record()))
 
     def load_checkpoint(self) -> dict[str, Any] | None:
         """The state to go on from, or None if the run has saved nothing yet."""
         if self.checkpoint.exists():
-            return load_state(self.checkpoint, "checkpoint", self.run_id)
+            return self.load(self.checkpoint, "checkpoint")
         if self.policy.exists():
             raise ValueError(
                 f"{self.checkpoint} is missing, and starting again would lose the policy "
@@ -143,13 +136,18 @@ class RunFolder:
             )
         return None
 
+    def read_inputs(self) -> dict[str, bytes]:
+        """The files that `plan` needs, for `write_all`."""
+        paths = (*self._copies(), self.description)
+        return {path.relative_to(self.path).as_posix(): path.read_bytes() for path in paths}
+
     def read_changed(self, seen: dict[str, Any]) -> dict[str, bytes]:
-        """The files that have changed since `seen`, which is brought up to date.
+        """The results that have changed since `seen`, which is brought up to date.
 
         They come in the order of writing, so a copy that is cut short can still be resumed.
         """
         changed = {}
-        for path in (*sorted(self._copies.glob("[!.]*")), self.description, *self._results):
+        for path in self._results():
             if path.exists():
                 name, stat = path.relative_to(self.path).as_posix(), path.stat()
                 if seen.get(name) != (stamp := (stat.st_ino, stat.st_mtime_ns, stat.st_size)):
@@ -157,29 +155,46 @@ class RunFolder:
         return changed
 
     def write_all(self, files: Mapping[str, bytes]) -> None:
-        """Take in what `read_changed` gave for another copy of this run."""
-        for name, content in files.items():
-            (self.path / name).parent.mkdir(parents=True, exist_ok=True)
-            write_atomically(self.path / name, partial(Path.write_bytes, data=content))
+        """Take in files of another copy of this run."""
+        for name, data in files.items():
+            (write_growing if name == self.events.name else write_bytes)(self.path / name, data)
 
-    def _option(self, value: Any) -> Any:
-        if isinstance(value, dict) and value.keys() == {"file", "sha256"}:
-            path = self._copies / Path(value["file"]).name
-            if not path.is_file() or _digest(path) != value["sha256"]:
-                raise ValueError(f"{path} is missing or has changed; put the run's own back")
-            return path
-        return value
+    def _results(self) -> list[Path]:
+        """The policy is last, since it says whether the run is finished."""
+        logs = (self.metrics, self.events, self.curve)
+        return [
+            *map(self.snapshot, self.snapshots()),
+            self.checkpoint,
+            self.best,
+            *logs,
+            self.policy,
+        ]
 
-    def _record(self) -> dict[str, Any]:
+    def _copies(self) -> list[Path]:
+        with suppress(*_DAMAGE):
+            return [self.path / name for name in copies_of(self._record())]
+        return []
+
+    def _refuse_to_replace(
+        self, path: Path, data: bytes, copies: Mapping[str, bytes], old: list[Path]
+    ) -> None:
+        """The same bytes are ours, from a start that was cut short. Others are the user's."""
+        strangers = [path] if path.exists() and (path.is_dir() or path.read_bytes() != data) else []
+        if path.parent.parent != self.path:  # a copied folder must hold nothing else
+            ours = {self.path / name for name in copies}
+            strangers += [file for file in path.parent.glob("[!.]*") if file not in ours]
+        for stranger in set(strangers) - set(old):
+            raise ValueError(
+                f"the run would keep its own copy at {stranger}, which is already there and is "
+                "not a run's; move it, or use another --out"
+            )
+
+    def _record(self) -> Record:
         if not self.holds_run:
             raise ValueError(f"{self.path} is not a run folder: it has no run.json")
         try:
-            record = json.loads(self.description.read_bytes())
+            record = json.loads(decode_text(self.description.read_bytes()))
         except ValueError as error:
             raise ValueError(f"{self.description} is cut short or is not JSON: {error}") from None
         check_format(record.get("format") if isinstance(record, dict) else None, self.description)
         return record
-
-
-def _digest(path: Path) -> str:
-    return hashlib.sha256(path.read_bytes()).hexdigest()

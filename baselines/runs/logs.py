@@ -5,13 +5,18 @@ them, so a resumed run cannot double a row.
 """
 
 import csv
+import io
+import re
 from collections.abc import Mapping, Sequence
+from itertools import zip_longest
 from pathlib import Path
 
-from marl_comm.baselines.runs.files import write_atomically
+from marl_comm.baselines.runs.files import write_atomically, write_bytes
+from marl_comm.core.text import decode_text
 
 Row = dict[str, float]
 
+_NUMBER = re.compile(r"[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|nan|inf)", re.IGNORECASE | re.ASCII)
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
@@ -34,31 +39,57 @@ def write_csv(path: Path, rows: Sequence[Row]) -> None:
 
 
 def read_csv(path: Path) -> list[Row]:
-    """The inverse of `write_csv`."""
+    """The inverse of `write_csv`, also after a spreadsheet has sorted and saved the file."""
     try:
-        with path.open(newline="", encoding="utf-8-sig") as file:
-            rows = list(csv.DictReader(file))
-        return [{name: float(cell) for name, cell in row.items() if cell} for row in rows]
-    except (csv.Error, TypeError, ValueError) as error:
-        raise ValueError(f"{path} is not a table of numbers: {error}") from None
+        lines = [line for line in decode_text(path.read_bytes()).split("\n") if line.strip(",;\t ")]
+        delimiter = max(",;\t", key=lines[0].count) if lines else ","
+        header, *table = list(csv.reader(lines, delimiter=delimiter, strict=True)) or [["steps"]]
+        names = [name.strip().removeprefix("'") for name in header]
+        if "steps" not in names:
+            raise ValueError("its first line must name the columns, and one of them steps")
+        rows = [_row(names, cells, number) for number, cells in enumerate(table, 1)]
+    except (csv.Error, ValueError) as error:
+        raise ValueError(f"{path} is not a run's table of numbers: {error}") from None
+    return sorted(rows, key=lambda row: row["steps"])
+
+
+def _row(names: Sequence[str], cells: Sequence[str], number: int) -> Row:
+    row = {}
+    for name, cell in zip_longest(names, cells, fillvalue=""):
+        if cell.strip():
+            if not (name and _NUMBER.fullmatch(cell.strip())):
+                raise ValueError(
+                    f"row {number} has {cell!r} under {name or 'no name'}; write plain numbers "
+                    "with a decimal point, one under each name"
+                )
+            row[name] = float(cell)
+    if not row.get("steps", 0.5).is_integer():
+        raise ValueError(f"row {number} has no whole number of steps")
+    return row
 
 
 def write_events(path: Path, rows: Sequence[Row], began: float) -> None:
-    """TensorBoard's scalars. A later file starts with an earlier one, so it can be followed."""
+    """TensorBoard's scalars. It follows only a file that grows, so new rows are appended."""
     from tensorboard.compat.proto.event_pb2 import Event
     from tensorboard.summary.writer.record_writer import RecordWriter
 
-    def write(partial: Path) -> None:
-        with partial.open("wb") as file:
-            writer = RecordWriter(file)
-            writer.write(Event(wall_time=began, file_version="brain.Event:2").SerializeToString())
-            for row in rows:
-                event = Event(wall_time=began + row["seconds"], step=int(row["steps"]))
-                for name in sorted(row.keys() - {"steps", "seconds"}):
-                    event.summary.value.add(tag=name, simple_value=row[name])
-                writer.write(event.SerializeToString())
+    writer = RecordWriter(buffer := io.BytesIO())
+    writer.write(Event(wall_time=began, file_version="brain.Event:2").SerializeToString())
+    for row in rows:
+        event = Event(wall_time=began + row["seconds"], step=int(row["steps"]))
+        for name in sorted(row.keys() - {"steps", "seconds"}):
+            event.summary.value.add(tag=name, simple_value=row[name])
+        writer.write(event.SerializeToString())
+    write_growing(path, buffer.getvalue())
 
-    write_atomically(path, write)
+
+def write_growing(path: Path, data: bytes) -> None:
+    """Append what the file lacks of `data`, or replace it if it holds anything else."""
+    if path.is_file() and not path.is_symlink() and data.startswith(held := path.read_bytes()):
+        with path.open("ab") as file:
+            file.write(data[len(held) :])
+    else:
+        write_bytes(path, data)
 
 
 def write_curves(

@@ -1,7 +1,55 @@
-"""Reading the files of earlier formats as today's."""
+"""Reading the files of format 1 as today's."""
 
+import contextlib
+import copy
 import re
+from collections.abc import Mapping
 from typing import Any
+
+from marl_comm.envs import make_task
+
+# The values of later settings under which a run of format 1 goes on as it would have.
+_OLD_BEHAVIOUR: dict[str, Any] = {}
+
+# Format 1 digested 1.0 and 1 differently. These are the fields that it wrote as reals.
+_REALS = {"lr", "lr_end", "gamma", "max_grad_norm", "reward_scale", "message_gain", "temperature"}
+_REALS |= {"dru_sigma", "gae_lambda", "entropy", "entropy_end", "value_weight", "clip"}
+_REALS |= {"value_clip", "rho_max", "trace_max", "epsilon_start", "epsilon_end", "epsilon_decay"}
+_REALS |= {"eval_epsilon", "updates_per_step", "loss", "burst", "noise", "flip", "jumble"}
+_REALS |= {"radius", "cost"}
+
+
+def upgrade_settings(record: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The settings of a `run.json`, and the defaults for those that its format lacks."""
+    settings, channel = dict(record["settings"]), record["channel"]
+    if record["format"] > 1:
+        return settings, {}
+    if (channel["symbols"] or channel["vector"]) and settings["update"] != "dqn":
+        of_vectors = "vector" if settings["dru_sigma"] is None else "bits"
+        settings["message_head"] = "gumbel" if channel["symbols"] else of_vectors
+    return settings, _OLD_BEHAVIOUR
+
+
+def as_first_written(record: Mapping[str, Any]) -> dict[str, Any]:
+    """A `run.json` of format 1, with its numbers spelt as before any program saved it again."""
+    spelt = whole_numbers(copy.deepcopy(record))
+    with contextlib.suppress(AttributeError, KeyError, TypeError, ValueError):
+        for table in (spelt["settings"], spelt["channel"]):
+            table |= {n: float(v) for n, v in table.items() if n in _REALS and v is not None}
+        options = spelt["options"]
+        plain = {name: value for name, value in options.items() if not isinstance(value, dict)}
+        typed = make_task(spelt["task"].split("+")[0], **plain).options.as_dict()
+        options |= {name: typed[name] for name in plain}
+    return spelt
+
+
+def whole_numbers(value: Any) -> Any:
+    """JSON with each 1.0 as 1, which editors and formatters take to be the same."""
+    if isinstance(value, dict):
+        return {name: whole_numbers(item) for name, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [whole_numbers(item) for item in value]
+    return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
 def upgrade_state(state: Any) -> Any:
@@ -15,4 +63,5 @@ def upgrade_state(state: Any) -> Any:
 
 def _renamed(name: str) -> str:
     name = re.sub(r"^brains(\.\d+)\.scores\.", r"networks\1.logits.", name)
-    return "obs" if name == "sight" else re.sub(r"^brains\.", "networks.", name)
+    name = re.sub(r"^brains\.", "networks.", name)
+    return {"sight": "obs", "tally": "pending"}.get(name, name)

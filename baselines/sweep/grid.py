@@ -10,18 +10,27 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from marl_comm.baselines.config.environment import full_name, is_foreign
+import numpy as np
+
+from marl_comm.baselines.config.compose import all_config_classes
+from marl_comm.baselines.config.environment import full_name
 from marl_comm.baselines.config.files import read_toml
-from marl_comm.baselines.config.plan import Plan, Request, make_plan
-from marl_comm.baselines.config.settings import CONFIGS
+from marl_comm.baselines.config.plan import Plan
+from marl_comm.baselines.config.request import TABLES, Request
+from marl_comm.baselines.runner.planning import new_plan
 from marl_comm.baselines.runs.folder import run_name
 from marl_comm.core.channel import Channel
-from marl_comm.envs.registry import task_class
+from marl_comm.envs.registry import task_class, task_ids
 
 MAX_RUNS = 10_000
 
-_TABLES = ("channel", "options", "settings")
-_PREFIXES = {"channel": "channel.", "options": "task.", "settings": "", "": ""}  # as in flags
+_PREFIXES = {
+    "channel": "channel.",
+    "options": "task.",
+    "settings": "",
+    "partner": "partner.",
+    "": "",
+}  # as in flags
 _IN_EVERY_NAME = ("task", "algo", "silent", "seed")
 _LONGEST_LABEL = 120
 
@@ -42,9 +51,11 @@ class _Value(NamedTuple):
     listed: bool  # it is one of a list, so the run's name shows it
 
 
-def read_sweep(path: Path | str) -> list[Run]:
-    """Every run of the file, each checked as `train` would check it."""
-    shared = read_toml(path)
+def read_sweep(sweep: Path | str | Mapping[str, Any]) -> list[Run]:
+    """Every run of a file, or of its tables, each checked as `train` would check it."""
+    path = "the sweep" if isinstance(sweep, Mapping) else sweep
+    shared = _as_toml(sweep) if isinstance(sweep, Mapping) else read_toml(sweep)
+    shared.pop("format", None)
     grids = shared.pop("grid", [{}])
     grids = [grids] if isinstance(grids, dict) else grids
     if not (isinstance(grids, list) and grids and all(isinstance(g, dict) for g in grids)):
@@ -65,10 +76,21 @@ def read_sweep(path: Path | str) -> list[Run]:
     return list(runs.values())
 
 
+def _as_toml(value: Any) -> Any:
+    """Python's other ways to write a table or a list, such as range(5), as TOML's."""
+    if isinstance(value, Channel):
+        return value.as_dict()
+    if isinstance(value, Mapping):
+        return {name: _as_toml(item) for name, item in value.items()}
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tolist()
+    return list(map(_as_toml, value)) if isinstance(value, list | tuple | range) else value
+
+
 def _laid_over(grid: dict[str, Any], shared: dict[str, Any]) -> dict[str, Any]:
     """Each table becomes a list of alternatives, each of which starts from the shared table."""
     merged = shared | grid
-    for table in _TABLES:
+    for table in TABLES:
         pairs = itertools.product(_alternatives(shared, table), _alternatives(grid, table))
         merged[table] = [base | own for base, own in pairs]
     return merged
@@ -97,13 +119,13 @@ def _runs(grid: dict[str, Any], room: int) -> Iterator[Run]:
     Request.check_keys(grid)
     if "task" not in grid:
         raise ValueError('name the tasks, as in task = ["signal", "geo_guide"]')
-    tables = {table: grid.pop(table) for table in _TABLES}
+    tables = {table: grid.pop(table) for table in TABLES}
     tasks, seeds = (_axis("", key, grid.pop(key, 0)) for key in ("task", "seed"))
     others = [_axis("", key, value) for key, value in grid.items()]
     for task, *chosen in itertools.product(tasks, *tables.values()):
         axes = [[task], *others]
-        for table, values in zip(_TABLES, chosen, strict=True):
-            lists = _list_valued(table, task.value)
+        for table, values in zip(TABLES, chosen, strict=True):
+            lists = values if table == "partner" else _list_valued(table, task.value)
             axes += [_axis(table, name, value, name in lists) for name, value in values.items()]
         if (room := room - math.prod(map(len, axes)) * len(seeds)) < 0:
             raise ValueError(f"the sweep has over {MAX_RUNS:,} runs; split it")
@@ -124,9 +146,9 @@ def _axis(table: str, name: str, given: Any, takes_list: bool = False) -> list[_
 
 def _list_valued(table: str, task: str) -> set[str]:
     """The names in a table whose one value is itself a list."""
-    kinds: Sequence[type] = [Channel] if table == "channel" else list(CONFIGS.values())
+    kinds: Sequence[type] = [Channel] if table == "channel" else all_config_classes()
     if table == "options":
-        ids = [] if is_foreign(name := full_name(task)) else name.split("+")
+        ids = set(full_name(task).split("+")) & set(task_ids())
         kinds = [task_class(task_id).Options for task_id in ids]
     return {
         name
@@ -140,7 +162,7 @@ def _run(folder: str, values: Sequence[_Value]) -> Run:
     fields = {v.name: v.value for v in values if not v.table}
     if fields.get("silent") is True:  # one silent run stands for every channel
         values = [v for v in values if v.table != "channel"]
-    fields |= {table: {v.name: v.value for v in values if v.table == table} for table in _TABLES}
+    fields |= {table: {v.name: v.value for v in values if v.table == table} for table in TABLES}
     shown = sorted(
         f"{_PREFIXES[v.table]}{v.name}={_text(v.value)}"
         for v in values
@@ -148,7 +170,7 @@ def _run(folder: str, values: Sequence[_Value]) -> Run:
     )
     try:
         request = Request.from_table(fields)
-        plan = make_plan(request)
+        plan = new_plan(request)
     except (TypeError, ValueError) as error:
         cell = " ".join(map(str, [fields.get("algo", "mappo"), "on", fields["task"], *shown]))
         raise ValueError(f"{cell}: {error}") from None

@@ -22,7 +22,7 @@ from marl_comm.core.errors import require_extra
 
 if TYPE_CHECKING:
     from marl_comm.baselines import Policy
-    from marl_comm.baselines.runner.loop import Status
+    from marl_comm.baselines.runner.callbacks import Status
 
 
 @dataclass(frozen=True, repr=False)

@@ -7,9 +7,10 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from marl_comm.analysis import bootstrap
-from marl_comm.analysis.runsets import UNREADABLE, RunGroup, RunSet, leave_out
+from marl_comm.analysis.runsets import RunGroup, RunSet
 from marl_comm.analysis.stats import Estimate, mean_interval
-from marl_comm.baselines.config.environment import EnvConfig, is_foreign
+from marl_comm.baselines.config.environment import EnvConfig
+from marl_comm.baselines.runs.finding import UNREADABLE, leave_out
 from marl_comm.baselines.runs.folder import RunFolder
 from marl_comm.baselines.runs.logs import read_csv
 from marl_comm.core.batch import BatchEnv
@@ -18,7 +19,6 @@ from marl_comm.core.episodes import MOST_WORLDS, play_episodes
 from marl_comm.core.errors import unknown, whole_number
 from marl_comm.core.teams import RandomTeam, ScriptedTeam
 from marl_comm.core.worlds import Team
-from marl_comm.envs import make_task
 
 RANDOM, SCRIPTED, SILENT_SCRIPT = "random", "scripted", "scripted, silent"
 _CURVE_POINTS = 100
@@ -136,7 +136,7 @@ def score_groups(
 
 def choose_metric(group: RunGroup, metric: str | None, trust: Collection[str]) -> str:
     """`metric`, or the task's own, if the group can be scored by it."""
-    if is_foreign(task := group.env.task) and task not in trust:
+    if (task := group.env.task) == group.env.trust_name and task not in trust:
         raise ValueError(f"scoring would import {task}; if you trust that, pass it as --trust")
     spec = group.env.spec()
     if metric not in (None, *spec.metrics):
@@ -148,8 +148,7 @@ def score_group(group: RunGroup, metric: str, episodes: int, seed: int) -> TaskR
     """Every team plays the same fresh episodes, from true starts."""
     env, ceiling = group.env, None
     log.info("Scoring %s", group.title)
-    if not is_foreign(env.task):
-        task = make_task(env.task, **env.options)
+    if task := env.make_task():
         env = replace(env, channel=task.channel)
         ceiling = task.silent_ceiling if metric == task.headline else None
     entries = (_score_runs(runs, env.task, episodes, seed) for runs in group.sets)

@@ -1,21 +1,16 @@
 """Finding run folders, and sorting them: by task, then into sets that differ only in seed."""
 
-import hashlib
-import logging
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from marl_comm.baselines.config.environment import EnvConfig, is_foreign
+from marl_comm.baselines.config.environment import EnvConfig
+from marl_comm.baselines.config.files import content_digest
 from marl_comm.baselines.config.plan import Plan
+from marl_comm.baselines.runs import finding
 from marl_comm.baselines.runs.folder import RunFolder
-from marl_comm.envs import make_task
-
-UNREADABLE = (OSError, TypeError, ValueError)
-
-log = logging.getLogger(__name__)
 
 
 @dataclass
@@ -38,38 +33,7 @@ class RunGroup:
 
 def find_runs(folders: Iterable[Path | str] | Path | str) -> list[RunFolder]:
     """The finished runs in or below these folders. The others are named and left out."""
-    found: dict[Path, RunFolder] = {}
-    for name in [folders] if isinstance(folders, str | Path) else folders:
-        if not (folder := Path(name).expanduser()).is_dir():
-            raise ValueError(f"there is no folder {folder}")
-        if not (descriptions := sorted(folder.rglob("run.json"))):
-            raise ValueError(f"{folder} holds no runs; marl-comm train and sweep write them")
-        found |= {path.parent.resolve(): RunFolder(path.parent) for path in descriptions}
-    finished, unreadable = [], []
-    for run in found.values():
-        try:
-            sort_runs([run])
-        except UNREADABLE as error:
-            unreadable.append((run, error))
-            continue
-        # A shipped team is its description and its policy, and nothing of its training.
-        bare = run.policy.exists() and not (run.checkpoint.exists() or run.metrics.exists())
-        if run.finished or bare:
-            finished.append(run)
-        else:
-            log.warning("Leaving out %s, which has not finished training", run.path)
-    if unreadable and not finished:
-        raise ValueError(f"cannot read {unreadable[0][0].path}: {unreadable[0][1]}")
-    if not finished:
-        raise ValueError("no run has finished; marl-comm train --resume goes on with one")
-    for run, reason in unreadable:
-        leave_out(run, reason)
-    return finished
-
-
-def leave_out(run: RunFolder, reason: Exception) -> None:
-    """Say that one run cannot be read."""
-    log.warning("Leaving out %s, which cannot be read: %s", run.path, reason)
+    return finding.find_runs(folders, lambda run: sort_runs([run]))
 
 
 def sort_runs(runs: Iterable[RunFolder]) -> list[RunGroup]:
@@ -79,7 +43,7 @@ def sort_runs(runs: Iterable[RunFolder]) -> list[RunGroup]:
     for run in runs:
         plan = run.plan()
         for task in plan.env.tasks:
-            env = (plan.env if task == plan.env.task else plan.env.only(task)).true_starts()
+            env = plan.env.only(task).true_starts()
             title, recipe = title_of(env), repr(sorted(_recipe(plan).items()))
             envs.setdefault(title, env)
             own = sets.setdefault(title, {}).setdefault(recipe, RunSet(plan))
@@ -89,9 +53,7 @@ def sort_runs(runs: Iterable[RunFolder]) -> list[RunGroup]:
 
 def title_of(env: EnvConfig, without: str = "") -> str:
     """The task, with the options that are not its defaults, but for the flag `without`."""
-    options = dict(env.options)
-    if not is_foreign(env.task):
-        options = make_task(env.task, **options).options.changed()
+    options = task.options.changed() if (task := env.make_task()) else dict(env.options)
     if env.max_cycles is not None:
         options["max_cycles"] = env.max_cycles
     options = {name: x for name, x in options.items() if without not in (name, f"task.{name}")}
@@ -153,7 +115,7 @@ def _peculiarities(own: Mapping[str, Any], rivals: Sequence[Mapping[str, Any]]) 
 def as_label(value: Any) -> str:
     """A setting's value in a title or a legend."""
     if isinstance(value, Path):  # each run has its own copy, so the content names it
-        return f"file {hashlib.sha256(value.read_bytes()).hexdigest()[:8]}"
+        return f"file {content_digest(value)[:8]}"
     if isinstance(value, tuple):
         return "x".join(map(str, value))
     return str(value).lower() if value is None or isinstance(value, bool) else str(value)

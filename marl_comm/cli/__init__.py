@@ -9,8 +9,9 @@ from collections.abc import Sequence
 from importlib import import_module
 
 import marl_comm
-from marl_comm.cli.flags import Parser, import_user_module
+from marl_comm.cli.flags import Parser
 from marl_comm.core.errors import MissingExtraError, unknown
+from marl_comm.core.imports import import_user_module
 from marl_comm.core.mistakes import TaskError, TaskWarning, users_slip
 
 COMMANDS = {
@@ -87,7 +88,7 @@ def _dispatch(words: list[str]) -> int | None:
         action="append",
         default=[],
         metavar="MODULE",
-        help="Import a module or .py file first, to register your own tasks",
+        help="Import a module or .py file first, to register your own tasks and methods",
     )
     early, words = shared.parse_known_args(words)
     if not words or words[0].startswith("-"):

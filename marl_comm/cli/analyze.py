@@ -40,7 +40,7 @@ def run(args: argparse.Namespace) -> None:
     from marl_comm.analysis.transcripts import write_messages
 
     _check_flags(args)
-    home = folder if (folder := Path(args.run).expanduser()).is_dir() else Path()
+    home = teams.run_folder(args.run) or Path()
     out = check_report_path(args.out or home / "analysis.html", named=bool(args.out))
 
     def open_team(num_envs: int, changes: Mapping[str, Any], **more: Any) -> tuple[Worlds, Team]:

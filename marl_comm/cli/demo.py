@@ -30,7 +30,10 @@ def run(args: argparse.Namespace) -> None:
         require_extra(extra, "the demo")
     from marl_comm.envs import batch_env
 
-    began, out = time.monotonic(), args.out or _free_folder(Path("runs/demo"))
+    began, out = (
+        time.monotonic(),
+        args.out.expanduser() if args.out else _free_folder(Path("runs/demo")),
+    )
     settings = {"seed": args.seed, "evaluations": 0}
     if args.steps is not None:
         settings["steps"] = args.steps

@@ -2,14 +2,16 @@
 
 import argparse
 import json
+import math
 from typing import Any
 
 from marl_comm.cli.teams import add_team_arguments, open_policy, open_team
+from marl_comm.core.episodes import EVAL_SEED
 from marl_comm.core.errors import whole_number
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add_team_arguments(parser)
+    add_team_arguments(parser, EVAL_SEED)
     parser.add_argument("--episodes", type=int, default=1000, metavar="N", help="Default: 1000")
     parser.add_argument("--json", action="store_true", help="Print JSON, one line for each task")
 
@@ -20,7 +22,7 @@ def run(args: argparse.Namespace) -> None:
     tasks = policy.plan.env.tasks if policy and not args.on else []
     for task in tasks if len(tasks) > 1 else [args.on]:
         result = _score(argparse.Namespace(**vars(args) | {"on": task}))
-        print(json.dumps(result) if args.json else _as_text(result))
+        print(json.dumps(_finite(result)) if args.json else _as_text(result))
 
 
 def _score(args: argparse.Namespace) -> dict[str, Any]:
@@ -32,6 +34,7 @@ def _score(args: argparse.Namespace) -> dict[str, Any]:
     return {
         "task": worlds.spec.name,
         "team": args.team or "trained",
+        **({"partners": args.partner} if args.partner else {}),
         "muted": args.mute,
         "episodes": args.episodes,
         "seed": args.seed,
@@ -39,9 +42,21 @@ def _score(args: argparse.Namespace) -> dict[str, Any]:
     }
 
 
+def _finite(value: Any) -> Any:
+    """JSON has no NaN or infinity, so they become null."""
+    if isinstance(value, dict):
+        return {name: _finite(item) for name, item in value.items()}
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
 def _as_text(result: dict[str, Any]) -> str:
     muted = ", muted" if result["muted"] else ""
-    lines = [f"{result['task']}, {result['team']} team{muted}, {result['episodes']:,} episodes"]
+    seats = "".join(
+        f", {who} by {' or '.join(by)}" for who, by in result.get("partners", {}).items()
+    )
+    lines = [
+        f"{result['task']}, {result['team']} team{seats}{muted}, {result['episodes']:,} episodes"
+    ]
     width = max(map(len, result["metrics"]))
     for name, (mean, low, high) in ((n, m.values()) for n, m in result["metrics"].items()):
         interval = "" if low is None else f"  95% interval {low:.3f} to {high:.3f}"

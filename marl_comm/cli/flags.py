@@ -1,22 +1,20 @@
 """Parsing flags: one-line errors, `--task.x` and `--channel.x`, and flags from `Settings`."""
 
 import argparse
-import sys
 import tomllib
-from collections.abc import Sequence
-from importlib import import_module
-from pathlib import Path
+from collections.abc import Mapping, Sequence
 from typing import Any, NoReturn
 
 from marl_comm.core.channel import Channel
 from marl_comm.core.errors import unknown
-from marl_comm.core.settings import Settings
 
 TASK_PREFIX = "--task."
 
 
 class Parser(argparse.ArgumentParser):
     """Raises `ValueError` where argparse would print its usage and exit."""
+
+    flag_hint = ""  # follows the refusal of an unknown flag
 
     def __init__(self, **settings: Any) -> None:
         super().__init__(allow_abbrev=False, **settings)
@@ -35,7 +33,7 @@ class Parser(argparse.ArgumentParser):
         for word in extra:
             if word.startswith("--"):
                 flags = [flag for action in self._actions for flag in action.option_strings[:1]]
-                raise ValueError(unknown("flag", word.partition("=")[0], flags))
+                raise ValueError(unknown("flag", word.partition("=")[0], flags) + self.flag_hint)
         if extra:
             self.error(f"unexpected argument {extra[0]!r}")
         return args
@@ -51,22 +49,43 @@ def add_task_flags(parser: argparse.ArgumentParser) -> None:
         "task", "--task.NAME VALUE sets one of the options that `marl-comm info TASK` lists."
     )
     group.add_argument("--max-cycles", type=int, metavar="N", help="Truncate episodes here")
-    add_settings(parser, [Channel], "channel_fields", title="channel", prefix="channel.")
+    add_settings(parser, Channel.docs(), "channel_fields", title="channel", prefix="channel.")
 
 
 def add_settings(
     parser: argparse.ArgumentParser,
-    kinds: Sequence[type[Settings]],
+    docs: Mapping[str, str],
     dest: str,
     title: str,
     prefix: str = "",
 ) -> None:
-    """A flag for each field of `kinds`. Those that are given land in the dict `args.<dest>`."""
+    """A flag for each described setting. Those that are given land in the dict `args.<dest>`."""
     parser.set_defaults(**{dest: {}})
     group = parser.add_argument_group(title)
-    for name, doc in {name: doc for kind in kinds for name, doc in kind.docs().items()}.items():
+    for name, doc in docs.items():
         flag = f"--{prefix}{name.replace('_', '-')}"
         _add_entry(group, [flag], dest, name, help=doc.replace("%", "%%"))
+
+
+def add_partner_flag(parser: argparse.ArgumentParser) -> None:
+    """`--partner WHO=WHAT`, which gives `args.partner`: a list for each agent or role."""
+
+    class Partner(argparse.Action):
+        def __call__(self, _: Any, args: Any, text: Any, option_string: Any = None) -> None:
+            who, _, what = text.partition("=")
+            if not (who and what):
+                raise ValueError(
+                    f"--partner takes WHO=RUN, WHO=scripted or WHO=random, not {text!r}"
+                )
+            args.partner = args.partner | {who: [*args.partner.get(who, []), what]}
+
+    parser.add_argument(
+        "--partner",
+        action=Partner,
+        default={},
+        metavar="WHO=WHAT",
+        help="A run, scripted or random plays this agent or role; several are drawn from",
+    )
 
 
 def _add_entry(parser: Any, flags: list[str], dest: str, name: str, help: str) -> None:
@@ -95,19 +114,3 @@ def literal(text: str) -> Any:
         except tomllib.TOMLDecodeError:
             continue
     return text
-
-
-def import_user_module(name: str) -> None:
-    """Import a module by name, or a .py file by path."""
-    path = Path(name)
-    if path.suffix == ".py":
-        if not path.is_file():
-            raise ValueError(f"--import: there is no file {name}")
-        folder, name = path.parent, path.stem
-    else:
-        folder = Path.cwd()
-    sys.path.append(str(folder.resolve()))
-    try:
-        import_module(name)
-    except ImportError as error:
-        raise ValueError(f"--import {name} failed: {error}") from error

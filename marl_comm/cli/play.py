@@ -1,7 +1,6 @@
 """`marl-comm play`: a task from the keyboard."""
 
 import argparse
-from pathlib import Path
 
 from marl_comm.cli import teams
 from marl_comm.cli.watch import find_agent
@@ -32,7 +31,7 @@ def run(args: argparse.Namespace) -> None:
     from marl_comm.viewer.window import require_display
 
     require_display("play")
-    if args.team is None and not Path(args.run).is_dir():
+    if args.team is None and not (teams.run_folder(args.run) or "@" in args.run):
         args.team = "scripted"
     worlds, team = teams.open_team(args)
     names = worlds.spec.agents

@@ -8,7 +8,7 @@ from datetime import timedelta
 from typing import TYPE_CHECKING, Self
 
 if TYPE_CHECKING:
-    from marl_comm.baselines.runner.loop import Status
+    from marl_comm.baselines.runner.callbacks import Status
 
 _LINES = 10
 

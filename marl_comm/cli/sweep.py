@@ -1,18 +1,22 @@
 """`marl-comm sweep`."""
 
+from __future__ import annotations
+
 import argparse
 import sys
 import time
-from collections.abc import Generator, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
 from datetime import timedelta
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from marl_comm.baselines.config.settings import RuntimeConfig
-from marl_comm.baselines.sweep.grid import Run, read_sweep
-from marl_comm.baselines.sweep.jobs import News, unfinished
-from marl_comm.baselines.sweep.pool import train_here
 from marl_comm.core.errors import require_extra, whole_number
+
+if TYPE_CHECKING:
+    from marl_comm.baselines.sweep.grid import Run
+    from marl_comm.baselines.sweep.scheduler import News
 
 SOME_FAILED = 1
 _QUIET_SECONDS = 30  # without a terminal, the longest wait for a line
@@ -24,6 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--out", type=Path, metavar="DIR", help="Default: runs/ and FILE's name")
     parser.add_argument("--jobs", type=int, metavar="N", help="Runs at once (default: one a core)")
     parser.add_argument("--check", action="store_true", help="Check and list the runs; train none")
+    parser.add_argument("--table", type=Path, metavar="FILE", help="Write a .csv with a row a run")
     parser.add_argument("--ray-address", metavar="HOST:PORT", help="Train on this Ray cluster")
     parser.add_argument("--device", default=usual.device, help=docs["device"])
     parser.add_argument(
@@ -36,39 +41,37 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    require_extra("baselines", "a sweep")
+    from marl_comm.baselines.sweep.grid import read_sweep
+    from marl_comm.baselines.sweep.running import sweep_folder, train_runs
+    from marl_comm.baselines.sweep.scheduler import unfinished
+    from marl_comm.baselines.sweep.table import results_table, write_table
+
     if args.jobs is not None:
         whole_number("--jobs", args.jobs, 1)
+    if args.table and args.table.suffix.lower() != ".csv":
+        raise ValueError(f"--table needs a file name that ends in .csv, not {args.table}")
     runtime = RuntimeConfig(device=args.device, checkpoint_seconds=args.checkpoint_seconds)
-    out = args.out or Path("runs", Path(args.file).stem)
-    runs = read_sweep(args.file)
-    left = unfinished(runs, out)
+    out, runs = sweep_folder(args.file, args.out), read_sweep(args.file)
+    left, failures = unfinished(runs, out), []
     print(f"{len(runs)} runs in {out}: {len(runs) - len(left)} finished, {len(left)} to train.")
     if args.check:
         _list(runs, left)
-    if args.check or not left:
         return 0
-    require_extra("baselines", "training")
-    news = _train(left, out, runtime, args)
-    with closing(news):
-        shown = _with_bars(news, len(left)) if sys.stdout.isatty() else news
-        failures = _follow(shown, left)
-    print(f"{len(runs) - len(failures)} of {len(runs)} runs are finished, in {out}.", flush=True)
+    if left:
+        with closing(train_runs(left, out, runtime, args.jobs, args.ray_address)) as news:
+            failures = _follow(_with_bars(news, len(left)) if sys.stdout.isatty() else news, left)
+        print(
+            f"{len(runs) - len(failures)} of {len(runs)} runs are finished, in {out}.", flush=True
+        )
     for failure in failures:
         print(f"failed: {failure.name}: {failure.error}", file=sys.stderr)
+    failed = {failure.name for failure in failures}
+    if args.table and (done := [run for run in runs if run.name not in failed]):
+        folders, named = [out / run.name for run in done], [run.plan.env.task for run in done]
+        write_table(args.table.expanduser(), results_table(folders, trust=named))
+        print(f"Wrote {args.table}")
     return SOME_FAILED if failures else 0
-
-
-def _train(
-    runs: Sequence[Run], out: Path, runtime: RuntimeConfig, args: argparse.Namespace
-) -> Generator[News, None, None]:
-    if args.ray_address is None:
-        return train_here(runs, out, runtime, args.jobs)
-    if runtime.device != "cpu":
-        raise ValueError("a sweep on a cluster trains on its CPUs; drop --device")
-    require_extra("ray", "a sweep on a cluster")
-    from marl_comm.baselines.sweep.cluster import train_on_cluster
-
-    return train_on_cluster(runs, out, runtime, args.jobs, args.ray_address)
 
 
 def _list(runs: Sequence[Run], left: Sequence[Run]) -> None:

@@ -6,7 +6,7 @@ import argparse
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from marl_comm.cli.flags import add_task_flags
+from marl_comm.cli.flags import add_partner_flag, add_task_flags
 from marl_comm.core.errors import require_extra, whole_number
 
 if TYPE_CHECKING:
@@ -16,16 +16,18 @@ if TYPE_CHECKING:
 TEAMS = ("trained", "scripted", "silent", "random")
 
 
-def add_team_arguments(parser: argparse.ArgumentParser) -> None:
+def add_team_arguments(parser: argparse.ArgumentParser, seed: int = 0) -> None:
     """RUN, and the flags that choose a team and change its environment."""
-    parser.add_argument("run", metavar="RUN", help="A run folder, or a task id")
+    parser.add_argument(
+        "run", metavar="RUN", help="A run folder, RUN@best, RUN@STEPS, or a task id"
+    )
     parser.add_argument(
         "--team",
         choices=TEAMS,
         help="Who plays; silent is the best script without talk. Default: the trained team",
     )
     parser.add_argument("--mute", action="store_true", help="Lose every message")
-    parser.add_argument("--seed", type=int, default=0, help="Of the episodes (default: 0)")
+    parser.add_argument("--seed", type=int, default=seed, help=f"Of the episodes (default: {seed})")
     parser.add_argument(
         "--greedy",
         action=argparse.BooleanOptionalAction,
@@ -37,30 +39,46 @@ def add_team_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="MODULE:FUNCTION",
         help="Name a run's foreign environment again, to allow importing it",
     )
+    add_partner_flag(parser)
     add_task_flags(parser)
 
 
 def open_team(args: argparse.Namespace, num_envs: int = 1) -> tuple[Worlds, Team]:
     """The worlds, with autoreset off, and the team that the flags ask for."""
-    from marl_comm.core.batch import BatchEnv
-    from marl_comm.core.teams import RandomTeam, ScriptedTeam
+    from marl_comm.core.partners import (
+        UNTRAINED,
+        PartneredTeam,
+        by_seat,
+        make_partners,
+        untrained_team,
+    )
 
     whole_number("--seed", args.seed, 0)
     policy = open_policy(args)
     worlds = _make_worlds(args, policy, num_envs)
     worlds.link.muted = args.mute
     if policy and args.team in (None, "trained"):
-        return worlds, policy.team(worlds, seed=args.seed, greedy=args.greedy)
-    if args.team == "random":
-        return worlds, RandomTeam(args.seed)
-    if not isinstance(worlds, BatchEnv) or not hasattr(worlds.task, "script"):
-        raise ValueError(f"{worlds.spec.name} has no scripted team; use --team trained or random")
-    return worlds, ScriptedTeam(worlds, args.seed, silent=args.team == "silent")
+        return worlds, policy.team(worlds, seed=args.seed, greedy=args.greedy, partner=args.partner)
+    team = untrained_team(args.team, worlds, args.seed)
+    if not (pools := by_seat(worlds.spec, args.partner)):
+        return worlds, team
+    if all(partner in UNTRAINED for pool in pools.values() for partner in pool):
+        return worlds, PartneredTeam(team, make_partners(pools, worlds, args.seed))
+    require_extra("baselines", "a trained partner")
+    from marl_comm.baselines.policy import seat_partners
+
+    return worlds, PartneredTeam(team, seat_partners(pools, worlds, args.seed))
+
+
+def run_folder(name: str) -> Path | None:
+    """The folder that RUN, RUN@best or RUN@STEPS names; None for a task id."""
+    places = (Path(place).expanduser() for place in (name, name.rpartition("@")[0]) if place)
+    return next((place for place in places if place.is_dir()), None)
 
 
 def open_policy(args: argparse.Namespace) -> Policy | None:
     """The trained team that RUN names, unless RUN is a task and another team is to play it."""
-    if args.team not in (None, "trained") and not Path(args.run).is_dir():
+    if args.team not in (None, "trained") and not (run_folder(args.run) or "@" in args.run):
         return None
     require_extra("baselines", "a trained team")
     from marl_comm.baselines import load_policy

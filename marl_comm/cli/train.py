@@ -4,19 +4,21 @@ import argparse
 import shlex
 
 from marl_comm.baselines.config.catalog import baselines
-from marl_comm.baselines.config.settings import CONFIGS, RuntimeConfig
-from marl_comm.cli.flags import add_settings, add_task_flags
+from marl_comm.baselines.config.compose import all_settings
+from marl_comm.baselines.config.registry import IMPORT_HINT
+from marl_comm.baselines.config.settings import Config, RuntimeConfig
+from marl_comm.cli.flags import Parser, add_partner_flag, add_settings, add_task_flags
 from marl_comm.cli.progress import TrainingProgress
-from marl_comm.core.errors import require_extra
+from marl_comm.core.errors import missing_packages, require_extra
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
+def add_arguments(parser: Parser) -> None:
     parser.usage = "marl-comm train TASK [--algo NAME] [--out DIR] [flags]"
     parser.add_argument(
         "task",
         nargs="?",
         metavar="TASK",
-        help="A task id; ids joined by +; or a PettingZoo environment as module:function",
+        help="A task id; ids joined by +; a PettingZoo module:function; or a Gymnasium id",
     )
     parser.add_argument("--algo", metavar="NAME", help=f"{', '.join(baselines())} (default: mappo)")
     parser.add_argument("--seed", type=int, help="Default: 0")
@@ -25,18 +27,30 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--silent", action="store_true", help="Turn the channel off")
     parser.add_argument("--resume", action="store_true", help="Go on with the run in DIR")
     parser.add_argument("--overwrite", action="store_true", help="Replace the run in DIR")
-    add_task_flags(parser)
-    add_settings(parser, [RuntimeConfig], "settings", title="machine")
-    add_settings(
-        parser, list(CONFIGS.values()), "settings", title="settings (defaults: the preset's)"
+    parser.add_argument("--init", metavar="RUN", help="Start from a saved team, and its settings")
+    parser.add_argument(
+        "--freeze", action="append", metavar="WHO", help="An agent or role that does not learn"
     )
+    add_partner_flag(parser)
+    add_task_flags(parser)
+    add_settings(parser, RuntimeConfig.docs(), "settings", title="machine")
+    parser.flag_hint = f" ({IMPORT_HINT})"
+    if plain := missing_packages("baselines"):  # parts are torch modules, so they cannot be listed
+        parser.epilog = (
+            f"Training, and its other settings, need {plain[0]}: pip install '.[baselines]'"
+        )
+        parser.flag_hint = f". {parser.epilog}"
+    docs = {
+        n: doc for n, doc in (Config.docs() if plain else all_settings()).items() if n != "freeze"
+    }
+    add_settings(parser, docs, "settings", title="settings (defaults: the preset's)")
 
 
 def run(args: argparse.Namespace) -> None:
     require_extra("baselines", "training")
     from marl_comm.baselines import train
-    from marl_comm.baselines.config.environment import is_foreign
 
+    frozen = {"freeze": ",".join(args.freeze)} if args.freeze else {}
     with TrainingProgress() as progress:
         policy = train(
             args.task,
@@ -47,13 +61,15 @@ def run(args: argparse.Namespace) -> None:
             channel=args.channel_fields,
             silent=args.silent,
             max_cycles=args.max_cycles,
+            init=args.init,
+            partner=args.partner,
             config=args.config,
             resume=args.resume,
             overwrite=args.overwrite,
             report=progress.reporter("training"),
-            **args.settings,
+            **args.settings | frozen,
         )
     words = ["marl-comm", "eval", str(policy.folder)]
-    words += ["--trust", policy.task] if is_foreign(policy.task) else []
+    words += ["--trust", policy.task] if policy.plan.env.trust_name else []
     words += [word for module in args.imports for word in ("--import", module)]
     print(f"The run is finished, in {policy.folder}. Score it with: {shlex.join(words)}")

@@ -20,10 +20,14 @@ class MissingExtraError(ImportError):
     """A feature needs packages that the plain install leaves out."""
 
 
+def missing_packages(extra: str) -> list[str]:
+    """Those of `extra` that are not installed. Imports none of them."""
+    return [name for name in _EXTRAS[extra] if importlib.util.find_spec(name) is None]
+
+
 def require_extra(extra: str, purpose: str) -> None:
-    """Refuse `purpose` unless the packages of `extra` are installed. Imports none of them."""
-    missing = [name for name in _EXTRAS[extra] if importlib.util.find_spec(name) is None]
-    if missing:
+    """Refuse `purpose` unless the packages of `extra` are installed."""
+    if missing := missing_packages(extra):
         raise MissingExtraError(
             f"{purpose} needs {missing[0]}: in a clone of marl-comm, run pip install '.[{extra}]'"
         )

@@ -33,7 +33,7 @@ class Settings:
         for field in dataclasses.fields(self):
             value = getattr(self, field.name)
             if value is not field.default:
-                object.__setattr__(self, field.name, _validated(type(self), field.name, value))
+                object.__setattr__(self, field.name, validated(type(self), field.name, value))
         self.check()
 
     def check(self) -> None:
@@ -72,18 +72,27 @@ def _metadata(cls: type, name: str) -> Mapping[str, Any]:
 
 
 @functools.cache
+def _hint(cls: type, name: str) -> Any:
+    return typing.get_type_hints(cls)[name]
+
+
+@functools.cache
 def _adapter(cls: type, name: str) -> Any:
     import pydantic  # slow to import, and defaults never need it
 
     bounds = pydantic.Field(**_metadata(cls, name)["bounds"])
-    bounded: Any = Annotated[typing.get_type_hints(cls)[name], bounds]
+    bounded: Any = Annotated[_hint(cls, name), bounds]
     return pydantic.TypeAdapter(bounded, config=pydantic.ConfigDict(allow_inf_nan=False))
 
 
-def _validated(cls: Any, name: str, value: object) -> object:
-    if isinstance(value, int) and typing.get_origin(typing.get_type_hints(cls)[name]) is tuple:
+def validated(cls: Any, name: str, value: object) -> object:
+    """`value` as the field `name` of `cls` holds it, or an error that names the field."""
+    hint = _hint(cls, name)
+    if isinstance(value, int) and typing.get_origin(hint) is tuple:
         value = (value,)  # a flag cannot tell one number from a list of one
-    if value is None and "none" in typing.get_args(typing.get_type_hints(cls)[name]):
+    if isinstance(value, str | None) and hint == tuple[str, ...]:
+        value = tuple(word.strip() for word in value.split(",")) if value else ()
+    if value is None and "none" in typing.get_args(hint):
         value = "none"  # nor the choice "none" from no value
     try:
         result = _adapter(cls, name).validate_python(value)

@@ -10,8 +10,9 @@ import pytest
 import torch
 
 from marl_comm import Channel, register_task
-from marl_comm.baselines.algorithms import make_algorithm
-from marl_comm.baselines.config.plan import Request, make_plan
+from marl_comm.baselines.algorithms.base import make_algorithm
+from marl_comm.baselines.config.plan import make_plan
+from marl_comm.baselines.config.request import Request
 from marl_comm.baselines.policy import Policy
 from marl_comm.baselines.rollout.collector import Collector
 from marl_comm.baselines.rollout.trained import TrainedTeam
@@ -188,7 +189,10 @@ class Learner:
         return self._collector.collect(self.config.rollout, self.algorithm.epsilon(progress))[0]
 
     def learn(self, rollout, progress=0.0):
-        return self.algorithm.learn(self.algorithm.digest(rollout, progress), progress)
+        return self.algorithm.learn(self.algorithm.prepare(rollout, progress), progress)
+
+    def log_probs(self, rollout):
+        return self.net.evaluate_actions(self.net.unroll(rollout), rollout.played)[0]
 
     def train(self, rollouts):
         for done in range(rollouts):

@@ -7,10 +7,11 @@ import pytest
 import torch
 
 from marl_comm import Channel
-from marl_comm.baselines.algorithms import make_algorithm
+from marl_comm.baselines.algorithms.base import make_algorithm
 from marl_comm.baselines.config.catalog import baselines, preset_for
-from marl_comm.baselines.config.plan import Request, make_plan
-from marl_comm.baselines.config.settings import CONFIGS
+from marl_comm.baselines.config.compose import all_settings
+from marl_comm.baselines.config.plan import make_plan
+from marl_comm.baselines.config.request import Request
 from marl_comm.baselines.runner.sources import LocalSource
 from marl_comm.envs.registry import BUILT_IN
 
@@ -20,7 +21,7 @@ TINY |= {"epochs": 1, "minibatches": 1, "critic_hidden": [8], "message_hidden": 
 
 
 def known_to(algo, task):
-    return CONFIGS[preset_for(algo, task).settings["update"]].docs().keys()
+    return make_plan(Request(task=task or "signal", algo=algo)).config.docs().keys()
 
 
 @pytest.mark.parametrize("algo", baselines())
@@ -31,9 +32,9 @@ def test_it_makes_an_update(task, algo):
     plan = make_plan(Request(task=task, algo=algo, settings=settings, **true_starts))
     algorithm = make_algorithm(plan.env.spec(), plan.config, plan.seed)
     before = algorithm.optimiser.weights.clone()
-    source = LocalSource(plan.env.worlds(2), algorithm, plan.seed)
+    source = LocalSource(plan, plan.env.worlds(2), algorithm, plan.seed)
     for _ in range(50):  # a junction may stay empty for a while
-        stats = algorithm.learn(source.gather(0.0).digest, 0.0)
+        stats = algorithm.learn(source.collect(0.0).experience, 0.0)
         if stats["value_loss"]:
             break
     assert stats["value_loss"] > 0
@@ -70,7 +71,7 @@ def test_what_cannot_work_is_refused_up_front(algo, given, cause):
 def test_presets_name_only_what_exists():
     """A plan passes over a preset's unknown setting, so a misspelt one would do nothing."""
     text = resources.files("marl_comm.baselines.config").joinpath("presets.toml").read_text("utf-8")
-    anywhere = {name for kind in CONFIGS.values() for name in kind.docs()}
+    anywhere = all_settings()
     for name, tables in tomllib.loads(text).items():
         task = f"{name}-v0"
         assert task in BUILT_IN

@@ -1,5 +1,7 @@
 """An update sees what the actors saw, and a listener's loss reaches just those that it heard."""
 
+import dataclasses
+
 import pytest
 import torch
 
@@ -44,22 +46,22 @@ NETWORKS = {
 def assert_log_probs_return(team):
     for _ in range(4):
         rollout = team.collect()
-        again, _ = team.algorithm.evaluate_actions(rollout.frames[:-1])
+        again = team.log_probs(rollout)
         torch.testing.assert_close(again, rollout.played.log_prob, atol=1e-4, rtol=0)
     assert again.std() > 0.05
 
 
-def reached(team, frames, time, listener):
+def reached(team, rollout, time, listener):
     """Which sights [time, env, agent] get a gradient from one agent's choice at one time."""
-    obs = frames.obs.clone().requires_grad_()
-    log_prob, _ = team.algorithm.evaluate_actions(frames.replace(obs=obs))
+    obs = rollout.frames.obs.clone().requires_grad_()
+    log_prob = team.log_probs(dataclasses.replace(rollout, frames=rollout.frames.replace(obs=obs)))
     (gradient,) = torch.autograd.grad(log_prob[time - team.net.lag, :, listener].sum(), obs)
     return (gradient != 0).any(-1)
 
 
 def weights_reached(team, rollout, listener):
     """For each agent, whether the listener's choices give its network a gradient."""
-    log_prob, _ = team.algorithm.evaluate_actions(rollout.frames[:-1])
+    log_prob = team.log_probs(rollout)
     log_prob[..., listener].sum().backward()
     networks = [team.net.networks[team.net.groups.holding(a)] for a in range(log_prob.shape[-1])]
     return [any(p.grad is not None and p.grad.any() for p in b.parameters()) for b in networks]
@@ -86,7 +88,7 @@ def test_a_changed_speaker_leaves_the_listeners_ratio_at_one(learner):
     rollout = team.collect()
     for network in team.net.networks:
         network.speaker[-1].weight.data.neg_()
-    again, _ = team.algorithm.evaluate_actions(rollout.frames[:-1])
+    again = team.log_probs(rollout)
     torch.testing.assert_close(again, rollout.played.log_prob)
 
 
@@ -99,7 +101,7 @@ def test_the_record_names_the_sender_of_each_message(learner, channel):
     assert torch.equal(later.origin >= 0, later.inbox[..., 0] == 1)
 
     said = torch.stack([team.net(frames[t]).message_logits for t in range(len(later.ended))])
-    sent = team.net.message_head.hard(said, frames.noise[:-lag], training=True)
+    sent = team.net.networks[0].message_head.send(said, frames.noise[:-lag], training=True)
     time, env, _, _ = where = (~later.summed & (later.origin >= 0)).nonzero(as_tuple=True)
     error = (later.inbox[where][:, 1:] - sent[time, env, later.origin[where].long()]).abs().mean()
     assert error < (0.3 if channel.noise or channel.bits or channel.flip else 1e-5)
@@ -110,14 +112,15 @@ def test_the_record_names_the_sender_of_each_message(learner, channel):
 def test_a_choice_reaches_exactly_the_senders_that_were_heard(learner, channel, source):
     team = learner("bustle", channel=channel, activation="tanh", num_envs=32, **SOURCES[source])
     team.collect()
-    frames, lag = team.collect().frames, team.net.lag
+    rollout = team.collect()
+    frames, lag = rollout.frames, rollout.lag
     # The first frame's messages were sent in the rollout before.
     expected = torch.zeros_like(frames.active)
     expected[lag, :, 1] = True
     env, slot = (frames.inbox[lag, :, 1, :, 0] == 1).nonzero(as_tuple=True)
     expected[0, env, frames.origin[lag, env, 1, slot].long()] = True
     assert expected[0].any()
-    assert torch.equal(reached(team, frames, time=lag, listener=1), expected)
+    assert torch.equal(reached(team, rollout, time=lag, listener=1), expected)
 
 
 @pytest.mark.parametrize("source", SOURCES)
@@ -125,10 +128,11 @@ def test_a_choice_reaches_exactly_the_senders_that_were_heard(learner, channel, 
 def test_a_choice_reaches_far_back_but_never_into_an_earlier_episode(learner, source, delay):
     settings = SOURCES[source] | {"memory": "gru", "activation": "tanh", "rollout": 12}
     team = learner("bustle", channel=Channel(vector=2, delay=delay), num_envs=32, **settings)
-    frames = team.collect().frames
-    last = len(frames.ended) - 1
-    earlier_episode = frames.ended.flip(0).cumsum(0).flip(0) > 0
-    touched = reached(team, frames, time=last, listener=0)
+    frames = (rollout := team.collect()).frames
+    last = len(frames.ended) - 2
+    ended = frames.ended & (torch.arange(last + 2) < last)[:, None]
+    earlier_episode = ended.flip(0).cumsum(0).flip(0) > 0
+    touched = reached(team, rollout, time=last, listener=0)
     assert earlier_episode[team.net.lag].all()
     assert not touched[earlier_episode].any()
     assert touched[last - 4, :, 1].any()

@@ -19,7 +19,7 @@ def test_each_task_keeps_its_own_agents_and_moves(learner):
     assert (grid.obs[..., :2] == torch.tensor([0, 1])).all()
 
     assert torch.equal(rollout.played.origin >= 0, rollout.played.inbox[..., 0] == 1)
-    again, _ = team.algorithm.evaluate_actions(rollout.frames[:-1])
+    again = team.log_probs(rollout)
     torch.testing.assert_close(again, rollout.played.log_prob, atol=1e-4, rtol=0)
 
 

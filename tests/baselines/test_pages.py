@@ -17,7 +17,7 @@ GUIDE = DOCS / "baselines" / "README.md"
 COMMANDS = re.findall(r"^marl-comm (train .*)", "\n".join(PAGES.values()), re.MULTILINE)
 
 
-class Planned(Exception):
+class Planned(BaseException):
     """Stops a run as soon as its plan is known."""
 
 

@@ -1,5 +1,7 @@
 """Critics, sharing, heads and losses, each on recorded play."""
 
+import math
+
 import pytest
 import torch
 from torch.distributions import Normal, TanhTransform, TransformedDistribution
@@ -62,12 +64,12 @@ def test_a_pooled_critic_takes_agents_in_any_order_and_number(learner, pool):
     frames = learner("bustle", options={"agents": 5}).collect().played
 
     def of_agents(order):
-        fields = ("obs", "inbox", "active")
+        fields = ("obs", "inbox", "present")
         return frames.replace(**{name: getattr(frames, name)[:, :, order] for name in fields})
 
     order = [3, 0, 4, 2, 1]
     assert_close(critic(of_agents(order)), critic(frames)[..., order])
-    frames.active[..., 3:] = False
+    frames.present[..., 3:] = False
     assert_close(critic(of_agents([0, 1, 2])), critic(frames)[..., :3])
 
 
@@ -120,8 +122,8 @@ def test_a_masked_move_is_never_played(learner, algo):
 
 def test_continuous_moves_have_the_density_of_a_squashed_gaussian(learner):
     team = learner("bustle", options={"continuous": True}, silent=True)
-    played = team.collect().played
-    mean, log_std = team.net.head.mean_and_log_std(team.net.unroll(played).double())
+    played = (rollout := team.collect()).played
+    mean, log_std = team.net.action_head.mean_and_log_std(team.net.unroll(rollout).logits.double())
     squashed = TransformedDistribution(Normal(mean, log_std.exp()), TanhTransform())
     expected = squashed.log_prob(played.move.double().tanh()).sum(-1).float()
     assert_close(played.log_prob, expected, atol=1e-4, rtol=0)
@@ -150,17 +152,19 @@ def test_bits_are_noisy_in_training_and_hard_in_play(learner):
 @pytest.mark.parametrize(("value_clip", "error"), [(None, 1.0), (0.5, 2.5**2), (5.0, 1.0)])
 def test_the_value_clip_takes_the_worse_of_two_errors(learner, value_clip, error):
     team = learner("bustle", silent=True, value_clip=value_clip)
-    played = team.collect().played
+    played = (rollout := team.collect()).played
     values = team.algorithm.critic(played).detach()
     targets = Targets(torch.zeros_like(values), returns=values + 1, old_values=values - 2)
-    assert team.algorithm._loss(played, targets, 0.0)[1]["value_loss"] == pytest.approx(error)
+    assert team.algorithm._update(rollout, targets, 0.0)["value_loss"] == pytest.approx(error)
 
 
 @pytest.mark.parametrize(("advantage", "gain"), [(1.0, 1.2), (-1.0, -2.0)])
 def test_the_ratio_is_clipped_only_where_that_gains_less(learner, advantage, gain):
     team = learner("bustle", silent=True, clip=0.2)
-    played = team.collect().played
+    played = (rollout := team.collect()).played
     played.log_prob -= torch.tensor(2.0).log()
     ones = torch.ones_like(played.reward)
-    _, stats = team.algorithm._loss(played, Targets(advantage * ones, ones, ones), 0.0)
+    stats = team.algorithm._update(rollout, Targets(advantage * ones, ones, ones), 0.0)
     assert -stats["policy_loss"] == pytest.approx(gain, abs=1e-4)
+    assert stats["clip_fraction"] == 1
+    assert stats["approx_kl"] == pytest.approx(1 - math.log(2), abs=1e-4)

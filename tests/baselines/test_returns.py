@@ -51,7 +51,7 @@ def test_rewards_are_shared_among_those_in_play_then_scaled_then_clipped(learner
     team = learner("bustle", team_reward=True, reward_scale=0.25, reward_clip="unit")
     played = team.collect().played[0, :2]
     played.reward = torch.tensor([[1.0, 3.0, 0.0], [30.0, 0.0, 0.0]])
-    played.active = torch.tensor([[True, True, False], [True, True, True]])
+    played.present = torch.tensor([[True, True, False], [True, True, True]])
     assert team.algorithm.rewards(played).tolist() == [[0.5] * 3, [1.0] * 3]
 
 
@@ -108,7 +108,7 @@ def test_a_reward_of_one_is_worth_its_whole_sum_only_where_episodes_are_cut(
     )
     played = team.train(60).collect().played
     if algo in ("dqn", "dial"):
-        values = team.net.head.values(team.net.unroll(played), played.move, played.speech)
+        values = team.net.action_head.values(team.net(played).logits, played.move, played.speech)
     else:
         values = team.algorithm.value(played)
     assert values.mean().item() == pytest.approx(value, abs=0.15)

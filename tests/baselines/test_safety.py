@@ -1,6 +1,5 @@
 """What a run does about NaN, and what it leaves alone."""
 
-import itertools
 import random
 
 import numpy as np
@@ -23,11 +22,11 @@ EAGER = {"dqn": {"warmup": 0, "updates_per_step": 1 / 8, "replay_size": 200, "n_
     ],
 )
 def test_nan_stops_the_run_and_keeps_the_last_good_checkpoint(algo, field, tmp_path, monkeypatch):
-    saved, calls, step = {}, itertools.count(), BatchEnv.step
+    saved, updates, step = {}, [], BatchEnv.step
 
     def spoilt_after_two_rollouts(self, *action):
         shown = step(self, *action)
-        if next(calls) == 2 * BRIEF["rollout"]:
+        if len(updates) == 2 and not saved:
             saved.update({path: path.read_bytes() for path in tmp_path.glob("*.safetensors")})
             getattr(shown, field)[:] = np.nan
         return shown
@@ -35,7 +34,7 @@ def test_nan_stops_the_run_and_keeps_the_last_good_checkpoint(algo, field, tmp_p
     monkeypatch.setattr(BatchEnv, "step", spoilt_after_two_rollouts)
     settings = BRIEF | EAGER.get(algo, {}) | {"evaluations": 0, "checkpoint_seconds": 0}
     with pytest.raises(FloatingPointError, match=r"at step 32: .*NaN.* last good checkpoint"):
-        train("bustle", algo, out=tmp_path, **settings)
+        train("bustle", algo, out=tmp_path, callbacks=[updates.append], **settings)
     assert len(saved) == 2
     assert all(path.read_bytes() == before for path, before in saved.items())
     assert all(weights.isfinite().all() for weights in load_policy(tmp_path).net.parameters())

@@ -5,7 +5,7 @@ import json
 import pytest
 
 import marl_comm
-from marl_comm.baselines.policy import SHIPPED
+from marl_comm.baselines.runs.teams import SHIPPED
 from marl_comm.envs.registry import BUILT_IN
 
 EPISODES = 200

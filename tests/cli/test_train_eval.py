@@ -12,7 +12,7 @@ import pytest
 
 import marl_comm
 from marl_comm.baselines import load_policy, train
-from marl_comm.baselines.config.settings import CONFIGS
+from marl_comm.baselines.config.compose import all_settings
 from marl_comm.cli import main
 from marl_comm.cli.flags import literal
 
@@ -306,7 +306,7 @@ def test_help_lists_every_setting(capsys):
     with pytest.raises(SystemExit, match="0"):
         main(["train", "--help"])
     flags = set(capsys.readouterr().out.split())
-    assert {f"--{n.replace('_', '-')}" for kind in CONFIGS.values() for n in kind.docs()} <= flags
+    assert {f"--{n.replace('_', '-')}" for n in all_settings()} <= flags
 
 
 @pytest.mark.parametrize(

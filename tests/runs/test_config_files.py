@@ -1,6 +1,7 @@
 import pytest
 
-from marl_comm.baselines.config.plan import Request, make_plan
+from marl_comm.baselines.config.plan import make_plan
+from marl_comm.baselines.config.request import Request
 from marl_comm.cli import main
 
 TEXT = """# café

@@ -154,7 +154,7 @@ def test_a_lost_policy_comes_back_from_the_checkpoint(unbroken, tmp_path, outcom
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"format": 2}, "format 2.*upgrade"),
+        ({"format": 3}, "format 3.*upgrade"),
         ({"format": "one"}, "not a file of a marl-comm run"),
         ({"seed": 5}, "not the checkpoint of the run"),
         ({"settings": {}}, "damaged"),
@@ -169,11 +169,11 @@ def test_an_edited_description_is_refused(change, message, run):
 
 def test_a_newer_or_unfitting_checkpoint_is_refused(run, monkeypatch):
     run_id = loop.RunFolder(run).run_id
-    state = files.load_state(run / CHECKPOINT, "checkpoint", run_id)
+    state = files.load_state(run / CHECKPOINT, "checkpoint", [run_id])
     with monkeypatch.context() as later_release:
-        later_release.setattr(files, "FORMAT", 2)
+        later_release.setattr(files, "FORMAT", 3)
         files.save_state(run / CHECKPOINT, "checkpoint", run_id, state)
-    refused(run, "format 2.*upgrade")
+    refused(run, "format 3.*upgrade")
     state["algorithm"]["optimiser"]["weights"] = torch.zeros(3)
     files.save_state(run / CHECKPOINT, "checkpoint", run_id, state)
     refused(run, "does not fit")

@@ -4,7 +4,8 @@ import shutil
 from pathlib import Path
 
 from marl_comm.baselines import load_policy, train
-from marl_comm.baselines.config.plan import Request, check_agrees
+from marl_comm.baselines.config.plan import check_agrees
+from marl_comm.baselines.config.request import Request
 from marl_comm.baselines.runs.folder import RunFolder
 from marl_comm.baselines.runs.logs import read_csv
 from marl_comm.baselines.sweep.grid import read_sweep

@@ -15,10 +15,11 @@ from pathlib import Path
 import psutil
 import pytest
 
-from marl_comm.baselines import train
+from marl_comm.baselines import run_sweep, train
 from marl_comm.baselines.runs.folder import RunFolder
 from marl_comm.baselines.runs.logs import read_csv
 from marl_comm.cli import main
+from marl_comm.core.imports import import_user_module
 
 if [name for name, card in psutil.net_if_stats().items() if card.isup] != ["lo"]:
     pytest.skip("Ray is tested only within tests/isolated", allow_module_level=True)
@@ -137,6 +138,17 @@ def test_workers_in_step_outlive_a_death_and_resume_exactly(cluster, home):
     assert weights(home / "resumed") == weights(home / "whole")
     steps = [row["steps"] for row in read_csv(home / "resumed/metrics.csv")]
     assert steps == list(range(20, 641, 20))
+
+
+def test_a_method_of_your_own_reaches_workers_and_a_cluster_sweep(cluster, home, own_parts):
+    method = shutil.copy(Path(__file__).parents[2] / "examples/own_method.py", home)
+    import_user_module(method)
+    settings = SMALL | {"codes": 5}
+    train("signal", "vq", out=home / "vq/alone", **settings)
+    train("signal", "vq", out=home / "vq/worker", workers=1, ray_address=cluster, **settings)
+    sweep = {"task": "signal", "algo": "vq", "settings": settings}
+    [swept] = run_sweep(sweep, home / "vq", ray_address=cluster)
+    assert weights(swept) == weights(home / "vq/worker") == weights(home / "vq/alone")
 
 
 def test_a_workers_error_comes_back_as_it_is(cluster, home):

@@ -1,0 +1,1 @@
+"""Auxiliary losses, which any update adds to its own."""

@@ -1,0 +1,89 @@
+"""Encoders: from an agent's observation to its features."""
+
+import math
+from itertools import pairwise
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from marl_comm.baselines.config.registry import register_encoder
+from marl_comm.baselines.config.settings import Config
+from marl_comm.baselines.models.layers import MLP, Module, linear
+from marl_comm.core.worlds import Spec
+
+_IMAGE_FEATURES = 128
+_BRIGHT = 64  # the pixel value that counts as 1
+
+
+class Encoder(Module):
+    """Reads `Batch.obs`. Actors, message networks and critics each build one of their own."""
+
+    kind = "encoder"
+    size: int
+    """The features that it gives; set it in `__init__`."""
+
+    def forward(self, obs: Tensor) -> Tensor:
+        """[..., stack * view], or uint8 [..., height, width, stack * channel], to [..., size]."""
+        raise NotImplementedError
+
+
+class FlatEncoder(Encoder):
+    """The view as it is."""
+
+    def __init__(self, spec: Spec, config: Config) -> None:
+        super().__init__(spec, config)
+        self.size = spec.view_size * config.stack
+
+    @classmethod
+    def check(cls, spec: Spec, config: Config) -> None:
+        if spec.image_shape:
+            raise ValueError("the flat encoder reads no pixels; choose the conv encoder")
+
+    def forward(self, obs: Tensor) -> Tensor:
+        return obs
+
+
+class ConvEncoder(Encoder):
+    """4 x 4 patches, then halving 3 x 3 layers."""
+
+    def __init__(self, spec: Spec, config: Config) -> None:
+        super().__init__(spec, config)
+        assert spec.image_shape
+        self.patch = min(4, *spec.image_shape)
+        self.grid = tuple(side // self.patch for side in spec.image_shape)
+        pixels = self.patch**2 * spec.image_channels * config.stack
+        self.first = linear(pixels, config.conv[0], math.sqrt(2))
+        self.later = nn.ModuleList(nn.Conv2d(a, b, 3, 2, 1) for a, b in pairwise(config.conv))
+        cells = math.prod(math.ceil(side / 2 ** len(self.later)) for side in self.grid)
+        self.dense = MLP(config.conv[-1] * cells, [_IMAGE_FEATURES], config.activation)
+        self.size = self.dense.size
+
+    @classmethod
+    def check(cls, spec: Spec, config: Config) -> None:
+        if not spec.image_shape:
+            raise ValueError("the conv encoder needs pixels; choose the flat encoder")
+
+    def forward(self, obs: Tensor) -> Tensor:
+        # Patches do not overlap, so the first convolution is one matrix product. Images are large
+        # and memory is slow: they are converted in one pass, and the weights scaled in their place.
+        (rows, columns), patch = self.grid, self.patch
+        pixels = obs.flatten(0, -4)[:, : rows * patch, : columns * patch]
+        patches = pixels.reshape(len(pixels), rows, patch, columns, -1).transpose(2, 3)
+        patches = patches.to(torch.float32, memory_format=torch.contiguous_format).flatten(-2)
+        maps = F.linear(patches.flatten(0, 2), self.first.weight / _BRIGHT, self.first.bias)
+        maps = maps.relu_().view(*patches.shape[:3], -1).permute(0, 3, 1, 2)
+        for layer in self.later:
+            maps = layer(maps).relu_()
+        features = self.dense(maps.permute(0, 2, 3, 1).flatten(1))
+        return features.unflatten(0, obs.shape[:-3])
+
+
+def make_encoder(spec: Spec, config: Config) -> Encoder:
+    """The config's encoder, or the one that suits the observation."""
+    usual = ConvEncoder if spec.image_shape else FlatEncoder
+    return config.parts.get("encoder", usual)(spec, config)
+
+
+register_encoder("flat", FlatEncoder)
+register_encoder("conv", ConvEncoder)

@@ -1,0 +1,23 @@
+"""Drawing from logits, with a run's own generator."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+
+def gumbel(rng: np.random.Generator, shape: tuple[int, ...]) -> Tensor:
+    """Standard Gumbel noise: the argmax of logits plus this is a sample of their softmax."""
+    uniform = torch.from_numpy(rng.random(shape, np.float32))
+    return uniform.clamp_(min=1e-12).log_().neg_().log_().neg_()
+
+
+def sample_categorical(logits: Tensor, rng: np.random.Generator, greedy: bool) -> Tensor:
+    """A choice for each row of logits: the likeliest, or a sample."""
+    return (logits if greedy else logits + gumbel(rng, logits.shape).to(logits.device)).argmax(-1)
+
+
+def evaluate_categorical(logits: Tensor, chosen: Tensor) -> tuple[Tensor, Tensor]:
+    """The log-probability of each row's choice, and the row's entropy."""
+    # With the few choices first, torch vectorises over the many rows, several times faster.
+    log_probs = logits.movedim(-1, 0).contiguous().log_softmax(0)
+    return log_probs.gather(0, chosen[None])[0], -(log_probs.exp() * log_probs).sum(0)

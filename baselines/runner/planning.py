@@ -1,0 +1,50 @@
+"""A request's plan, with the saved teams that it names found, and tried for fit."""
+
+from dataclasses import replace
+
+import torch
+
+from marl_comm.baselines.config.plan import Plan, TeamRef, check_agrees, make_plan
+from marl_comm.baselines.config.request import Request
+from marl_comm.baselines.models.team import TeamNetwork
+from marl_comm.baselines.policy import check_trust, find_partners, find_team, partners_network
+from marl_comm.baselines.runner.warm_start import load_start
+from marl_comm.baselines.runs.folder import RunFolder
+from marl_comm.core.trial import try_task
+
+
+def new_plan(request: Request) -> Plan:
+    """The plan of a run that is yet to begin. Writes nothing."""
+    if request.init is not None:
+        start, theirs = find_team(request.init, with_learner=True)
+        if request.task is None:
+            check_trust(theirs.env, None, "name it as the task")
+        request = replace(request, init=start)
+    plan = make_plan(request, find_partners)
+    spec = plan.env.spec()
+    for partner in {partner for pool in plan.partners.values() for partner in pool}:
+        if isinstance(partner, TeamRef):
+            partners_network(partner, spec)
+        elif partner == "scripted" and not hasattr(plan.env.make_task(), "script"):
+            raise ValueError(f"{spec.name} has no script to be a partner; use a run, or random")
+    if plan.init:
+        with torch.random.fork_rng(devices=[]):
+            load_start(plan.init, TeamNetwork(spec, plan.config))
+    return plan
+
+
+def stored_plan(request: Request, folder: RunFolder) -> Plan:
+    """The plan of the run in a folder, unless the request contradicts it."""
+    plan = folder.plan()
+    check_trust(plan.env, request.task, "name it as the task")
+    if request.init is not None:
+        request = replace(request, init=find_team(request.init)[0])
+    check_agrees(request, plan, folder.path, find_partners)
+    return plan
+
+
+def try_tasks(plan: Plan) -> None:
+    """Play each task of the user's for a moment, to report its mistakes before any training."""
+    for env in map(plan.env.only, plan.env.tasks):
+        if task := env.make_task():
+            try_task(task, env.task, env.channel)

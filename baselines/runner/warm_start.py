@@ -1,0 +1,42 @@
+"""Starting a run from another run's team."""
+
+from marl_comm.baselines.algorithms.base import Algorithm
+from marl_comm.baselines.config.plan import SavedTeam, TeamRef
+from marl_comm.baselines.models.loading import check_channel, copy_by_agent, load_network
+from marl_comm.baselines.models.team import TeamNetwork
+
+
+def start_from(ref: TeamRef, algorithm: Algorithm) -> None:
+    """Take its actors and, where they mean the same here, its critic and its losses' weights."""
+    saved = ref.load()
+    before = load_start(ref, algorithm.net)
+    own, theirs = algorithm.config.as_dict(), saved.config.as_dict()
+    decisive = [name for name in own if "critic" in name] + ["update", "losses", "reward_scale"]
+    learner = saved.learner if all(own[name] == theirs.get(name) for name in decisive) else {}
+    if learner:
+        # The actors come first among the flat weights.
+        rest = learner["optimiser"]["weights"][_size(before) :]
+        room = algorithm.optimiser.weights[_size(algorithm.net) :]
+        if rest.shape == room.shape:
+            room.copy_(rest)
+            others = {n: b for n, b in learner.get("buffers", {}).items() if not n.startswith("0.")}
+            algorithm.load_buffers(others)
+        else:
+            learner = {}
+    algorithm.warm_start(learner)
+
+
+def load_start(ref: TeamRef, net: TeamNetwork) -> TeamNetwork:
+    """Put the team's weights into `net`, or say why they do not fit. Returns its own networks."""
+    saved: SavedTeam = ref.load()
+    try:
+        check_channel(saved.env.channel, net.spec.channel)
+        before = load_network(net.spec, saved.config, saved.weights)
+        copy_by_agent(before, net)
+    except ValueError as error:
+        raise ValueError(f"cannot start from {ref.name}: {error}") from None
+    return before
+
+
+def _size(net: TeamNetwork) -> int:
+    return sum(parameter.numel() for parameter in net.parameters())

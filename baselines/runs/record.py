@@ -1,0 +1,134 @@
+"""`run.json`: a plan as JSON, with copies of the files and teams that it names."""
+
+import hashlib
+import json
+import platform
+import re
+from collections.abc import Mapping
+from functools import partial
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import marl_comm
+from marl_comm.baselines.config.compose import make_config
+from marl_comm.baselines.config.environment import EnvConfig, env_config
+from marl_comm.baselines.config.files import content_digest, files_at
+from marl_comm.baselines.config.plan import Partner, Plan, SavedTeam, TeamRef
+from marl_comm.baselines.config.settings import Config
+from marl_comm.baselines.runs.files import FORMAT, encode_state, load_state
+from marl_comm.baselines.runs.migrations import as_first_written, upgrade_settings, whole_numbers
+from marl_comm.core.channel import Channel
+from marl_comm.core.errors import whole_number
+from marl_comm.core.partners import UNTRAINED
+
+_PACKAGES = ("torch", "numpy", "numba", "gymnasium", "pettingzoo")
+_IDENTITY = ("task", "options", "channel", "max_cycles", "algo", "seed", "settings")
+
+Record = dict[str, Any]
+
+
+def to_record(plan: Plan) -> tuple[Record, dict[str, bytes]]:
+    """The record, and the copies that go beside it, by their paths within the run's folder."""
+    copies: dict[str, bytes] = {}
+
+    def option(name: str, value: Any) -> Any:
+        if not isinstance(value, Path):
+            return value
+        copy = f"files/{name}{value.suffix}"
+        for file in files_at(value):
+            copies[f"{copy}/{file.name}" if value.is_dir() else copy] = file.read_bytes()
+        return {"file": copy, "sha256": content_digest(value)}
+
+    def team(ref: Partner, is_start: bool = False) -> Any:
+        if isinstance(ref, str):
+            return ref
+        saved = ref.load()
+        state = _describe(saved.env, saved.algo, saved.config) | {"weights": dict(saved.weights)}
+        state["options"] = {n: v for n, v in saved.env.options.items() if not isinstance(v, Path)}
+        state["learner"] = dict(saved.learner) if is_start else {}
+        file = f"teams/{'init' if is_start else ref.digest}.safetensors"
+        copies[file] = encode_state("team", ref.digest, state)
+        return {"from": ref.name, "digest": ref.digest, "file": file}
+
+    record = _describe(plan.env, plan.algo, plan.config) | {
+        "options": {name: option(name, value) for name, value in plan.env.options.items()},
+        "seed": plan.seed,
+        "init": plan.init and team(plan.init, is_start=True),
+        "partners": {agent: list(map(team, pool)) for agent, pool in plan.partners.items()},
+        "versions": {"marl-comm": marl_comm.__version__, "python": platform.python_version()}
+        | {name: metadata.version(name) for name in _PACKAGES},
+    }
+    return record | {"copies": sorted(copies)}, copies
+
+
+def to_plan(record: Record, folder: Path) -> Plan:
+    """The inverse of `to_record`. Saved teams are read only when they are asked for."""
+
+    def option(value: Any) -> Any:
+        if not _is_copy(value):
+            return value
+        path = folder / "files" / Path(value["file"]).name
+        if not path.exists() or content_digest(path) != value["sha256"]:
+            raise ValueError(f"{path} is missing or has changed; put the run's own back")
+        return path
+
+    def team(entry: Any) -> Any:
+        if entry in (None, *UNTRAINED):
+            return entry
+        path = folder / "teams" / Path(entry["file"]).name
+        return TeamRef(entry["digest"], entry["from"], partial(_load_team, path, entry["digest"]))
+
+    env, algo, config = _read(record, {n: option(v) for n, v in record["options"].items()})
+    partners = {a: tuple(map(team, pool)) for a, pool in record.get("partners", {}).items()}
+    seed = whole_number("seed", whole_numbers(record["seed"]), 0)
+    return Plan(env, algo, config, seed, team(record.get("init")), partners)
+
+
+def copies_of(record: Record) -> list[str]:
+    """The paths of the copies that a record's run made. None leads out of their two folders."""
+    of_options = [value["file"] for value in record["options"].values() if _is_copy(value)]
+    names = map(str, record.get("copies", of_options))
+    return [name for name in names if re.fullmatch(r"(files|teams)(/[^./\\][^/\\]*){1,2}", name)]
+
+
+def run_ids(record: Record) -> list[str]:
+    """A digest of the plan, which the run's other files carry; and those that format 1 gave it."""
+
+    def digest(of: Mapping[str, Any], names: tuple[str, ...]) -> str:
+        text = json.dumps([of.get(name) for name in names], sort_keys=True)
+        return hashlib.sha256(text.encode()).hexdigest()[:16]
+
+    earlier = (record, as_first_written(record)) if record["format"] == 1 else ()
+    today = digest(whole_numbers(record), (*_IDENTITY, "init", "partners"))
+    return [today, *(digest(spelling, _IDENTITY) for spelling in earlier)]
+
+
+def _describe(env: EnvConfig, algo: str, config: Config) -> Record:
+    return {
+        "format": FORMAT,
+        "task": env.task,
+        "options": env.options,
+        "channel": env.channel.as_dict(),
+        "max_cycles": env.max_cycles,
+        "algo": algo,
+        "settings": config.as_dict(),
+    }
+
+
+def _read(record: Record, options: Mapping[str, Any]) -> tuple[EnvConfig, str, Config]:
+    channel, limit = Channel(**record["channel"]), whole_numbers(record["max_cycles"])
+    settings, lacking = upgrade_settings(record)
+    config = make_config({"update": settings["update"]} | settings, lacking)
+    return env_config(str(record["task"]), options, channel, limit), str(record["algo"]), config
+
+
+def _load_team(path: Path, digest: str) -> SavedTeam:
+    if not path.is_file():
+        raise ValueError(f"{path} is missing; put the run's own back")
+    state = load_state(path, "team", [digest])
+    return SavedTeam(*_read(state, state["options"]), state["weights"], state["learner"])
+
+
+def _is_copy(value: Any) -> bool:
+    return isinstance(value, dict) and value.keys() == {"file", "sha256"}

@@ -1,0 +1,111 @@
+"""Training a sweep's runs in processes on this machine.
+
+A trainer is a fresh interpreter, so a script or a notebook that sweeps is never run again. It is
+stopped by closing its input, on which it saves. That works on every system, and if the sweep is
+killed.
+"""
+
+import os
+import pickle
+import queue
+import signal
+import subprocess
+import sys
+import threading
+from collections.abc import Generator, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import IO, Any
+
+from marl_comm.baselines.config.settings import RuntimeConfig
+from marl_comm.baselines.distributed.bundle import CodeBundle
+from marl_comm.baselines.runs.folder import RunFolder
+from marl_comm.baselines.sweep.grid import Run
+from marl_comm.baselines.sweep.scheduler import (
+    News,
+    Tell,
+    TrainerDiedError,
+    one_line,
+    schedule,
+    train_one,
+)
+
+
+def usable_cores() -> int:
+    """The cores that this process may run on."""
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+def train_here(
+    runs: Sequence[Run], out: Path, runtime: RuntimeConfig, jobs: int | None = None
+) -> Generator[News, None, None]:
+    """Train `jobs` runs at a time, by default one a core. A crash costs only the run in hand."""
+    bundle, count = CodeBundle.pack(run.plan for run in runs), jobs or usable_cores()
+    return schedule(runs, out, lambda: _Process(bundle, runtime), lambda: count, tries=1)
+
+
+class _Process:
+    def __init__(self, bundle: CodeBundle, runtime: RuntimeConfig) -> None:
+        self._order = bundle, runtime
+        self._process: Any = subprocess.Popen(
+            [sys.executable, "-P", "-c", f"from {__name__} import serve; serve()"],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            env=os.environ | {"PYTHONPATH": os.pathsep.join(path or "." for path in sys.path)},
+            start_new_session=True,  # Ctrl-C must reach the sweep alone, which passes the stop on
+        )
+
+    def train(self, folder: RunFolder, tell: Tell) -> str | None:
+        try:
+            _send(self._process.stdin, (folder.path, *self._order))
+            while isinstance(answer := pickle.load(self._process.stdout), float):
+                tell(answer)
+        except (EOFError, OSError, ValueError, pickle.UnpicklingError):
+            code = self._process.wait()
+            how = f"signal {-code}" if code < 0 else f"status {code}"
+            raise TrainerDiedError(f"its process died, with {how}") from None
+        return answer
+
+    def close(self) -> None:
+        with suppress(OSError):
+            self._process.stdin.close()
+        threading.Thread(target=self._process.wait, daemon=True).start()
+
+
+def serve() -> None:
+    """A trainer's process. What a run prints goes to the standard error."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    orders, answers = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)
+    waiting: queue.SimpleQueue[Any] = queue.SimpleQueue()
+    stop = threading.Event()
+
+    def listen() -> None:
+        try:
+            with suppress(EOFError):
+                while True:
+                    waiting.put(pickle.load(orders))
+        finally:
+            stop.set()
+            waiting.put(None)
+
+    def answer(message: object) -> None:
+        with suppress(OSError):  # the sweep is gone, and `stop` is about to be set
+            _send(answers, message)
+
+    threading.Thread(target=listen, daemon=True).start()
+    with suppress(KeyboardInterrupt):
+        for path, bundle, runtime in iter(waiting.get, None):
+            try:
+                bundle.unpack()
+            except Exception as error:  # a user's module may raise anything
+                answer(one_line(error))
+            else:
+                answer(train_one(RunFolder(path), runtime, answer, stop))
+
+
+def _send(pipe: IO[bytes], message: object) -> None:
+    pipe.write(pickle.dumps(message))
+    pipe.flush()

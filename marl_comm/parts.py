@@ -1,0 +1,62 @@
+"""All that a method of your own needs. docs/own-methods.md is the guide."""
+
+from marl_comm.core.errors import require_extra
+
+require_extra("baselines", "a method of your own")
+
+from marl_comm.baselines.algorithms.actor_critic import ActorCritic, ActorCriticConfig
+from marl_comm.baselines.algorithms.base import Algorithm
+from marl_comm.baselines.algorithms.returns import gae, masked_mean
+from marl_comm.baselines.config.catalog import register_baseline
+from marl_comm.baselines.config.registry import (
+    register_algorithm,
+    register_critic,
+    register_encoder,
+    register_loss,
+    register_message_head,
+    register_reader,
+)
+from marl_comm.baselines.config.settings import Config, CriticConfig
+from marl_comm.baselines.losses.base import AuxiliaryLoss
+from marl_comm.baselines.models.action_heads import ActionHead, Choice, QValues
+from marl_comm.baselines.models.critics import Critic
+from marl_comm.baselines.models.encoders import Encoder
+from marl_comm.baselines.models.layers import MLP
+from marl_comm.baselines.models.message_heads import MessageHead
+from marl_comm.baselines.models.readers import Reader
+from marl_comm.baselines.models.team import NetworkOutput, TeamNetwork
+from marl_comm.baselines.rollout.batch import Batch, Rollout
+from marl_comm.core.settings import setting
+from marl_comm.core.worlds import Spec
+
+__all__ = [
+    "MLP",
+    "ActionHead",
+    "ActorCritic",
+    "ActorCriticConfig",
+    "Algorithm",
+    "AuxiliaryLoss",
+    "Batch",
+    "Choice",
+    "Config",
+    "Critic",
+    "CriticConfig",
+    "Encoder",
+    "MessageHead",
+    "NetworkOutput",
+    "QValues",
+    "Reader",
+    "Rollout",
+    "Spec",
+    "TeamNetwork",
+    "gae",
+    "masked_mean",
+    "register_algorithm",
+    "register_baseline",
+    "register_critic",
+    "register_encoder",
+    "register_loss",
+    "register_message_head",
+    "register_reader",
+    "setting",
+]
