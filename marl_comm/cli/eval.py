@@ -5,6 +5,7 @@ import json
 import math
 from typing import Any
 
+from marl_comm.cli.eval_levels import LevelScores, level_table
 from marl_comm.cli.teams import add_team_arguments, open_policy, open_team
 from marl_comm.core.episodes import EVAL_SEED
 from marl_comm.core.errors import whole_number
@@ -14,6 +15,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_team_arguments(parser, EVAL_SEED)
     parser.add_argument("--episodes", type=int, default=1000, metavar="N", help="Default: 1000")
     parser.add_argument("--json", action="store_true", help="Print JSON, one line for each task")
+    parser.add_argument("--by-level", action="store_true", help="On geo_any, score each level too")
 
 
 def run(args: argparse.Namespace) -> None:
@@ -30,7 +32,10 @@ def _score(args: argparse.Namespace) -> dict[str, Any]:
     from marl_comm.core.episodes import MOST_WORLDS, play_episodes
 
     worlds, team = open_team(args, min(args.episodes, MOST_WORLDS))
-    episodes = play_episodes(worlds, team, args.episodes, args.seed)
+    levels = LevelScores(worlds) if args.by_level else None
+    episodes = play_episodes(
+        worlds, team, args.episodes, args.seed, levels.note if levels else None
+    )
     return {
         "task": worlds.spec.name,
         "team": args.team or "trained",
@@ -39,6 +44,7 @@ def _score(args: argparse.Namespace) -> dict[str, Any]:
         "episodes": args.episodes,
         "seed": args.seed,
         "metrics": {name: mean_interval(values)._asdict() for name, values in episodes.items()},
+        **({"levels": levels.split(episodes)} if levels else {}),
     }
 
 
@@ -46,6 +52,8 @@ def _finite(value: Any) -> Any:
     """JSON has no NaN or infinity, so they become null."""
     if isinstance(value, dict):
         return {name: _finite(item) for name, item in value.items()}
+    if isinstance(value, list):
+        return [_finite(item) for item in value]
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
@@ -61,4 +69,6 @@ def _as_text(result: dict[str, Any]) -> str:
     for name, (mean, low, high) in ((n, m.values()) for n, m in result["metrics"].items()):
         interval = "" if low is None else f"  95% interval {low:.3f} to {high:.3f}"
         lines.append(f"  {name:<{width}} {mean:9.3f}{interval}")
+    if "levels" in result:
+        lines += level_table(result["levels"], list(result["metrics"]))
     return "\n".join([*lines, "Return is an episode's reward sum, averaged over agents."])

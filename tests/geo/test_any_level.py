@@ -1,5 +1,6 @@
 """`geo_any`: its generated levels, sets of users' levels, and its view."""
 
+import json
 import pickle
 from pathlib import Path
 
@@ -106,6 +107,21 @@ def test_each_level_keeps_its_own_time_limit(folder):
         step = env.step(np.zeros((300, 2), int))
     levels = env.task.level_of(env.worlds)
     assert set(zip(levels, step.metrics["length"], strict=True)) == {(1, 10), (2, 375), (4, 750)}
+
+
+def test_eval_lists_the_score_level_by_level(tmp_path, capsys):
+    level = "[[levels]]\ntime_limit = 9\nsquare = {{ x = 200, y = 710 }}\ndiamonds = [{}]\n"
+    diamonds = "{ x = 600, y = 100 }", "{ x = 220, y = 700 }", "{ x = 900, y = 100 }"
+    (tmp_path / "three.toml").write_text("".join(map(level.format, diamonds)))
+    words = ["eval", "geo_any", "--team", "random", "--episodes", "300", "--by-level"]
+    words += ["--task.path", str(tmp_path / "three.toml"), "--task.index", "2,3"]
+    assert main([*words, "--json"]) == 0
+    levels = json.loads(capsys.readouterr().out)["levels"]
+    scores = {level["index"]: level["metrics"]["success"]["mean"] for level in levels}
+    assert scores == {2: 1, 3: 0} and sum(level["episodes"] for level in levels) == 300
+    assert main(words) == 0
+    assert capsys.readouterr().out.splitlines()[-2].endswith("57.000     0.000     0.000  three 3")
+    assert main(["eval", "geo_lift", "--team", "random", "--by-level"]) == 2
 
 
 def test_an_absent_body_is_out_of_play(folder):
