@@ -11,14 +11,18 @@ if TYPE_CHECKING:
     from marl_comm.analysis.protocol import analyze
     from marl_comm.analysis.report import read_report, write_figures, write_report
     from marl_comm.analysis.studies.against import score_against
+    from marl_comm.analysis.studies.crossplay import cross_play
     from marl_comm.analysis.studies.study import Study
+    from marl_comm.analysis.studies.teaching import ease_of_teaching
     from marl_comm.analysis.transcripts import write_corpus
 
 __all__ = [
     "LiveCurves",
     "Study",
     "analyze",
+    "cross_play",
     "decode_action",
+    "ease_of_teaching",
     "plot",
     "read_report",
     "score_against",
@@ -34,6 +38,8 @@ _HOMES = {
     "LiveCurves": "notebook",
     "Study": "studies.study",
     "analyze": "protocol",
+    "cross_play": "studies.crossplay",
+    "ease_of_teaching": "studies.teaching",
     "plot": "plots",
     "read_report": "report",
     "score_against": "studies.against",

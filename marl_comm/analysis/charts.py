@@ -3,7 +3,7 @@
 import io
 import logging
 import math
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -85,9 +85,11 @@ class Style:
         return str(self._labels.get(text, text))
 
     def render(
-        self, draw: Callable[[Figure], object], size: tuple[float, float], kinds: Iterable[str]
+        self, draw: Callable[[Figure], object], size: tuple[float, float], kinds: Collection[str]
     ) -> dict[str, bytes]:
         """What `draw` draws, as each kind of picture. `size` holds unless one was chosen."""
+        if not kinds:
+            return {}
         width, height = self.size or size
         files = {}
         with matplotlib.rc_context(_STYLE | (_SMALL if width <= _COLUMN else {})):

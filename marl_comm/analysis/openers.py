@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from marl_comm.core.errors import unknown
-from marl_comm.core.teams import RandomTeam, ScriptedTeam
+from marl_comm.core.partners import PartneredTeam, by_seat, untrained_team
 from marl_comm.core.worlds import Team, Worlds
 from marl_comm.envs import batch_env, make_task
 
@@ -34,7 +34,7 @@ def opener(run: Policy | Path | str, team: str, seed: int, **keywords: Any) -> t
     """An opener for the team, and what to call the team."""
     if team not in _TEAMS:
         raise ValueError(unknown("team", team, _TEAMS))
-    usual = keywords.pop("channel", None)
+    usual, partner = keywords.pop("channel", None), keywords.pop("partner", None)
     policy = as_policy(run) if team == "trained" else None
 
     def open_team(num_envs: int, changes: Mapping[str, Any], **more: Any) -> tuple[Worlds, Team]:
@@ -42,11 +42,17 @@ def opener(run: Policy | Path | str, team: str, seed: int, **keywords: Any) -> t
         if policy:
             channel = (usual or policy.channel).replace(**changes)
             trained = policy.make_worlds(num_envs, autoreset=False, channel=channel, **given)
-            return trained, policy.team(trained, seed=seed)
+            return trained, policy.team(trained, seed=seed, partner=partner)
         options = {name: value for name, value in given.items() if name != "max_cycles"}
         channel = (usual or make_task(str(run), **options).channel).replace(**changes)
         worlds = batch_env(str(run), num_envs, autoreset=False, channel=channel, **given)
-        return worlds, ScriptedTeam(worlds, seed) if team == "scripted" else RandomTeam(seed)
+        players = untrained_team(team, worlds, seed)
+        if partner:
+            from marl_comm.baselines.policy import seat_partners
+
+            pools = by_seat(worlds.spec, partner)
+            players = PartneredTeam(players, seat_partners(pools, worlds, seed))
+        return worlds, players
 
     return open_team, f"The team trained with {policy.plan.algo}" if policy else f"The {team} team"
 

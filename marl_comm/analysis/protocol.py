@@ -49,7 +49,8 @@ def analyze(
     """Every measure of a team's talk, as plain data that JSON can hold.
 
     `run` is a `Policy`, a run folder or a task id. With `team` "scripted" or "random", it is a
-    task id. Other keywords replace the environment's `channel`, `max_cycles` or task options.
+    task id. `partner` seats others, as in `Policy.team`. Other keywords replace the environment's
+    `channel`, `max_cycles` or task options.
     """
     return measure(*opener(run, team, seed, **keywords), episodes, seed)
 

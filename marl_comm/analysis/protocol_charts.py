@@ -1,6 +1,6 @@
 """The figures of a protocol report, drawn from the report's plain data."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -38,7 +38,7 @@ class Chart:
     draw: Callable[[Figure, Style], None]
     height: float  # inches
 
-    def render(self, style: Style, kinds: Iterable[str]) -> dict[str, bytes]:
+    def render(self, style: Style, kinds: Collection[str]) -> dict[str, bytes]:
         """As each kind of picture."""
         return style.render(lambda figure: self.draw(figure, style), (8, self.height), kinds)
 

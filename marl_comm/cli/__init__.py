@@ -29,6 +29,8 @@ COMMANDS = {
     "plot": "Plot and tabulate runs",
     "analyze": "Report what a team's messages mean, and whether they matter",
     "against": "Plot scores against a swept setting",
+    "crossplay": "Score every pairing of some runs",
+    "teach": "Measure how fast fresh listeners learn a frozen speaker",
 }
 
 BAD_INPUT, INTERRUPTED = 2, 130

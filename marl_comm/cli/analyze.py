@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    teams.add_team_arguments(parser)
+    teams.add_team_arguments(parser, EVAL_SEED)
     parser.add_argument(
         "--episodes", type=int, default=1000, metavar="N", help="For each score (default: 1000)"
     )
@@ -29,7 +29,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--corpus", metavar="FILE", help="Also write a .csv with a row a message")
     parser.add_argument("--figures", metavar="DIR", help="Also write each figure and table here")
     figures.add_style_arguments(parser, ("pdf", "png", "tex"))
-    parser.set_defaults(seed=EVAL_SEED)
 
 
 def run(args: argparse.Namespace) -> None:

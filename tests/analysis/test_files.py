@@ -10,7 +10,8 @@ import pytest
 from matplotlib.figure import Figure
 from PIL import Image
 
-from marl_comm.analysis import latex, read_report, write_figures, write_report
+from marl_comm import Channel
+from marl_comm.analysis import analyze, latex, read_report, write_figures, write_report
 from marl_comm.analysis.charts import rule
 from marl_comm.analysis.pages import plain
 from marl_comm.cli import main
@@ -34,14 +35,13 @@ def test_a_report_of_the_first_release_opens_whole(kind, tmp_path):
     assert "Success: 1.000 with messages intact" in page.read_text("utf-8")
 
 
-def test_todays_report_has_every_key_of_the_first_releases(report, tmp_path):
+def test_todays_report_has_every_key_of_the_first_releases(report):
     def keys(value, path=()):
         children = value.items() if isinstance(value, dict) else ()
         return {path}.union(*(keys(child, (*path, key)) for key, child in children))
 
-    channel = ["--channel.symbols", "3", "--channel.length", "2", "--episodes", "40", "--seed", "0"]
-    assert main([*ANALYZE, *channel, "--out", str(tmp_path / "new.html")]) == 0
-    today = read_report(tmp_path / "new.json")
+    channel = Channel(symbols=3, length=2)
+    today = analyze("signal", team="scripted", episodes=40, seed=0, channel=channel)
     assert keys(report) < keys(today) and today["scores"] == report["scores"]
 
 

@@ -203,6 +203,16 @@ def test_long_episodes_are_sampled_and_stay_in_step():
     assert (told["about"], told["listener_knew"], told["adds"]) == ("object", near(0), near(3.17))
 
 
+@pytest.mark.parametrize(
+    ("team", "partner"),
+    [("trained", {"speaker": "scripted"}), ("scripted", {"listener": "describe"})],
+)
+def test_a_partners_language_is_the_one_that_is_measured(team, partner):
+    report = analyze("describe", team=team, partner=partner, episodes=64)
+    assert report["speakers"]["speaker"]["topographic_similarity"] == pytest.approx(1)
+    assert report["scores"]["intact"]["success"]["mean"] < 0.5
+
+
 def read(path):
     with path.open(encoding="utf-8") as file:
         return list(csv.DictReader(file))

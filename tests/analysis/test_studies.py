@@ -3,10 +3,13 @@
 import csv
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import marl_comm
-from marl_comm.analysis import score_against
+from marl_comm import Channel
+from marl_comm.analysis import cross_play, ease_of_teaching, score_against
+from marl_comm.baselines import train
 from marl_comm.cli import main
 
 
@@ -52,6 +55,12 @@ def test_the_command_draws_a_task_option_in_one_panel(runs, tmp_path, monkeypatc
         (["against", "loss", ".", "--out", "a.jpg"], "ends in .png"),
         (["against", "loss", ".", "--out", "a.png", "--size", "800x600"], "inches"),
         (["against", "loss", "."], "did not write it"),
+        (["crossplay", "talk/0"], "two or more"),
+        (["crossplay", "talk/0", "./slow"], "name runs of one task"),
+        (["crossplay", "talk/0", "./silent"], "cannot talk to each other"),
+        (["crossplay", "talk", "--who", "speeker"], "did you mean speaker"),
+        (["teach", "talk/0", "--scripted"], "the script cannot speak"),
+        (["teach", "talk/0", "--listeners", "0"], "at least 1"),
     ],
 )
 def test_bad_input_gets_one_line(words, refusal, runs, tmp_path, monkeypatch, capsys):
@@ -62,3 +71,32 @@ def test_bad_input_gets_one_line(words, refusal, runs, tmp_path, monkeypatch, ca
     )
     (line,) = capsys.readouterr().err.splitlines()
     assert refusal in line and [path.read_text() for path in tmp_path.iterdir()] == ["mine"]
+
+
+def test_cross_play_has_self_play_on_the_diagonal_and_a_stranger_at_chance(runs):
+    shipped, untrained = marl_comm.load_policy("signal"), marl_comm.load_policy(runs / "talk/0")
+    study = cross_play([shipped, runs / "talk/0"], episodes=500)
+    means = np.reshape([row["mean"] for row in study.rows], (2, 2))
+    own = [team.score(500, 12345)["success"].mean() for team in (shipped, untrained)]
+    assert means.diagonal().tolist() == own and own[0] > 0.9
+    assert means[0, 1] == pytest.approx(1 / 9, abs=0.06) and means[1, 0] < 0.4
+    assert "speaker of each row's run and the listener of each column's" in str(study)
+
+
+def test_copies_of_a_team_understand_each_other():
+    study = cross_play(
+        [marl_comm.load_policy("signal") for _ in range(2)], who="listener", episodes=99
+    )
+    assert len(study.rows) == 4 and min(row["mean"] for row in study.rows) > 0.9
+
+
+def test_a_script_can_be_taught_and_babble_cannot(tmp_path):
+    brief = {"steps": 128, "num_envs": 32, "evaluations": 0}
+    babbler = train("signal", out=tmp_path / "babble", channel=Channel(symbols=9), **brief)
+    lesson = {"steps": 8192, "num_envs": 64, "lr": 0.02, "evaluations": 16, "listeners": 1}
+    study = ease_of_teaching(babbler, scripted=True, episodes=300, keep=tmp_path, **lesson)
+    babble, script = study.rows
+    assert babble["teacher"] == "babble" and babble["final"] < 0.4
+    assert script["own"] == 1 and script["final"] > 0.9 and script["final"] > script["curve_mean"]
+    assert 512 < script["steps_to_learn"] <= 8192
+    assert (tmp_path / "1-scripted" / "0" / "run.json").exists()

@@ -1,0 +1,97 @@
+"""Cross-play: does a language work with a partner that it did not grow up with?"""
+
+from __future__ import annotations
+
+import itertools
+import logging
+from collections.abc import Collection, Sequence
+from functools import partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from marl_comm.analysis import tables
+from marl_comm.analysis.charts import INK, Style, metric_label
+from marl_comm.analysis.pages import describe_channel
+from marl_comm.analysis.stats import mean_interval
+from marl_comm.analysis.studies.study import Study, choose, load_teams
+from marl_comm.core.episodes import EVAL_SEED
+from marl_comm.core.errors import whole_number
+
+if TYPE_CHECKING:
+    from marl_comm.analysis.studies.study import Runs
+
+_MOST_NUMBERED = 12  # runs whose cells have room for their scores
+
+log = logging.getLogger(__name__)
+
+
+def cross_play(
+    runs: Runs,
+    *,
+    who: str | None = None,
+    metric: str | None = None,
+    episodes: int = 1000,
+    seed: int = EVAL_SEED,
+    trust: Collection[str] = (),
+) -> Study:
+    """The score of every pairing of `runs`, with self-play on the diagonal.
+
+    In each, `who`, an agent or a role, comes from one run and the rest of the team from another.
+    By default it is the first role, or where all share one, the first agent.
+    """
+    whole_number("episodes", episodes, 2)
+    teams = load_teams(runs, trust)
+    if len(teams) < 2:
+        raise ValueError("cross-play needs two or more runs, such as several seeds of one team")
+    kinds = {describe_channel(team.channel): name for name, team in teams.items()}
+    if len(kinds) > 1:
+        each = " and ".join(f"{kind} in {name}" for kind, name in list(kinds.items())[:2])
+        raise ValueError(f"these teams cannot talk to each other: the channel is {each}")
+    spec = next(iter(teams.values())).plan.env.spec()
+    who, metric = choose(spec, who, metric)
+
+    rows = []
+    for guest, host in itertools.product(teams, repeat=2):
+        if host == guest:
+            log.info("Scoring with the %s of %s", who, guest)
+        partner = None if guest == host else {who: teams[guest]}
+        score = mean_interval(teams[host].score(episodes, seed, partner=partner)[metric])
+        rows.append({"who": guest, "rest": host, "metric": metric} | score._asdict())
+
+    means = np.array([row["mean"] for row in rows]).reshape(len(teams), -1)
+    own = np.eye(len(teams), dtype=bool)
+    others = {role for role, agent in zip(spec.roles, spec.agents, strict=True) if who != agent}
+    rest = (
+        next(iter(others - {who})) if len(set(spec.roles)) == len(others | {who}) == 2 else "rest"
+    )
+    note = (
+        f"{metric_label(metric).capitalize()} with the {who} of each row's run and the {rest} of "
+        f"each column's, over {episodes:,} episodes from seed {seed}. Self-play: "
+        f"{tables.number(means[own].mean())}. Cross-play: {tables.number(means[~own].mean())}."
+    )
+    cells = [[name, *map(tables.number, row)] for name, row in zip(teams, means, strict=True)]
+    draw = partial(_draw, means, list(teams), (f"{who} from", f"{rest} from", metric_label(metric)))
+    side = min(12, 2 + 0.55 * len(teams) + 0.06 * max(map(len, teams)))
+    return Study(rows, ([who, *teams], cells), note, draw, (side + 1, side))
+
+
+def _draw(
+    means: np.ndarray, names: Sequence[str], titles: Sequence[str], figure: Figure, text: Style
+) -> None:
+    axes, (down, across, metric) = figure.subplots(), map(text, titles)
+    bounds = (0, 1) if means.min() >= 0 and means.max() <= 1 else (None, None)
+    image = axes.imshow(means, cmap="Blues", vmin=bounds[0], vmax=bounds[1], aspect="auto")
+    figure.colorbar(image, label=metric)
+    for (row, column), mean in np.ndenumerate(means if len(means) <= _MOST_NUMBERED else []):
+        colour = "white" if np.asarray(image.norm(mean)) > 0.6 else INK
+        label = f"{mean:z.{2 if abs(mean) < 10 else 0}f}"
+        weight = "bold" if row == column else "normal"
+        axes.text(column, row, label, ha="center", va="center", color=colour, weight=weight)
+    labels = [text(name) for name in names]
+    crowded = len(labels) * max(map(len, labels)) > 6 * figure.get_figwidth()
+    axes.set_xticks(range(len(names)), labels, rotation=90 * crowded)
+    axes.set_yticks(range(len(names)), labels)
+    axes.set(xlabel=across, ylabel=down)
+    axes.grid(False)

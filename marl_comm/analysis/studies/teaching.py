@@ -1,0 +1,173 @@
+"""Ease of teaching (Li and Bowling, 2019): how fast fresh listeners learn a frozen speaker."""
+
+from __future__ import annotations
+
+import logging
+import tempfile
+from collections.abc import Collection, Mapping, Sequence
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+
+from marl_comm.analysis import tables
+from marl_comm.analysis.charts import GREY, Style, hue, legend_below, metric_label, rule
+from marl_comm.analysis.outputs import file_stem, output_folder
+from marl_comm.analysis.plots import draw_curve
+from marl_comm.analysis.results import SCRIPTED, learning_curves
+from marl_comm.analysis.studies.study import Study, choose, load_teams
+from marl_comm.baselines.runs.folder import RunFolder
+from marl_comm.core.episodes import EVAL_SEED, MOST_WORLDS, play_episodes
+from marl_comm.core.errors import whole_number
+from marl_comm.core.partners import untrained_team
+
+if TYPE_CHECKING:
+    from marl_comm.analysis.studies.study import Runs
+    from marl_comm.baselines import Policy
+
+_LEARNED = 0.9  # of the way from chance to the teacher's own score
+_SETTINGS = {"evaluations": 20, "eval_episodes": 256}  # they give the curves
+
+log = logging.getLogger(__name__)
+
+
+class Lesson(NamedTuple):
+    """How one speaker's listeners fared."""
+
+    own: float  # the score of the team that it came from
+    steps: np.ndarray
+    scores: np.ndarray  # [step, listener]
+    finals: np.ndarray  # [listener]
+
+
+def ease_of_teaching(
+    runs: Runs,
+    *,
+    who: str | None = None,
+    listeners: int = 3,
+    scripted: bool = False,
+    keep: Path | str | None = None,
+    metric: str | None = None,
+    episodes: int = 1000,
+    seed: int = EVAL_SEED,
+    trust: Collection[str] = (),
+    **settings: Any,
+) -> Study:
+    """Train the rest of a team anew, `listeners` times, beside the frozen `who` of each run.
+
+    `who` is as for `cross_play`. With `scripted`, the task's script is one more teacher. All
+    learn with the first run's baseline and the task's preset, which `settings` such as `steps`
+    change. Their runs stay in the folder `keep`, if one is given, and resume there.
+    """
+    from marl_comm.baselines import train
+
+    whole_number("listeners", listeners, 1)
+    whole_number("episodes", episodes, 2)
+    whole_number("evaluations", (settings := _SETTINGS | settings)["evaluations"], 2)
+    if not (teams := load_teams(runs, trust)):
+        raise ValueError("name a run whose speaker is to teach")
+    first = next(iter(teams.values()))
+    who, metric = choose(first.plan.env.spec(), who, metric)
+    own = {name: team.score(episodes, seed)[metric].mean() for name, team in teams.items()}
+    teachers: dict[str, Policy | str] = dict(teams)
+    if scripted:
+        teachers[SCRIPTED], own[SCRIPTED] = (
+            SCRIPTED,
+            _untrained(SCRIPTED, first, episodes, seed)[metric].mean(),
+        )
+    chance = _untrained("random", first, episodes, seed)[metric].mean()
+
+    lessons = {}
+    with tempfile.TemporaryDirectory() as spare:
+        home = output_folder(keep or spare, "the listeners")
+        for number, (name, teacher) in enumerate(teachers.items()):
+            env, pupils = teams.get(name, first).plan.env, []
+            for pupil in range(listeners):
+                log.info("Training listener %d of %d beside %s", pupil + 1, listeners, name)
+                pupils.append(
+                    train(
+                        env.task,
+                        first.plan.algo,
+                        out=home / f"{number}-{file_stem(name)}" / str(pupil),
+                        seed=first.plan.seed + 1000 + pupil,  # unlike those that teachers grew from
+                        options=env.options,
+                        channel=env.channel,
+                        max_cycles=env.max_cycles,
+                        partner={who: teacher},
+                        resume=True,
+                        **settings,
+                    )
+                )
+            curves = learning_curves([RunFolder(p.folder) for p in pupils], f"eval_{metric}")
+            if curves is None:
+                raise ValueError(f"the listeners in {home} have no logs; keep them elsewhere")
+            finals = [p.score(episodes, seed)[metric].mean() for p in pupils]
+            lessons[name] = Lesson(own[name], *curves, np.array(finals))
+    return _study(lessons, metric, chance)
+
+
+def _untrained(kind: str, like: Policy, episodes: int, seed: int) -> dict[str, np.ndarray]:
+    worlds = like.make_worlds(min(episodes, MOST_WORLDS), autoreset=False)
+    team = untrained_team(kind, worlds, seed)
+    if not getattr(team, "talks", True):
+        raise ValueError(f"the script cannot speak on {like.channel}, so it has nothing to teach")
+    return play_episodes(worlds, team, episodes, seed)
+
+
+def steps_to_learn(lesson: Lesson, chance: float) -> int | None:
+    """Where the listeners' mean first comes most of the way from chance to the teacher's score."""
+    lead = lesson.own - chance
+    reached = np.flatnonzero((lesson.scores.mean(1) - chance) * lead >= _LEARNED * lead**2)
+    return round(lesson.steps[reached[0]]) if lead and len(reached) else None
+
+
+def _study(lessons: Mapping[str, Lesson], metric: str, chance: float) -> Study:
+    rows: list[dict[str, Any]] = [
+        {
+            "teacher": name,
+            "metric": metric,
+            "own": float(lesson.own),
+            "listeners": len(lesson.finals),
+            "curve_mean": float(lesson.scores.mean()),
+            "final": float(lesson.finals.mean()),
+            "steps_to_learn": steps_to_learn(lesson, chance),
+        }
+        for name, lesson in lessons.items()
+    ]
+    header = ["Teacher", "Own team", "Mean of the curve", "Final", "Steps to learn"]
+    cells = [
+        [
+            row["teacher"],
+            *(tables.number(row[key]) for key in ("own", "curve_mean", "final")),
+            _steps_text(row["steps_to_learn"], lessons[row["teacher"]]),
+        ]
+        for row in rows
+    ]
+    note = (
+        f"{metric_label(metric).capitalize()}, as the mean of {rows[0]['listeners']} fresh "
+        f"listeners. They have learned at {_LEARNED:.0%} of the way from the random team's "
+        f"{tables.number(chance)} to the score of the teacher's own team."
+    )
+    return Study(rows, (header, cells), note, partial(_draw, lessons, metric), (6.5, 4))
+
+
+def _steps_text(steps: int | None, lesson: Lesson) -> str:
+    if steps is None:
+        return "not reached"
+    return "at most " * (steps <= round(lesson.steps[0])) + f"{steps:,}"
+
+
+def _draw(lessons: Mapping[str, Lesson], metric: str, figure: Figure, text: Style) -> None:
+    axes = figure.subplots()
+    curves: Sequence[Line2D] = [
+        draw_curve(axes, index, lesson.steps, lesson.scores)
+        for index, lesson in enumerate(lessons.values())
+    ]
+    for index, line in enumerate(rule(axes, [lesson.own for lesson in lessons.values()])):
+        line.set_color(hue(index))
+    axes.set(xlabel=text("steps of a fresh listener"), ylabel=text(metric_label(metric)))
+    key = Line2D([], [], color=GREY, linestyle="--")
+    legend_below(figure, [*curves, key], [*map(text, lessons), text("teacher's own team")])
