@@ -16,6 +16,7 @@ from marl_comm.analysis import analyze, plot
 from marl_comm.analysis.interventions import causal_influence
 from marl_comm.analysis.results import Entry, TaskResults, learning_curves
 from marl_comm.analysis.runsets import find_runs, sort_runs
+from marl_comm.baselines import train
 from marl_comm.baselines.runs.folder import RunFolder
 from marl_comm.cli import main
 from marl_comm.core.episodes import EVAL_SEED
@@ -76,8 +77,8 @@ def test_each_task_has_a_png_and_an_svg(plots):
 def test_unfinished_runs_are_left_out_and_names_stay_text(runs, tmp_path, capsys):
     shutil.copytree(runs / "talk" / "0", tmp_path / "runs" / "whole")
     shutil.copytree(runs / "talk" / "0", tmp_path / "runs" / "copy")
-    shutil.copytree(runs / "talk" / "1", tmp_path / "runs" / "broken")
-    (tmp_path / "runs" / "broken" / "curve.png").unlink()
+    half = {"steps": 512, "num_envs": 32, "rollout": 4, "callbacks": [lambda status: status.stop()]}
+    train("signal", out=tmp_path / "runs" / "broken", seed=1, **half)
     (tmp_path / "quoted.toml").write_text("signal = 0.99")
     flags = ["--out", str(tmp_path), "--episodes", "20", "--metric", "return"]
     flags += ["--published", str(tmp_path / "quoted.toml")]
