@@ -11,7 +11,7 @@ from marl_comm.baselines.config.catalog import Preset, preset_for
 from marl_comm.baselines.config.compose import chosen_parts, make_config
 from marl_comm.baselines.config.environment import EnvConfig, env_config, full_name
 from marl_comm.baselines.config.files import content_digest
-from marl_comm.baselines.config.registry import ALGORITHMS, ENCODERS, HEADS, READERS
+from marl_comm.baselines.config.registry import ALGORITHMS, ENCODERS, HEADS, READERS, REGISTRIES
 from marl_comm.baselines.config.request import Request
 from marl_comm.baselines.config.settings import Config
 from marl_comm.baselines.config.validate import validate
@@ -35,6 +35,7 @@ class SavedTeam:
     config: Config
     weights: Mapping[str, Any]
     learner: Mapping[str, Any]  # what its checkpoint had beside the actors, such as the critic
+    partnered: tuple[str, ...] = ()  # the agents whose seats partners filled
 
     def itself(self) -> SavedTeam:
         """The `load` of a team that is already in memory."""
@@ -91,8 +92,12 @@ def make_plan(request: Request, find: FindPartners = lambda pool, _: pool) -> Pl
     seed = whole_number("seed", 0 if request.seed is None else request.seed, 0)
     if seed >= 2**63:
         raise ValueError(f"seed must be below 2**63, not {seed}")
-    env = _environment(request, task, preset, algo, anew=not (start and start.env.task == task))
-    partners = _partners(request.partner, env, find)
+    anew, partners, spoken = not (start and start.env.task == task), {}, None
+    if request.partner:
+        seats = _environment(replace(request, channel=Channel.off()), task, preset, algo, anew)
+        partners = _partners(request.partner, seats, find)
+        spoken = _spoken(partners, seats)
+    env = _environment(request, task, preset, algo, anew, spoken)
     usual = preset.settings | dict(env.default_settings) | preset.fixed
     algorithm = ALGORITHMS[_update(request, preset)]
     implied = algorithm.defaults(env.spec(), usual | dict(request.settings), bool(partners))
@@ -130,6 +135,8 @@ def _inherited(request: Request, start: SavedTeam) -> Request:
     env, settings = start.env, start.config.as_dict()
     same_task = request.task is None or full_name(request.task) == env.task
     kept = settings.keys() - _OF_ONE_RUN
+    if start.config.message_policy and not start.partnered:  # so it was asked for
+        kept.add("message_policy")
     update = request.settings.get("update", start.config.update)
     if not same_task or request.algo not in (None, start.algo) or update != start.config.update:
         shaping = [
@@ -141,6 +148,11 @@ def _inherited(request: Request, start: SavedTeam) -> Request:
             kept |= {"update", "losses", *(f"{name}_weight" for name in start.config.losses)}
     if "losses" in request.settings:
         kept -= {f"{name}_weight" for name in start.config.losses}
+    chosen = {
+        r.setting: request.settings[r.setting] for r in REGISTRIES if r.setting in request.settings
+    }
+    if chosen:  # the settings of a part go with it
+        kept &= make_config(chosen, {name: settings[name] for name in kept}).docs().keys()
     return Request(
         task=env.task,
         algo=start.algo,
@@ -151,7 +163,15 @@ def _inherited(request: Request, start: SavedTeam) -> Request:
     )
 
 
-def _environment(request: Request, task: str, preset: Preset, algo: str, anew: bool) -> EnvConfig:
+def _environment(
+    request: Request,
+    task: str,
+    preset: Preset,
+    algo: str,
+    anew: bool,
+    spoken: Channel | None = None,
+) -> EnvConfig:
+    """Partners' kind of message, `spoken`, goes before the preset's."""
     if request.max_cycles is not None:
         whole_number("max_cycles", request.max_cycles, 1)
     options = {**preset.options, **request.options}
@@ -161,7 +181,10 @@ def _environment(request: Request, task: str, preset: Preset, algo: str, anew: b
     if not isinstance(given, Channel):
         if request.silent and given:
             raise ValueError("silent turns the channel off, so it takes no channel fields")
-        given = Channel.off() if request.silent else _usual(env, request, preset).adjusted(**given)
+        usual = _usual(env, request, preset)
+        if usual.on and spoken is not None and _kind(usual) != spoken:
+            usual = spoken
+        given = Channel.off() if request.silent else usual.adjusted(**given)
     if given.on and request.silent:
         raise ValueError("silent turns the channel off, so it takes no channel")
     if given.on and preset.channel == "off":
@@ -192,6 +215,20 @@ def _partners(
     spec = env.spec()
     pools = {spec.agents[seat]: pool for seat, pool in by_seat(spec, given).items()}
     return {agent: tuple(find(pool, agent)) for agent, pool in pools.items()}
+
+
+def _spoken(partners: Mapping[str, Sequence[Partner]], env: EnvConfig) -> Channel | None:
+    """The messages of the first trained partner or, failing one, of a talking script."""
+    pool = [partner for pool in partners.values() for partner in pool]
+    for partner in pool:
+        if isinstance(partner, TeamRef):
+            return _kind(partner.load().env.channel)
+    task = env.make_task() if "scripted" in pool else None
+    return _kind(task.channel) if task and task.channel.symbols else None
+
+
+def _kind(channel: Channel) -> Channel:
+    return Channel(symbols=channel.symbols, length=channel.length, vector=channel.vector)
 
 
 def _flat_env(env: EnvConfig) -> dict[str, Any]:

@@ -47,13 +47,21 @@ def _check_memory(spec: Spec, config: Config) -> None:
     rollout = config.num_envs * (
         3 * steps * agents * each + link_bytes(channel, agents, spec.slots)
     )
-    require_memory(rollout, "a rollout", "lower num_envs or rollout")
+    require_memory(rollout, "a rollout", "lower num_envs or rollout, or the sizes of what it holds")
+    scores = 16 * config.eval_episodes * len(spec.metrics) * bool(config.evaluations)
+    require_memory(scores, f"{config.eval_episodes:,} episodes", "lower eval_episodes")
 
     seen = spec.view_size * config.stack
     trunk = (seen + spec.inbox_size * (config.reader == "concat"), *config.hidden)
     actor = _dense(trunk) + channel.on * _dense((seen, *config.message_hidden, channel.width))
     actor += _GATES[config.memory] * config.memory_size * (trunk[-1] + config.memory_size)
-    actor += 9 * _dense(config.conv) * bool(spec.image_shape)
+    if spec.image_shape:
+        cells = math.prod(spec.image_shape) // 16
+        maps = [channels * max(1, cells // 4**depth) for depth, channels in enumerate(config.conv)]
+        actor += 9 * _dense(config.conv) + 128 * maps[-1]
+        played = config.num_envs * config.rollout // getattr(config, "minibatches", 1)
+        rollout += 2 * 4 * getattr(config, "batch_size", played) * agents * sum(maps)
+        require_memory(rollout, "an update's feature maps", "lower conv, num_envs or rollout")
     networks = {"all": len(set(spec.teams)), "role": len(set(spec.roles)), "none": agents}
     weights = networks[config.sharing] * actor + _dense((spec.state_size, *critic))
     size = rollout + 4 * _COPIES_OF_WEIGHTS * weights

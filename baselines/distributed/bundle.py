@@ -14,8 +14,10 @@ from types import ModuleType
 from typing import Any, NamedTuple, Self
 
 import cloudpickle
+import gymnasium
 
 import marl_comm
+from marl_comm.adapters.foreign.names import gymnasium_id
 from marl_comm.baselines.config.compose import chosen_parts
 from marl_comm.baselines.config.plan import Plan, TeamRef
 from marl_comm.baselines.config.registry import REGISTRIES, is_built_in
@@ -32,7 +34,7 @@ class _Module(NamedTuple):
 
 @dataclass(frozen=True)
 class CodeBundle:
-    """The modules that `--import` named, and the tasks and parts of the user's that runs name."""
+    """The modules that `--import` named, and the user's environments and parts that runs name."""
 
     version: str
     modules: dict[str, _Module]
@@ -56,9 +58,14 @@ class CodeBundle:
         rules = rules_of("__main__") if tasks else []
         imports = user_imports()
         modules = _users_modules() if own or parts or imports else {}
-        return cls(
-            marl_comm.__version__, modules, imports, cloudpickle.dumps((tasks, rules, parts))
-        )
+        makers = {name.partition(":")[2].split(".")[0] for name in own if name[:9] == "__main__:"}
+        script = {
+            name: item for name, item in vars(sys.modules["__main__"]).items() if name in makers
+        }
+        ids = filter(None, (gymnasium_id(name.removeprefix("__main__:")) for name in own))
+        outside = script, {name: gymnasium.registry[name] for name in ids}
+        registered = cloudpickle.dumps((tasks, rules, parts, outside))
+        return cls(marl_comm.__version__, modules, imports, registered)
 
     def unpack(self) -> None:
         """Import the modules, and register the tasks and parts."""
@@ -72,7 +79,9 @@ class CodeBundle:
             sys.meta_path.append(_FINDER)  # last, so that whatever is installed comes first
         for name in self.imports:
             importlib.import_module(name)
-        tasks, rules, parts = pickle.loads(self.registered)
+        tasks, rules, parts, (script, specs) = pickle.loads(self.registered)
+        vars(sys.modules["__main__"]).update(script)
+        gymnasium.registry.update(specs)
         for function in rules:
             rule(function)
         for task_id in tasks.keys() - task_ids():

@@ -1,6 +1,7 @@
 """The one training loop: collect, learn, log, score and save. It knows no algorithm or task."""
 
 import logging
+import math
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -142,7 +143,8 @@ class Loop:
             spec = self.plan.env.only(policy.task).spec()
             merit[0] += means[spec.headline] * (-1 if spec.headline in spec.lower_is_better else 1)
             merit[1] += means["return"]
-        if self._best is None or not merit < self._best["merit"]:
+        merit = [-math.inf if math.isnan(part) else part for part in merit]
+        if self._best is None or merit >= self._best["merit"]:
             weights = {name: w.clone() for name, w in self.algorithm.net.state_dict().items()}
             self._best = {"merit": merit, "steps": self.status.steps, "weights": weights}
         return scores

@@ -1,5 +1,6 @@
 """A request's plan, with the saved teams that it names found, and tried for fit."""
 
+import logging
 from dataclasses import replace
 
 import torch
@@ -10,7 +11,10 @@ from marl_comm.baselines.models.team import TeamNetwork
 from marl_comm.baselines.policy import check_trust, find_partners, find_team, partners_network
 from marl_comm.baselines.runner.warm_start import load_start
 from marl_comm.baselines.runs.folder import RunFolder
+from marl_comm.core.partners import seats_of
 from marl_comm.core.trial import try_task
+
+_log = logging.getLogger("marl_comm")
 
 
 def new_plan(request: Request) -> Plan:
@@ -30,7 +34,21 @@ def new_plan(request: Request) -> Plan:
     if plan.init:
         with torch.random.fork_rng(devices=[]):
             load_start(plan.init, TeamNetwork(spec, plan.config))
+        _warn_of_empty_seats(plan, plan.init)
     return plan
+
+
+def _warn_of_empty_seats(plan: Plan, start: TeamRef) -> None:
+    """Freezing all the others is how one trains a newcomer on purpose."""
+    spec = plan.env.spec()
+    frozen = {spec.agents[seat] for who in plan.config.freeze for seat in seats_of(spec, who)}
+    left = [agent for agent in start.load().partnered if agent not in plan.partners]
+    if left and frozen != set(spec.agents) - set(left):
+        _log.warning(
+            "Partners played %s in %s, and --init does not take them over, so a network that did "
+            "not learn there plays now. To keep them, add --partner %s=%s",
+            *(", ".join(left), start.name, left[0], start.name),
+        )
 
 
 def stored_plan(request: Request, folder: RunFolder) -> Plan:

@@ -11,6 +11,7 @@ from marl_comm.baselines.config.plan import Plan
 from marl_comm.baselines.config.registry import UnregisteredError
 from marl_comm.baselines.runs.files import check_format, load_state, read_header, write_bytes
 from marl_comm.baselines.runs.logs import read_csv, write_growing
+from marl_comm.baselines.runs.migrations import whole_numbers
 from marl_comm.baselines.runs.record import Record, copies_of, run_ids, to_plan, to_record
 from marl_comm.core.text import decode_text
 
@@ -50,10 +51,13 @@ class RunFolder:
             header, steps = read_header(self.policy, "policy"), self._record()["settings"]["steps"]
             if header["format"] > 1:
                 return header["finished"]
-            # Format 1 wrote its picture last, and shipped its teams with a score.
+            # Format 1 wrote its checkpoint, policy, log and picture in turn, and shipped a score.
+            with suppress(OSError, *_DAMAGE):
+                if read_header(self.checkpoint, "checkpoint")["state"]["status"]["steps"] < steps:
+                    return False
             if self.curve.exists() or (self.path / "score.json").exists():
                 return True
-            return not self.checkpoint.exists() and read_csv(self.metrics)[-1]["steps"] >= steps
+            return any(row["steps"] >= steps for row in read_csv(self.metrics))
         return False
 
     @property
@@ -93,17 +97,26 @@ class RunFolder:
     def begin(self, plan: Plan, *, overwrite: bool = False) -> None:
         """Write the plan and copy its files in. Of what is there, removes only a run's files."""
         results = self._results()[::-1]
-        if not overwrite and (found := [p for p in (self.description, *results) if p.exists()]):
+        found = [path for path in (self.description, *results) if path.exists()]
+        if found and not self._has_runs_file():
+            raise ValueError(
+                f"the run would write {found[0]}, which is already there and is not a run's; "
+                "move it, or use another --out"
+            )
+        if found and not overwrite:
             raise ValueError(
                 f"{self.path} already holds a run's {found[0].name}; pass --resume to go on with "
                 "it, --overwrite to replace it, or another --out"
             )
         record, copies = to_record(plan)
+        old_copies = self._copies(less_found=True)
+        paths = {name: self.path / name for name in copies}
+        if theirs := [n for n, path in paths.items() if path.exists() and path not in old_copies]:
+            record["found"] = theirs  # in place already, so perhaps the user's only copy
         try:
             text = json.dumps(record, indent=2) + "\n"
         except TypeError as error:
             raise TypeError(f"a run can only store options that JSON can hold: {error}") from None
-        old_copies = self._copies()
         for name, data in copies.items():
             self._refuse_to_replace(self.path / name, data, copies, old_copies)
         for path in (*results, *old_copies):
@@ -170,15 +183,26 @@ class RunFolder:
             self.policy,
         ]
 
-    def _copies(self) -> list[Path]:
+    def _copies(self, less_found: bool = False) -> list[Path]:
         with suppress(*_DAMAGE):
-            return [self.path / name for name in copies_of(self._record())]
+            record = self._record()
+            spared = record.get("found", []) if less_found else []
+            return [self.path / name for name in copies_of(record) if name not in spared]
         return []
+
+    def _has_runs_file(self) -> bool:
+        """Whether any file here is surely a run's. Other programs use some of the same names."""
+        for path, kind in ((self.policy, "policy"), (self.checkpoint, "checkpoint")):
+            with suppress(OSError, *_DAMAGE):
+                return bool(read_header(path, kind))
+        with suppress(OSError, *_DAMAGE):
+            return self._record().keys() >= {"task", "channel", "settings"}
+        return False
 
     def _refuse_to_replace(
         self, path: Path, data: bytes, copies: Mapping[str, bytes], old: list[Path]
     ) -> None:
-        """The same bytes are ours, from a start that was cut short. Others are the user's."""
+        """The same bytes may stay, as after a start that was cut short."""
         strangers = [path] if path.exists() and (path.is_dir() or path.read_bytes() != data) else []
         if path.parent.parent != self.path:  # a copied folder must hold nothing else
             ours = {self.path / name for name in copies}
@@ -196,5 +220,6 @@ class RunFolder:
             record = json.loads(decode_text(self.description.read_bytes()))
         except ValueError as error:
             raise ValueError(f"{self.description} is cut short or is not JSON: {error}") from None
-        check_format(record.get("format") if isinstance(record, dict) else None, self.description)
+        version = record.get("format") if isinstance(record, dict) else None
+        check_format(whole_numbers(version), self.description)
         return record

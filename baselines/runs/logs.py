@@ -17,6 +17,7 @@ from marl_comm.core.text import decode_text
 Row = dict[str, float]
 
 _NUMBER = re.compile(r"[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|nan|inf)", re.IGNORECASE | re.ASCII)
+_FIGURE = re.compile(r"^\W*(\d|(nan|inf)\s*$)", re.IGNORECASE)  # or an attempt at one
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
@@ -47,10 +48,19 @@ def read_csv(path: Path) -> list[Row]:
         names = [name.strip().removeprefix("'") for name in header]
         if "steps" not in names:
             raise ValueError("its first line must name the columns, and one of them steps")
-        rows = [_row(names, cells, number) for number, cells in enumerate(table, 1)]
+        if delimiter == ";":  # as it is where the decimal mark is a comma
+            table = [[cell.replace(",", ".") for cell in cells] for cells in table]
+        rows = [_row(names, cells, n) for n, cells in enumerate(_less_notes(names, table), 1)]
     except (csv.Error, ValueError) as error:
         raise ValueError(f"{path} is not a run's table of numbers: {error}") from None
     return sorted(rows, key=lambda row: row["steps"])
+
+
+def _less_notes(names: Sequence[str], table: Sequence[list[str]]) -> list[list[str]]:
+    """A column that has only words is the user's own."""
+    figures = {i for cells in table for i, cell in enumerate(cells) if _FIGURE.search(cell)}
+    figures.add(names.index("steps"))
+    return [[cell * (i in figures) for i, cell in enumerate(cells)] for cells in table]
 
 
 def _row(names: Sequence[str], cells: Sequence[str], number: int) -> Row:
@@ -63,8 +73,9 @@ def _row(names: Sequence[str], cells: Sequence[str], number: int) -> Row:
                     "with a decimal point, one under each name"
                 )
             row[name] = float(cell)
-    if not row.get("steps", 0.5).is_integer():
-        raise ValueError(f"row {number} has no whole number of steps")
+    grouped = "steps" in row and re.fullmatch(r"\s*\d{1,3}\.000\s*", cells[names.index("steps")])
+    if grouped or not row.get("steps", 0.5).is_integer():
+        raise ValueError(f"row {number} has no whole number of steps, written as 16000")
     return row
 
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import itertools
 import re
 from collections.abc import Mapping
 from typing import Any
@@ -17,6 +18,7 @@ _REALS |= {"dru_sigma", "gae_lambda", "entropy", "entropy_end", "value_weight", 
 _REALS |= {"value_clip", "rho_max", "trace_max", "epsilon_start", "epsilon_end", "epsilon_decay"}
 _REALS |= {"eval_epsilon", "updates_per_step", "loss", "burst", "noise", "flip", "jumble"}
 _REALS |= {"radius", "cost"}
+_MOST_IN_DOUBT = 8
 
 
 def upgrade_settings(record: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -30,17 +32,25 @@ def upgrade_settings(record: Mapping[str, Any]) -> tuple[dict[str, Any], dict[st
     return settings, _OLD_BEHAVIOUR
 
 
-def as_first_written(record: Mapping[str, Any]) -> dict[str, Any]:
-    """A `run.json` of format 1, with its numbers spelt as before any program saved it again."""
+def as_first_written(record: Mapping[str, Any]) -> list[dict[str, Any]]:
+    """A `run.json` of format 1, with its numbers as they may have been before it was saved anew."""
     spelt = whole_numbers(copy.deepcopy(record))
     with contextlib.suppress(AttributeError, KeyError, TypeError, ValueError):
         for table in (spelt["settings"], spelt["channel"]):
             table |= {n: float(v) for n, v in table.items() if n in _REALS and v is not None}
-        options = spelt["options"]
-        plain = {name: value for name, value in options.items() if not isinstance(value, dict)}
-        typed = make_task(spelt["task"].split("+")[0], **plain).options.as_dict()
-        options |= {name: typed[name] for name in plain}
-    return spelt
+        return [spelt | {"options": one} for one in _spellings(spelt["task"], spelt["options"])]
+    return [spelt]
+
+
+def _spellings(task: str, options: dict[str, Any]) -> list[dict[str, Any]]:
+    """Our tasks declare their options' types. An outside environment's may be either."""
+    plain = {name: value for name, value in options.items() if not isinstance(value, dict)}
+    with contextlib.suppress(ValueError):
+        typed = make_task(task.split("+")[0], **plain).options.as_dict()
+        return [options | {name: typed[name] for name in plain}]
+    whole = [name for name, value in plain.items() if type(value) is int][:_MOST_IN_DOUBT]
+    either = itertools.product(*((plain[name], float(plain[name])) for name in whole))
+    return [options | dict(zip(whole, values, strict=True)) for values in either]
 
 
 def whole_numbers(value: Any) -> Any:

@@ -86,7 +86,7 @@ def to_plan(record: Record, folder: Path) -> Plan:
 
 
 def copies_of(record: Record) -> list[str]:
-    """The paths of the copies that a record's run made. None leads out of their two folders."""
+    """The paths of the copies that a record's run needs. None leads out of their two folders."""
     of_options = [value["file"] for value in record["options"].values() if _is_copy(value)]
     names = map(str, record.get("copies", of_options))
     return [name for name in names if re.fullmatch(r"(files|teams)(/[^./\\][^/\\]*){1,2}", name)]
@@ -99,7 +99,7 @@ def run_ids(record: Record) -> list[str]:
         text = json.dumps([of.get(name) for name in names], sort_keys=True)
         return hashlib.sha256(text.encode()).hexdigest()[:16]
 
-    earlier = (record, as_first_written(record)) if record["format"] == 1 else ()
+    earlier = (record, *as_first_written(record)) if record["format"] == 1 else ()
     today = digest(whole_numbers(record), (*_IDENTITY, "init", "partners"))
     return [today, *(digest(spelling, _IDENTITY) for spelling in earlier)]
 

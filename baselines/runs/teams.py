@@ -56,7 +56,9 @@ def refer_to(name: str, plan: Plan, weights: Mapping[str, Any], learner: Any = N
     digest = hashlib.sha256(repr(plan.env.channel.changed()).encode())
     for key in sorted(weights):
         digest.update(np.ascontiguousarray(weights[key]).tobytes())
-    saved = SavedTeam(plan.env, plan.algo, plan.config, weights, learner or {})
+    saved = SavedTeam(
+        plan.env, plan.algo, plan.config, weights, learner or {}, tuple(plan.partners)
+    )
     return TeamRef(digest.hexdigest()[:16], name, saved.itself)
 
 

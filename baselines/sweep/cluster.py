@@ -4,6 +4,7 @@ import queue
 import tempfile
 import threading
 from collections.abc import Generator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -55,11 +56,17 @@ class _Actor:
             files = folder.read_inputs() | folder.read_changed({})
             try:
                 ray.get(self._remote.begin.remote(files, str(folder.path), *self._order))
+                owed: Files = {}
                 while True:
                     answer, changed = ray.get(self._remote.news.remote())
-                    folder.write_all(changed)
+                    owed = {name: owed[name] for name in owed if name not in changed} | changed
                     if not isinstance(answer, float):
+                        folder.write_all(owed)
                         return answer
+                    if changed:
+                        with suppress(PermissionError):  # on Windows, while a file is open
+                            folder.write_all(owed)
+                            owed = {}
                     tell(answer)
             except RayError as error:
                 reason = f"its worker died {MAX_DEATHS} times ({last_line(error)})"

@@ -17,6 +17,7 @@ from marl_comm.baselines.config.environment import full_name
 from marl_comm.baselines.config.files import read_toml
 from marl_comm.baselines.config.plan import Plan
 from marl_comm.baselines.config.request import TABLES, Request
+from marl_comm.baselines.policy import Policy
 from marl_comm.baselines.runner.planning import new_plan
 from marl_comm.baselines.runs.folder import run_name
 from marl_comm.core.channel import Channel
@@ -182,6 +183,8 @@ def _text(value: Any) -> str:
     """The same for 1 and 1.0, so that respelling a number renames no run."""
     if isinstance(value, list):
         return "x".join(map(_text, value)) or "none"
+    if isinstance(value, Policy):
+        return str(value.folder)
     if isinstance(value, bool):
         return str(value).lower()
     return repr(value).removesuffix(".0") if isinstance(value, float) else str(value)

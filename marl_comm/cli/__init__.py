@@ -70,6 +70,8 @@ def _explain(error: Exception) -> str | None:
     line = " ".join(str(error).split())
     if isinstance(error, MemoryError) or any(words in line for words in _OUT_OF_MEMORY):
         return f"out of memory ({line[:200] or 'MemoryError'}); use fewer worlds or smaller sizes"
+    if isinstance(error, RuntimeError) and "home directory" in line:
+        return "a path begins with ~ and a name that is no user's; write ~/NAME or ./~NAME"
     if slip := users_slip(error):
         return slip
     expected = (ValueError, TypeError, OSError, ArithmeticError, MissingExtraError)

@@ -50,6 +50,7 @@ def run(args: argparse.Namespace) -> None:
         return teams.open_team(argparse.Namespace(**vars(args) | changed), num_envs)
 
     title = f"The {args.team or 'trained'} team of {args.run}"
+    title += "".join(f", {who} by {' or '.join(by)}" for who, by in args.partner.items())
     report = measure(open_team, title, args.episodes, args.seed)
     page, data = write_report(report, out)
     print(*findings(report), f"Wrote {page} and {data}", sep="\n")

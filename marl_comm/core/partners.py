@@ -1,5 +1,6 @@
 """Putting other teams' agents in some of a team's seats."""
 
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -99,9 +100,20 @@ def make_partners(
             if seed is None
             else int(np.random.default_rng([seed, 3, len(teams)]).integers(2**63))
         )
-        teams[partner] = make(partner, worlds, own)
+        teams[partner] = team = make(partner, worlds, own)
+        if isinstance(team, ScriptedTeam) and not team.talks and worlds.spec.channel.on:
+            _warn_of_a_mute_script(worlds)
     seated = {seat: [teams[partner] for partner in pool] for seat, pool in pools.items()}
     return Partners(seated, worlds.num_envs, None if seed is None else [seed, 4])
+
+
+def _warn_of_a_mute_script(worlds: Any) -> None:
+    if (own := worlds.task.channel).symbols:
+        warnings.warn(
+            f"a scripted partner neither speaks nor listens on {worlds.spec.channel}; its words "
+            f"need {own}",
+            stacklevel=1,
+        )
 
 
 class PartneredTeam:

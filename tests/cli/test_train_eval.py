@@ -8,6 +8,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import marl_comm
@@ -17,6 +18,7 @@ from marl_comm.cli import main
 from marl_comm.cli.flags import literal
 
 BRIEF = "--steps 64 --num-envs 4 --rollout 4 --evaluations 0"
+FEW_IMAGES = "--num-envs 32 --rollout 32 --minibatches 1"
 LEARNS = {"steps": 20_480, "num_envs": 256, "rollout": 2, "lr": 0.01, "minibatches": 2}
 
 
@@ -282,6 +284,46 @@ def test_a_foreign_run_is_imported_only_when_trusted(command, refusal, monkeypat
 def test_bad_input_is_refused_in_one_line(refusal, run, line, cause):
     assert cause in refusal(line.replace(" RUN", f" {run}"))
     assert not Path("runs").exists()
+
+
+@pytest.mark.parametrize(
+    ("line", "mend"),
+    [
+        ("train signal --algo dqn --replay-size 100000000", "lower replay_size"),
+        ("eval signal --team random --channel.vector 4096 --channel.delay 1024", "delay"),
+        ("train signal --memory lstm --memory-size 8192", "memory_size"),
+        ("train signal --critic-hidden 8192,8192,8192,8192", "smaller layers"),
+        ("train signal --num-envs 1000000000", "lower num_envs"),
+        ("train signal --evaluations 1 --eval-episodes 10000000000", "lower eval_episodes"),
+        ("eval signal --team random --episodes 10000000000", "lower --episodes"),
+        (f"train geo_circle --task.observation pixels --conv 8192 {FEW_IMAGES}", "lower conv"),
+    ],
+)
+def test_a_size_that_does_not_fit_is_refused_first(refusal, monkeypatch, line, mend):
+    monkeypatch.setattr("marl_comm.core.memory.free_memory", lambda: (5 * 2**30, "here"))
+    assert re.search(f"would take .* and 5.0 GiB are free here; .*{mend}", refusal(line))
+
+
+def test_a_tilde_is_the_home_folder(command, refusal, tmp_path, monkeypatch):
+    for name in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(name, str(tmp_path / "home"))
+    command(f"train signal --out ~/a {BRIEF} --evaluations 1")
+    command("train --init ~/a@best --partner speaker=~/a --out ~/b")
+    Path("home/grid.toml").write_text("task = 'signal'")
+    assert str(tmp_path / "home/c") in command("sweep ~/grid.toml --out ~/c --check")
+    assert "random team" in command("eval ~/b --team random --episodes 2")
+    assert [*Path().iterdir()] == [Path("home")]
+    if sys.platform != "win32":
+        assert "write ~/NAME" in refusal("eval ~no-such-user/a")
+
+
+def test_eval_prints_json_that_has_no_nan(command, monkeypatch):
+    scores = {"return": np.array([np.nan, 1.0]), "length": np.array([np.inf, 1.0])}
+    monkeypatch.setattr("marl_comm.core.episodes.play_episodes", lambda *_: scores)
+    with np.errstate(invalid="ignore"):
+        printed = command("eval signal --team random --episodes 2 --json")
+    metrics = json.loads(printed, parse_constant=pytest.fail)["metrics"]
+    assert [figures["mean"] for figures in metrics.values()] == [None, None]
 
 
 def test_debug_shows_the_traceback():

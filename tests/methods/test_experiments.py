@@ -9,9 +9,11 @@ import pytest
 import torch
 
 from marl_comm import Channel
-from marl_comm.baselines import Callback, load_policy, run_sweep, train
+from marl_comm.baselines import Callback, Policy, load_policy, run_sweep, train
+from marl_comm.baselines.runs.files import read_header
 from marl_comm.baselines.runs.folder import RunFolder
 from marl_comm.baselines.runs.logs import read_csv
+from marl_comm.baselines.sweep.grid import read_sweep
 from marl_comm.cli import main
 
 THREE = {"attributes": 1}  # objects, so chance is 1 in 3
@@ -102,12 +104,57 @@ def test_a_fresh_listener_learns_from_a_partner_that_is_then_deleted(first, tmp_
 
 @pytest.mark.parametrize("listener", ["scripted", "trained"])
 def test_a_speaker_learns_the_language_of_a_partner(first, listener, tmp_path):
-    given = {"channel": Channel(symbols=3)} if listener == "scripted" else {}
     partner = {"listener": "scripted" if listener == "scripted" else first}
-    policy = train(
-        "signal", out=tmp_path, options=THREE, seed=1, partner=partner, **given, **LEARNS
-    )
+    policy = train("signal", out=tmp_path, options=THREE, seed=1, partner=partner, **LEARNS)
     assert policy.score(300)["success"].mean() > 0.9
+
+
+def test_a_run_speaks_as_its_partners_do_unless_it_is_told_otherwise(tmp_path):
+    def beside(partner, out, **keywords):
+        return train(
+            "signal", out=tmp_path / out, partner={"speaker": partner}, **keywords, **SMALL
+        )
+
+    words = beside("scripted", "words", channel={"loss": 0.5})
+    assert words.channel == Channel(symbols=9, loss=0.5)
+    narrow = train("signal", out=tmp_path / "narrow", channel=Channel(vector=2), **SMALL)
+    assert beside(["random", narrow], "pupil").channel == Channel(vector=2)
+    with pytest.raises(ValueError, match=r"speaks on Channel\(vector=2\), not .*vector=3"):
+        beside(narrow, "wide", channel={"vector": 3})
+    with pytest.warns(UserWarning, match="neither speaks nor listens on .*vector=2"):
+        narrow.score(2, partner={"speaker": "scripted"})
+
+
+def test_a_start_says_when_it_leaves_its_partners_behind(first, tmp_path, caplog):
+    pupil = train("signal", out=tmp_path / "a", options=THREE, partner={"speaker": first}, **SMALL)
+    kept = train(init=pupil, out=tmp_path / "b", partner={"speaker": pupil})
+    assert kept.plan.partners == pupil.plan.partners
+    assert not train(init=pupil, out=tmp_path / "c", freeze="listener").plan.config.message_policy
+    assert not caplog.text
+    train(init=pupil, out=tmp_path / "d")
+    assert f"add --partner speaker={pupil.folder}" in caplog.text
+
+
+def test_a_start_keeps_what_was_asked_for_and_drops_a_replaced_parts_settings(tmp_path):
+    start = train("signal", out=tmp_path / "a", channel={"vector": 2}, message_policy=True, **SMALL)
+    assert train(init=start, out=tmp_path / "b").plan.config.message_policy
+    bits = train(init=start, out=tmp_path / "c", message_head="bits", message_policy=False)
+    assert "message_noise" in start.plan.config.as_dict().keys() - bits.plan.config.as_dict().keys()
+
+
+def test_a_sweep_names_a_policy_by_its_folder(first):
+    def names(team):
+        return [run.name for run in read_sweep({"task": "signal", "init": [team]})]
+
+    assert names(first) == names(load_policy(first.folder)) == names(str(first.folder))
+
+
+def test_a_score_of_nan_is_never_the_best(tmp_path, monkeypatch):
+    scores = iter([0.5, np.nan])
+    one = lambda *_: dict.fromkeys(["success", "return"], np.array([next(scores)]))  # noqa: E731
+    monkeypatch.setattr(Policy, "score", one)
+    train("signal", out=tmp_path, **SMALL | {"evaluations": 2})
+    assert read_header(tmp_path / "best.safetensors", "policy")["steps"] == 128
 
 
 def test_several_partners_are_drawn_from_in_each_episode(success):
@@ -126,6 +173,7 @@ def test_several_partners_are_drawn_from_in_each_episode(success):
     assert sum(changes) == 3
 
 
+@pytest.mark.filterwarnings("ignore:a scripted partner")
 def test_a_run_with_a_start_and_partners_resumes_and_sweeps_exactly(first, tmp_path):
     pool = ["scripted", "random", f"{first.folder}@best"]
     asked = {"init": str(first.folder), "partner": {"speaker": pool}, "options": {"wait": 2}}

@@ -10,12 +10,14 @@ import tempfile
 import threading
 import time
 from contextlib import suppress
+from importlib import import_module
 from pathlib import Path
 
 import psutil
 import pytest
 
 from marl_comm.baselines import run_sweep, train
+from marl_comm.baselines.distributed.bundle import CodeBundle
 from marl_comm.baselines.runs.folder import RunFolder
 from marl_comm.baselines.runs.logs import read_csv
 from marl_comm.cli import main
@@ -155,6 +157,30 @@ def test_a_workers_error_comes_back_as_it_is(cluster, home):
     keywords = {"workers": 1, "ray_address": cluster, "options": {"path": home / "raises"}}
     with pytest.raises(LookupError, match="not today"):
         train("moody", out=home / "error", **keywords)
+
+
+def test_a_job_that_cannot_start_fails_and_an_open_log_stops_none(cluster, home, monkeypatch):
+    class Unloadable:
+        def __reduce__(self):
+            return import_module, ("missing_on_the_node",)
+
+    sweep, replace, refusals = {"task": "signal", "settings": SMALL}, Path.replace, [True] * 6
+    with monkeypatch.context() as patch:
+        patch.setattr(CodeBundle, "pack", lambda _: Unloadable())
+        patch.setattr("marl_comm.baselines.sweep.cluster.MAX_DEATHS", 1)
+        with pytest.raises(RuntimeError, match=r"signal-mappo-0: .*missing_on_the_node"):
+            run_sweep(sweep, home / "unstarted", ray_address=cluster)
+
+    def held_for_one_save(path, target):
+        if target.name == "metrics.csv" and refusals and refusals.pop():
+            raise PermissionError(13, "Access is denied")
+        return replace(path, target)
+
+    monkeypatch.setattr(Path, "replace", held_for_one_save)
+    sweep["settings"] = SMALL | {"steps": 3200}
+    [run] = run_sweep(sweep, home / "held", ray_address=cluster, checkpoint_seconds=0)
+    assert not refusals
+    assert read_csv(run / "metrics.csv")[-1]["steps"] == 3200
 
 
 def test_a_sweep_comes_home_from_the_cluster_though_a_worker_is_killed(cluster, home, capsys):

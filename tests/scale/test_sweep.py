@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from marl_comm.baselines import train
+from marl_comm.baselines import run_sweep, train
 from marl_comm.baselines.config.catalog import preset_for
 from marl_comm.baselines.runs.folder import RunFolder
 from marl_comm.baselines.sweep.grid import read_sweep
@@ -151,6 +151,48 @@ def test_a_sweep_skips_resumes_and_goes_on_past_failures(write, home, tmp_path, 
     write(text.replace("steps = 320", "steps = 640"))
     assert main(words) == 2
     assert "steps = 320, not 640" in capsys.readouterr().err
+
+
+SCRIPT = """
+import gymnasium
+from gymnasium.envs.classic_control import CartPoleEnv
+from marl_comm.baselines import results_table, run_sweep
+
+class Pole(CartPoleEnv): ...
+
+def make():
+    return gymnasium.wrappers.TimeLimit(Pole(), 3)
+
+gymnasium.register("Pole-v0", Pole, max_episode_steps=5)
+print("began")
+tasks = ["__main__:make", "Pole-v0"]
+folders = run_sweep({"task": tasks, "settings": %r}, jobs=1)
+print([(row["task"], row["score.length"]) for row in results_table(folders, 2, trust=tasks)])
+"""
+
+
+def test_a_script_with_no_main_guard_sweeps_its_own_environments(tmp_path):
+    (tmp_path / "mine.py").write_text(SCRIPT % (SMALL | {"steps": 32}))
+    done = subprocess.run([sys.executable, "mine.py"], cwd=tmp_path, capture_output=True, text=True)
+    assert done.stdout == "began\n[('__main__:make', 3.0), ('Pole-v0', 5.0)]\n", done.stderr
+
+
+def test_closing_a_sweep_saves_its_runs_without_a_signal(tmp_path, monkeypatch):
+    """On Windows, a signal to a process kills it."""
+
+    def stop(news):
+        if news.share:
+            shares.append(news.share)
+            raise LookupError
+
+    monkeypatch.delattr(subprocess.Popen, "send_signal")
+    shares, sweep = [], {"task": "signal", "settings": SMALL | {"steps": 10**9}}
+    with pytest.raises(LookupError):
+        run_sweep(sweep, tmp_path, checkpoint_seconds=1e6, report=stop)
+    folder = RunFolder(tmp_path / "signal-mappo-0")
+    with folder.locked():
+        assert folder.load_checkpoint()["status"]["steps"] >= round(shares[0] * 10**9) > 0
+    assert not folder.finished
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
