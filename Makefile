@@ -31,6 +31,7 @@ test-ecosystem:
 
 bench: .venv-bench/ready
 	.venv-bench/$(BIN)/python benchmarks/speed.py
+	.venv-bench/$(BIN)/python benchmarks/learning.py
 
 .venv/ready: WHAT = --editable '.[dev]'
 .venv-demo/ready: WHAT = --editable '.[baselines,render]'

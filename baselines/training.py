@@ -1,7 +1,7 @@
 """`train`: from a request to a finished run folder."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
@@ -81,7 +81,8 @@ def train(
     )
     if config is not None:
         request = request.over(Request.from_file(config))
-    hooks = [as_callback(callback) for callback in callbacks]
+    listed = callbacks if isinstance(callbacks, Iterable) else [callbacks]
+    hooks = [as_callback(callback) for callback in listed]
     hooks += [as_callback(report, "on_start", "on_update")] if report else []
     folder = train_request(request, out, runtime, hooks, resume=resume, overwrite=overwrite)
     return load_policy(folder.path, trust=folder.plan().env.task)

@@ -145,9 +145,11 @@ def _returns(seed: int) -> Iterator[float]:
         yield float(score)
 
 
-def steps_to(target: float, seed: int) -> int | None:
-    """The steps until a window's mean return first reaches `target`; None if the total is spent."""
-    scores = enumerate(islice(_returns(seed), UPDATES // WINDOW), start=1)
+def steps_to(target: float, seed: int, most: int = TOTAL_STEPS) -> int | None:
+    """The steps until a window's mean return first reaches `target`; None if `most` are spent."""
+    scores = enumerate(
+        islice(_returns(seed), min(most // WINDOW_STEPS, UPDATES // WINDOW)), start=1
+    )
     return next((windows * WINDOW_STEPS for windows, score in scores if score >= target), None)
 
 

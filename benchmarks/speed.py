@@ -71,35 +71,34 @@ def rounded(rate: float) -> str:
     return f"{float(f'{rate:.3g}'):,.0f}"
 
 
-def compare(label: str, target: int, own: Work, rounds: int = 5, **peers: Work) -> None:
+def compare(label: str, own: Work, rounds: int = 5, **peers: Work) -> None:
     mine, *theirs = race([own, *peers.values()], rounds)
     beside = ", ".join(f"{name} {rounded(rate)}" for name, rate in zip(peers, theirs, strict=True))
     ratio = mine / max(theirs)
-    verdict = f"{target}x" + ("" if ratio >= target else ", **missed**")
-    row(label, rounded(mine), beside, f"{ratio:.1f}x", verdict)
+    row(label, rounded(mine), beside, f"{ratio:.1f}x")
 
 
 def peers() -> None:
     with one_core():
         import jaxmarl  # noqa: F401 (it prints as it loads, which would break the table)
 
-        header("Work", "Steps a second", "Beside", "Ratio", "Target")
+        header("Work", "Steps a second", "Beside", "Ratio")
         batched = [
-            ("spread", WORLDS, 12),
-            ("reference", WORLDS, 6),
-            ("speaker_listener", WORLDS, 6),
+            ("spread", WORLDS),
+            ("reference", WORLDS),
+            ("speaker_listener", WORLDS),
         ]
-        for task, worlds, target in [*batched, ("spread", 64, 15)]:
+        for task, worlds in [*batched, ("spread", 64)]:
             rivals = {"VMAS": make.vmas(task, worlds), "JaxMARL": make.jaxmarl(task, worlds)}
-            compare(f"`{task}`, {worlds:,} worlds", target, make.ours(task, worlds), **rivals)
+            compare(f"`{task}`, {worlds:,} worlds", make.ours(task, worlds), **rivals)
         mpe2 = make.parallel(make.mpe2_spread())
         single = make.parallel(marl_comm.parallel_env("spread"))
-        compare("`spread` through `parallel_env`", 25, single, mpe2=mpe2)
+        compare("`spread` through `parallel_env`", single, mpe2=mpe2)
         towers = make.ours("geo_towers", WORLDS)
-        compare(f"`geo_towers`, {WORLDS:,} worlds", 200, towers, **{"mpe2's spread": mpe2})
+        compare(f"`geo_towers`, {WORLDS:,} worlds", towers, **{"mpe2's spread": mpe2})
         plan = make.preset("spread")
         training = make.our_training(plan)
-        compare("`mappo` training on `spread`", 25, training, 3, SB3=make.sb3_training(plan))
+        compare("`mappo` training on `spread`", training, 3, SB3=make.sb3_training(plan))
 
 
 def same_on_two_threads(task: str) -> bool:

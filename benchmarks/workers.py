@@ -4,6 +4,7 @@ Usage: tests/isolated python benchmarks/workers.py [TASK]
 """
 
 import sys
+import tempfile
 import time
 from contextlib import closing
 
@@ -16,6 +17,7 @@ from marl_comm.baselines.distributed.session import ray_session
 from marl_comm.baselines.distributed.sources import AsynchronousWorkers, SynchronousWorkers
 from marl_comm.baselines.distributed.worker import encode
 from marl_comm.baselines.runner.sources import LocalSource, Source
+from marl_comm.baselines.runs.folder import RunFolder
 
 ALGOS = ("a3c3", "impala", "mappo")
 SECONDS = 2.0  # of each measurement
@@ -50,7 +52,9 @@ def with_workers(plan: Plan, count: int) -> dict[str, float]:
     source: Source
     if count:
         kind = AsynchronousWorkers if algorithm.asynchronous else SynchronousWorkers
-        source = kind(plan, algorithm, count, address=None)
+        with tempfile.TemporaryDirectory() as scratch:
+            (folder := RunFolder(scratch)).begin(plan)
+            source = kind(folder, algorithm, count, address=None)
     else:
         source = LocalSource(plan, plan.env.worlds(plan.config.num_envs), algorithm, plan.seed)
     with closing(source):

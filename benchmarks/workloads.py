@@ -101,8 +101,10 @@ def mpe2_spread() -> Any:
     return import_module("mpe2.simple_spread_v4").parallel_env()
 
 
-def preset(task: str) -> Plan:
-    return make_plan(Request(task=task))
+def preset(task: str, **keywords: Any) -> Plan:
+    """The plan of `train` with these keywords."""
+    asked = {n: keywords.pop(n) for n in ("algo", "options", "channel") if n in keywords}
+    return make_plan(Request(task=task, settings=keywords, **asked))
 
 
 def our_training(plan: Plan, worlds: Any = None) -> Work:

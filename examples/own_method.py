@@ -1,6 +1,6 @@
 """A method of your own: messages snap to a learned codebook (van den Oord et al., 2017).
 
-marl-comm train signal --algo vq --import examples/own_method.py --codes 64
+marl-comm train signal --algo vq --import examples/own_method.py --codes 256
 """
 
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ from marl_comm import Channel, parts
 
 @dataclass(frozen=True, kw_only=True)
 class VQConfig(parts.Config):
-    codes: int = parts.setting(128, "Vectors in the codebook", ge=2)
+    codes: int = parts.setting(512, "Vectors in the codebook", ge=2)
 
 
 class VQHead(parts.MessageHead):
@@ -60,5 +60,5 @@ parts.register_baseline(
     "MAPPO with a vector-quantised message head",
     base="mappo",
     channel=Channel(vector=8),
-    settings={"message_head": "vq", "losses": ["commitment"]},
+    settings={"message_head": "vq", "losses": ["commitment"], "message_gain": 3.0},
 )

@@ -41,6 +41,7 @@ class ActorCritic(Algorithm):
 
     def extra_modules(self) -> list[nn.Module]:
         self.critic = self.config.parts["critic"](self.spec, self.config)
+        self.critic.lr_scale *= self.config.critic_lr_scale
         return [self.critic]
 
     def value(self, batch: Batch) -> Tensor:

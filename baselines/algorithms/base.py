@@ -20,6 +20,8 @@ from marl_comm.core.worlds import Spec
 
 Stats = dict[str, float]
 
+_LARGE_BLOCK = 30 * 2**20
+
 
 class Algorithm(Part):
     """An update rule. As it stands it has a stochastic policy, and only `learn` is missing.
@@ -176,6 +178,9 @@ class Algorithm(Part):
 
 def make_algorithm(spec: Spec, config: Config, seed: int, device: str = "cpu") -> Algorithm:
     """The config's update, with fresh networks. Leaves torch's global generator as it was."""
+    # Once a large block has been freed, glibc keeps smaller ones, and an update's temporaries no
+    # longer cost a page fault each. The block is never touched, so it takes no memory.
+    np.empty(_LARGE_BLOCK, np.uint8)
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed)
         return config.parts["update"](spec, config, seed, torch.device(device))

@@ -1,14 +1,20 @@
-"""Adam (Kingma and Ba, 2015) over all of an algorithm's weights as one flat tensor."""
+"""Adam (Kingma and Ba, 2015) and Muon (Jordan et al., 2024), on one flat tensor of weights."""
 
 import math
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from marl_comm.baselines.config.settings import Config
+from marl_comm.baselines.kernels.dense import MAX_WIDTH
+from marl_comm.baselines.kernels.optimiser import adam, orthogonalise_all
+from marl_comm.baselines.kernels.support import suits
 
 _DECAY, _SQUARE_DECAY, _EPSILON = 0.9, 0.999, 1e-5
+_SMALLEST_SIDE = 16  # of a matrix that Muon takes; a thinner one is an output or a tiny input
+_NEWTON_SCHULZ = np.array([(3.4445, -4.7750, 2.0315)] * 5, np.float32)
 
 
 class Optimiser:
@@ -26,6 +32,18 @@ class Optimiser:
         nn.utils.vector_to_parameters(self.weights, self._parameters)
         scales = _lr_scales(modules)
         self._rates = torch.cat([p.new_full([p.numel()], scales[p]) for p in self._parameters])
+        self._by_muon = torch.zeros_like(self.weights, dtype=torch.bool)
+        matrices, offset = [], 0
+        for parameter in self._parameters:
+            rows, columns = len(parameter) if parameter.dim() > 1 else 1, parameter.numel()
+            columns //= max(1, rows)
+            if config.optimiser == "muon" and min(rows, columns) >= _SMALLEST_SIDE:
+                own = slice(offset, offset + rows * columns)
+                self._rates[own] *= config.muon_scale * max(1, rows / columns) ** 0.5
+                self._by_muon[own] = True
+                matrices.append((offset, rows, columns))
+            offset += parameter.numel()
+        self._matrices = np.array(matrices, np.int64)
         self._mean, self._square = torch.zeros_like(self.weights), torch.zeros_like(self.weights)
         self._steps = 0
 
@@ -33,6 +51,8 @@ class Optimiser:
         """The loss's gradient, shaped like `weights`. That of frozen weights is 0."""
         free = iter(torch.autograd.grad(loss, self._free, materialize_grads=True))
         parts = (next(free) if p.requires_grad else torch.zeros_like(p) for p in self._parameters)
+        if suits(self.weights):
+            return torch.from_numpy(np.concatenate([part.numpy() for part in parts], None))
         return torch.cat([part.reshape(-1) for part in parts])
 
     def apply(self, gradient: Tensor, lr: float) -> float:
@@ -40,14 +60,28 @@ class Optimiser:
         norm = float(gradient.norm())
         if not math.isfinite(norm):
             raise FloatingPointError("the loss or its gradient is NaN or infinite")
-        gradient = gradient * min(1.0, self._max_norm / (norm + 1e-6))
         self._steps += 1
+        step = self._adam(gradient, min(1.0, self._max_norm / (norm + 1e-6)))
+        if len(self._matrices):
+            orthogonalise(step, self._matrices)
+        self.weights.addcmul_(step, self._rates, value=-lr)
+        return norm
+
+    def _adam(self, gradient: Tensor, clip: float) -> Tensor:
+        """Update the moments. Returns Adam's step or, for Muon's weights, the first moment."""
+        bias, square_bias = 1 - _DECAY**self._steps, 1 - _SQUARE_DECAY**self._steps
+        if suits(gradient):
+            arrays = [
+                t.numpy() for t in (gradient.contiguous(), self._mean, self._square, self._by_muon)
+            ]
+            numbers = clip, 1 - _DECAY, 1 - _SQUARE_DECAY, bias, square_bias, _EPSILON
+            adam(*arrays, np.array(numbers, np.float32), step := np.empty_like(arrays[1]))
+            return torch.from_numpy(step)
+        gradient = gradient * clip
         self._mean.lerp_(gradient, 1 - _DECAY)
         self._square.lerp_(gradient.square_(), 1 - _SQUARE_DECAY)
-        spread = (self._square / (1 - _SQUARE_DECAY**self._steps)).sqrt_().add_(_EPSILON)
-        step = self._mean * self._rates
-        self.weights.addcdiv_(step, spread, value=-lr / (1 - _DECAY**self._steps))
-        return norm
+        spread = (self._square / square_bias).sqrt_().add_(_EPSILON).mul_(bias)
+        return self._mean / spread.masked_fill_(self._by_muon, 1)
 
     def state_dict(self) -> dict[str, Any]:
         moments = {"mean": self._mean, "square": self._square}
@@ -58,6 +92,21 @@ class Optimiser:
         self._mean.copy_(state["mean"])
         self._square.copy_(state["square"])
         self._steps = state["steps"]
+
+
+def orthogonalise(flat: Tensor, matrices: np.ndarray) -> None:
+    """Bring the singular values of each (offset, rows, columns) of a vector near 1, in place."""
+    if suits(flat) and matrices[:, 1:].max() <= MAX_WIDTH:
+        orthogonalise_all(flat, matrices, _NEWTON_SCHULZ)
+        return
+    for offset, rows, columns in matrices.tolist():
+        matrix = flat[offset : offset + rows * columns].view(rows, columns)
+        tall = matrix if rows >= columns else matrix.T
+        result = tall / (tall.norm() + 1e-12)
+        for a, b, c in _NEWTON_SCHULZ.tolist():
+            gram = result.T @ result
+            result = a * result + result @ (b * gram + c * gram @ gram)
+        tall.copy_(result)
 
 
 def _lr_scales(modules: nn.Module) -> dict[Tensor, float]:

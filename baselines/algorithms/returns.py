@@ -55,7 +55,7 @@ def clip_rewards(rewards: Tensor, kind: str) -> Tensor:
 
 def masked_mean(values: Tensor, mask: Tensor) -> Tensor:
     """The mean over the agents in play; 0 if there are none. Axes before the mask's are kept."""
-    return (values * mask).flatten(-mask.dim()).sum(-1) / mask.sum().clamp(min=1)
+    return (values * mask).flatten(-mask.dim()).sum(-1) / max(1, int(mask.count_nonzero()))
 
 
 def standardised(values: Tensor, mask: Tensor) -> Tensor:

@@ -65,8 +65,12 @@ def preset_for(algo: str, task_id: str = "") -> Preset:
     if algo not in baselines():
         raise UnregisteredError(f"{unknown('baseline', algo, baselines())} ({IMPORT_HINT})")
     base = _registered.get(algo) or Preset(**_table("catalog.toml")[algo])
-    presets = _table("presets.toml").get(task_id.rpartition("-v")[0], {})
-    tuned = presets.get("all", {}) | presets.get(algo, {})
+    task, tuned = task_id.rpartition("-v")[0], dict[str, Any]()
+    for wanted in ("all", algo):
+        for tasks, tables in _table("presets.toml").items():
+            for names, table in tables.items():
+                if task in tasks.split() and wanted in names.split():
+                    tuned |= table
     channel, options = tuned.pop("channel", base.channel), tuned.pop("options", {})
     if base.channel == "off":
         channel = "off"

@@ -27,8 +27,15 @@ class Config(Settings):
     steps: int = setting(1_000_000, "Steps to train for, over all worlds", ge=1)
     num_envs: int = setting(256, "Worlds that play at once", ge=1)
     rollout: int = setting(32, "Steps of each world between updates", ge=1, le=65_536)
-    lr: float = setting(3e-3, "Adam's learning rate at the start", gt=0)
+    lr: float = setting(3e-3, "Adam's learning rate at the start; the others follow it", gt=0)
     lr_end: float = setting(0.0, "The share of lr that is left at the end", ge=0, le=1)
+    optimiser: Literal["muon", "adam"] = setting(
+        "adam", "adam; or muon, which takes over each matrix of at least 16 x 16 from Adam"
+    )
+    muon_scale: float = setting(4.0, "Muon's learning rate, as a multiple of lr", gt=0)
+    message_lr_scale: float = setting(
+        1.0, "The message network's learning rate, as a multiple", gt=0
+    )
     gamma: float = setting(0.97, "Discount", ge=0, le=1)
     max_grad_norm: float = setting(1.0, "Gradients are clipped to this norm", gt=0)
     reward_scale: float = setting(1.0, "Rewards are multiplied by this, for learning only", gt=0)
@@ -115,6 +122,7 @@ class CriticConfig(Config):
     critic: str = setting(
         "state", "The critic reads: view, its own; state; state_view, both; or pooled, all views"
     )
+    critic_lr_scale: float = setting(1.0, "The critic's learning rate, as a multiple", gt=0)
     critic_moves: bool = setting(False, "The critic also reads the other agents' moves")
     critic_messages: bool = setting(False, "The critic also reads the messages received")
     critic_hidden: Layers = setting((64, 64), "Sizes of the critic's hidden layers")
@@ -129,7 +137,9 @@ class RuntimeConfig(Settings):
     """Where and how a run trains. A resumed run may change these."""
 
     device: str = setting("cpu", "cpu, cuda or cuda:N")
-    threads: int = setting(1, "Threads for torch; more can change a result's last bits", ge=1)
+    threads: int = setting(
+        1, "Threads for torch; more can change a result's last bits", ge=1, le=256
+    )
     checkpoint_seconds: float = setting(15.0, "Longest training between checkpoints", ge=0)
     workers: int = setting(0, "Ray workers that play; 0 plays in this process", ge=0, le=4096)
     ray_address: str | None = setting(None, "Join this Ray cluster instead of starting one")

@@ -49,8 +49,8 @@ class ActionHead:
         return of_move.softmax(-1)
 
     def parts(self, logits: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:
-        """The move's logits, masked, and the speech's."""
-        move, speech = (logits, logits[..., :0])
+        """The move's logits, masked, and the speech's, if there are any."""
+        move = speech = logits
         if self.speeches:
             move, speech = logits.split([self.moves, self.speeches], -1)
         if self.spec.masked and not self.spec.controls:
@@ -65,11 +65,11 @@ class Categorical(ActionHead):
         self, logits: Tensor, mask: Tensor, rng: np.random.Generator, greedy: bool, epsilon: float
     ) -> Choice:
         of_move, of_gate = self.parts(logits, mask)
-        move = self._sample_move(of_move, rng, greedy)
-        speech = (
-            sample_categorical(of_gate, rng, greedy) if self.speeches else _always_speak(logits)
-        )
-        return Choice(move, speech, self.evaluate_actions(logits, mask, move, speech)[0])
+        move, log_prob = self._sample_move(of_move, rng, greedy)
+        if not self.speeches:
+            return Choice(move, _always_speak(logits), log_prob)
+        speech, of_speech = sample_categorical(of_gate, rng, greedy)
+        return Choice(move, speech, log_prob + of_speech)
 
     def evaluate_actions(
         self, logits: Tensor, mask: Tensor, move: Tensor, speech: Tensor
@@ -81,7 +81,9 @@ class Categorical(ActionHead):
             return log_prob + gate_log_prob, entropy + gate_entropy
         return log_prob, entropy
 
-    def _sample_move(self, logits: Tensor, rng: np.random.Generator, greedy: bool) -> Tensor:
+    def _sample_move(
+        self, logits: Tensor, rng: np.random.Generator, greedy: bool
+    ) -> tuple[Tensor, Tensor]:
         return sample_categorical(logits, rng, greedy)
 
     def _evaluate_move(self, logits: Tensor, move: Tensor) -> tuple[Tensor, Tensor]:
@@ -91,12 +93,15 @@ class Categorical(ActionHead):
 class SquashedGaussian(Categorical):
     """A Gaussian for each axis, through tanh. The entropy is the Gaussian's."""
 
-    def _sample_move(self, logits: Tensor, rng: np.random.Generator, greedy: bool) -> Tensor:
+    def _sample_move(
+        self, logits: Tensor, rng: np.random.Generator, greedy: bool
+    ) -> tuple[Tensor, Tensor]:
         mean, log_std = self.mean_and_log_std(logits)
-        if greedy:
-            return mean
-        noise = torch.from_numpy(rng.standard_normal(mean.shape, np.float32)).to(mean.device)
-        return mean + log_std.exp() * noise
+        move = mean
+        if not greedy:
+            noise = torch.from_numpy(rng.standard_normal(mean.shape, np.float32)).to(mean.device)
+            move = mean + log_std.exp() * noise
+        return move, self._evaluate_move(logits, move)[0]
 
     def _evaluate_move(self, logits: Tensor, move: Tensor) -> tuple[Tensor, Tensor]:
         mean, log_std = self.mean_and_log_std(logits)
@@ -139,7 +144,8 @@ class QValues(ActionHead):
 
 
 def _always_speak(logits: Tensor) -> Tensor:
-    return logits.new_ones(logits.shape[:-1], dtype=torch.long)
+    ones = torch.from_numpy(np.ones(logits.shape[:-1], np.int64))
+    return ones if logits.is_cpu else ones.to(logits.device)
 
 
 def _explore(values: Tensor, rng: np.random.Generator, epsilon: float) -> Tensor:

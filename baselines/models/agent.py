@@ -6,7 +6,7 @@ from torch import Tensor, nn
 from marl_comm.baselines.config.settings import Config
 from marl_comm.baselines.models.action_heads import ActionHead
 from marl_comm.baselines.models.encoders import make_encoder
-from marl_comm.baselines.models.layers import MLP, Memory, Tower, linear, side_by_side
+from marl_comm.baselines.models.layers import MLP, Memory, Tower, linear, project
 from marl_comm.baselines.models.message_heads import MessageHead
 from marl_comm.baselines.models.readers import ConcatReader
 from marl_comm.core.worlds import Spec
@@ -24,7 +24,7 @@ class AgentNetwork(nn.Module):
         self.encoder = make_encoder(spec, config)
         head: MessageHead | None = config.parts["message_head"](spec, config) if speaks else None
         self.message_head = head
-        self._embeds = head is not None and type(head).embed is not MessageHead.embed
+        self.embeds = head is not None and type(head).embed is not MessageHead.embed
         reader = config.parts["reader"] if spec.channel.on else ConcatReader
         heard = head.embedding_size if head else spec.channel.width
         self.reader = reader(spec, config, heard, self.encoder.size)
@@ -49,18 +49,28 @@ class AgentNetwork(nn.Module):
             hidden = MLP(encoder.size, config.message_hidden, config.activation)
             last = linear(hidden.size, head.size, config.message_gain)
             self.speaker = Tower(encoder, hidden, last)
+        if self.speaker is not None:
+            vars(self.speaker)["lr_scale"] = config.message_lr_scale
 
     def step(
         self, encoded: Tensor, inbox: Tensor, previous: Tensor, hidden: Tensor
     ) -> tuple[Tensor, Tensor, Tensor]:
         """One step, from the encoder's output: action logits, features and recurrent state."""
-        inputs = self._inputs(encoded, inbox, previous)
         if self.memory is None:
-            features, logits = self.trunk.then(self.logits, inputs)
+            features, logits = self.trunk.then(self.logits, *self._inputs(encoded, inbox, previous))
             return logits, features, hidden
-        hidden = self.memory(self.trunk(inputs), hidden)
-        features = hidden[..., : self.size]
-        return self.logits(features), features, hidden
+        features, hidden = self.advance(encoded, inbox, previous, hidden)
+        return project(self.logits, features), features, hidden
+
+    def advance(
+        self, encoded: Tensor, inbox: Tensor, previous: Tensor, hidden: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """`step` without the logits."""
+        features, memory = self.trunk(*self._inputs(encoded, inbox, previous)), self.memory
+        if memory is None:
+            return features, hidden
+        hidden = memory(features, hidden)
+        return memory.output(hidden), hidden
 
     def unroll(
         self, obs: Tensor, inbox: Tensor, previous: Tensor, hidden: Tensor, entered: Tensor
@@ -69,23 +79,23 @@ class AgentNetwork(nn.Module):
         encoded = self.encoder(obs)
         if self.memory is None:
             return self.step(encoded, inbox, previous, hidden)
-        inputs, states = self.trunk(self._inputs(encoded, inbox, previous)), [hidden[0]]
+        inputs, states = self.trunk(*self._inputs(encoded, inbox, previous)), [hidden[0]]
         for now, stays in zip(inputs.unbind(), (~entered).unsqueeze(-1).float(), strict=True):
             states.append(self.memory(now, states[-1] * stays))
         hidden = torch.stack(states[1:])
-        features = hidden[..., : self.size]
-        return self.logits(features), features, hidden
+        features = self.memory.output(hidden)
+        return project(self.logits, features), features, hidden
 
     def message_logits(self, obs: Tensor, features: Tensor) -> Tensor:
         """From the observation or from the features, as the config says."""
         speaker = self.speaker
         if speaker is None:
             return features[..., :0]
-        return speaker(features if self.from_actor else obs)
+        return project(speaker, features) if isinstance(speaker, nn.Linear) else speaker(obs)
 
-    def _inputs(self, encoded: Tensor, inbox: Tensor, previous: Tensor) -> Tensor:
-        if self._embeds:
+    def _inputs(self, encoded: Tensor, inbox: Tensor, previous: Tensor) -> tuple[Tensor, ...]:
+        if self.embeds:
             assert self.message_head is not None
             flag = inbox[..., :1]
             inbox = torch.cat([flag, self.message_head.embed(inbox[..., 1:]) * flag], -1)
-        return side_by_side(encoded, self.reader(inbox, encoded), previous)
+        return encoded, self.reader(inbox, encoded), previous

@@ -38,7 +38,7 @@ class Groups:
             return (tensor,)
         if self._order is not None:
             tensor = tensor.index_select(axis, self._order.to(tensor.device))
-        return tensor.split(self._sizes, axis)
+        return tensor.split_with_sizes(self._sizes, axis)
 
     def each(self, axis: int, *tensors: Tensor) -> list[tuple[Tensor, ...]]:
         """For each group, its part of every tensor."""

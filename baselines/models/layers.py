@@ -10,9 +10,13 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from marl_comm.baselines.config.registry import Part
+from marl_comm.baselines.kernels.dense import MAX_WIDTH, dense_stack
+from marl_comm.baselines.kernels.gru import GRUStep
+from marl_comm.baselines.kernels.support import suits
 from marl_comm.core.worlds import Spec
 
 _ACTIVATIONS = {"relu": torch.relu_, "tanh": torch.tanh_, "elu": F.elu_}
+_LEAST_NUMBERS = 2**15  # in the input of a lone layer, for a kernel to earn the cost of its call
 
 
 class Module(nn.Module, Part):
@@ -42,6 +46,12 @@ def side_by_side(*parts: Tensor) -> Tensor:
     return full[0] if len(full) == 1 else torch.cat(parts, -1)
 
 
+def project(layer: nn.Linear, inputs: Tensor) -> Tensor:
+    """`layer(inputs)`."""
+    pays = inputs.numel() >= _LEAST_NUMBERS and max(layer.weight.shape) <= MAX_WIDTH
+    return dense_stack([inputs], [layer], True)[1] if pays and suits(inputs) else layer(inputs)
+
+
 class MLP(nn.Module):
     """Hidden layers, each with its activation. With none, it passes its input on."""
 
@@ -51,32 +61,39 @@ class MLP(nn.Module):
         self.layers = nn.ModuleList(linear(a, b, math.sqrt(2)) for a, b in pairwise(sizes))
         self.activation = activation
         self.size = sizes[-1]
+        self._compiled = activation == "relu" and max(sizes) <= MAX_WIDTH
 
-    def forward(self, inputs: Tensor) -> Tensor:
-        """[..., inputs] to [..., size]."""
-        rows = inputs.flatten(0, -2)  # one matrix product for all worlds, steps and agents
-        for layer in self.layers:
-            rows = _ACTIVATIONS[self.activation](layer(rows))
-        return rows.unflatten(0, inputs.shape[:-1])
+    def forward(self, *parts: Tensor) -> Tensor:
+        """From inputs [..., column], as if side by side, to [..., size]."""
+        return self._run(parts, None)[1]
 
-    def then(self, last: nn.Linear, inputs: Tensor) -> tuple[Tensor, Tensor]:
+    def then(self, last: nn.Linear, *parts: Tensor) -> tuple[Tensor, Tensor]:
         """Its features, and what a last layer makes of them."""
-        features = self(inputs)
-        return features, last(features)
+        return self._run(parts, last)
+
+    def _run(self, parts: Sequence[Tensor], last: nn.Linear | None) -> tuple[Tensor, Tensor]:
+        layers, parts = list(self.layers), [part for part in parts if part.shape[-1]] or parts
+        if layers and self._compiled and all(map(suits, parts)) and parts[0].numel():
+            return dense_stack(parts, [*layers, last] if last else layers, last is not None)
+        rows = side_by_side(*parts).flatten(0, -2)  # one product for all worlds, steps and agents
+        for layer in layers:
+            rows = _ACTIVATIONS[self.activation](layer(rows))
+        features = rows.unflatten(0, parts[0].shape[:-1])
+        return features, last(features) if last else features
 
 
 class Tower(nn.Sequential):
     """Any modules, then an `MLP` and its last layer."""
 
-    def forward(self, inputs: Tensor) -> Tensor:
+    def forward(self, *parts: Tensor) -> Tensor:
         *first, hidden, last = self
         for module in first:
-            inputs = module(inputs)
-        return hidden.then(last, inputs)[1]  # type: ignore[operator]
+            parts = (module(*parts),)
+        return hidden.then(last, *parts)[1]  # type: ignore[operator]
 
 
 class Memory(nn.Module):
-    """A GRU or an LSTM whose state is one tensor. Its first `size` columns are the output."""
+    """A GRU or an LSTM whose state is one tensor."""
 
     def __init__(self, kind: str, inputs: int, size: int) -> None:
         super().__init__()
@@ -89,8 +106,16 @@ class Memory(nn.Module):
         self.size = size
         self.state_size = 2 * size if kind == "lstm" else size
 
+    def output(self, state: Tensor) -> Tensor:
+        """The part of a state that other layers read."""
+        return state if self.size == self.state_size else state[..., : self.size]
+
     def forward(self, inputs: Tensor, state: Tensor) -> Tensor:
+        cell = self.cell
+        if isinstance(cell, nn.GRUCell) and suits(inputs) and self.size <= MAX_WIDTH // 2:
+            weights = cell.weight_ih, cell.weight_hh, cell.bias_ih, cell.bias_hh
+            return GRUStep.apply(inputs, state, *weights)
         rows, before = inputs.flatten(0, -2), state.flatten(0, -2)
-        if isinstance(self.cell, nn.LSTMCell):
-            return torch.cat(self.cell(rows, before.chunk(2, -1)), -1).view(state.shape)
-        return self.cell(rows, before).view(state.shape)
+        if isinstance(cell, nn.LSTMCell):
+            return torch.cat(cell(rows, before.chunk(2, -1)), -1).view(state.shape)
+        return cell(rows, before).view(state.shape)

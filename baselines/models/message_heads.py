@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
@@ -25,6 +25,8 @@ class MessageHead(Module):
     """
 
     kind = "message head"
+    gives_word_logits: ClassVar[bool] = False
+    """Whether its logits are those of a softmax over the symbols of each word."""
 
     def __init__(self, spec: Spec, config: Any) -> None:
         super().__init__(spec, config)
@@ -138,6 +140,7 @@ class GumbelHead(MessageHead):
     """Words, by the straight-through Gumbel softmax (Jang, Gu and Poole, 2017)."""
 
     Config = GumbelConfig
+    gives_word_logits = True
 
     @classmethod
     def check(cls, spec: Spec, config: Any) -> None:

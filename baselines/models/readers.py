@@ -8,6 +8,8 @@ from torch import Tensor
 
 from marl_comm.baselines.config.registry import register_reader
 from marl_comm.baselines.config.settings import Config
+from marl_comm.baselines.kernels.inbox import Attend
+from marl_comm.baselines.kernels.support import suits
 from marl_comm.baselines.models.layers import Module, linear
 from marl_comm.core.settings import setting
 from marl_comm.core.worlds import Spec
@@ -48,6 +50,8 @@ class MeanReader(Reader):
         self.size = 1 + message_size
 
     def forward(self, inbox: Tensor, context: Tensor) -> Tensor:
+        if suits(inbox):
+            return Attend.apply(inbox, inbox.new_empty(*inbox.shape[:-2], 0))
         total = inbox.sum(-2)
         return total / total[..., :1].detach().clamp(min=1)
 
@@ -76,6 +80,8 @@ class AttentionReader(Reader):
             )
 
     def forward(self, inbox: Tensor, context: Tensor) -> Tensor:
+        if suits(inbox):
+            return Attend.apply(inbox, self.query(context))
         # With the many agents last, torch vectorises over them, nearly three times as fast.
         slots = inbox.flatten(0, -3).flatten(1).t().contiguous().unflatten(0, inbox.shape[-2:])
         query = self.query(context).flatten(0, -2).t().contiguous()

@@ -5,6 +5,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from marl_comm.baselines.kernels.inbox import to_senders
+from marl_comm.baselines.kernels.support import suits
+
 
 def through_channel(said: Tensor, inbox: Tensor, origin: Tensor, summed: Tensor) -> Tensor:
     """The recorded `inbox`, whose gradient flows back to the messages that filled it.
@@ -31,6 +34,8 @@ class _Route(torch.autograd.Function):
         if summed.any():
             of_sums = of_slot * summed.unsqueeze(-1)
             of_slot = of_slot - of_sums + of_sums.sum(-2, keepdim=True)
+        if suits(of_slot):
+            return to_senders(of_slot, origin), None, None, None
         # Row 0 takes the empty slots, whose origin is -1, and column 0 the flags. Both are dropped.
         links = of_slot.flatten(-3, -2)
         rows = (origin.flatten(-2) + 1).long().unsqueeze(-1).expand_as(links)

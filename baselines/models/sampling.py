@@ -4,6 +4,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from marl_comm.baselines.kernels import categorical
+from marl_comm.baselines.kernels.support import suits
+
 
 def gumbel(rng: np.random.Generator, shape: tuple[int, ...]) -> Tensor:
     """Standard Gumbel noise: the argmax of logits plus this is a sample of their softmax."""
@@ -11,13 +14,20 @@ def gumbel(rng: np.random.Generator, shape: tuple[int, ...]) -> Tensor:
     return uniform.clamp_(min=1e-12).log_().neg_().log_().neg_()
 
 
-def sample_categorical(logits: Tensor, rng: np.random.Generator, greedy: bool) -> Tensor:
-    """A choice for each row of logits: the likeliest, or a sample."""
-    return (logits if greedy else logits + gumbel(rng, logits.shape).to(logits.device)).argmax(-1)
+def sample_categorical(
+    logits: Tensor, rng: np.random.Generator, greedy: bool
+) -> tuple[Tensor, Tensor]:
+    """A choice for each row of logits, the likeliest or a sample, and its log-probability."""
+    if suits(logits) and not greedy:
+        return categorical.sample(logits, rng.random(logits.shape, np.float32))
+    chosen = (logits if greedy else logits + gumbel(rng, logits.shape).to(logits.device)).argmax(-1)
+    return chosen, evaluate_categorical(logits, chosen)[0]
 
 
 def evaluate_categorical(logits: Tensor, chosen: Tensor) -> tuple[Tensor, Tensor]:
     """The log-probability of each row's choice, and the row's entropy."""
+    if suits(logits):
+        return categorical.Evaluate.apply(logits, chosen)
     # With the few choices first, torch vectorises over the many rows, several times faster.
     log_probs = logits.movedim(-1, 0).contiguous().log_softmax(0)
     return log_probs.gather(0, chosen[None])[0], -(log_probs.exp() * log_probs).sum(0)

@@ -14,6 +14,7 @@ from marl_comm.baselines.config.settings import Config
 from marl_comm.baselines.models.action_heads import ActionHead
 from marl_comm.baselines.models.agent import AgentNetwork
 from marl_comm.baselines.models.groups import Groups
+from marl_comm.baselines.models.layers import project
 from marl_comm.baselines.models.routing import through_channel
 from marl_comm.core.partners import seats_of
 from marl_comm.core.worlds import Spec
@@ -72,6 +73,9 @@ class TeamNetwork(nn.Module):
         for network, members in zip(networks, self.groups, strict=True):
             if members[0] in frozen:
                 network.requires_grad_(False)
+        # Heads without weights are all alike, so one can serve every agent at once.
+        head = networks[0].message_head
+        self._one_head = None if head is None or head.state_dict() else (head,)
         self.previous_size = networks[0].previous_size
         self.hidden_size = networks[0].memory.state_size if networks[0].memory else 0
 
@@ -96,9 +100,9 @@ class TeamNetwork(nn.Module):
 
         Gradients pass back through the memory, and through the channel to the speakers.
         """
-        frames = rollout.frames if with_next else rollout.frames[:-1]
+        batch = rollout.with_next if with_next else rollout.played
         in_turn = self.networks[0].from_actor and torch.is_grad_enabled()
-        output = self._unroll_in_turn(frames) if in_turn else self._unroll_at_once(frames)
+        output = (self._unroll_in_turn if in_turn else self._unroll_at_once)(rollout.frames, batch)
         if self.speaks:
             parts = zip(self.networks, self.groups.split(output.message_logits, 2), strict=True)
             extras = [cast(Any, network.message_head).extras(part) for network, part in parts]
@@ -118,6 +122,8 @@ class TeamNetwork(nn.Module):
 
     def by_head(self, method: str, axis: int, *tensors: Tensor, **keywords: Any) -> Tensor:
         """Call a method of each agent's own message head, on tensors with agents along `axis`."""
+        if self._one_head is not None:
+            return getattr(self._one_head[0], method)(*tensors, **keywords)
         parts = zip(self.networks, self.groups.each(axis, *tensors), strict=True)
         results = [getattr(net.message_head, method)(*part, **keywords) for net, part in parts]
         return self.groups.join(results, axis)
@@ -132,15 +138,15 @@ class TeamNetwork(nn.Module):
             join(logits), message_logits, message_logits[..., :0], join, features, hidden
         )
 
-    def _unroll_at_once(self, frames: Batch) -> NetworkOutput:
+    def _unroll_at_once(self, frames: Batch, later: Batch) -> NetworkOutput:
         """No message depends on another, or no gradient is wanted."""
         lag, groups, networks = self.lag, self.groups, self.networks
-        later = frames[lag:]
         inbox, from_view = later.inbox, self.speaks and not networks[0].from_actor
         if from_view:
-            views = zip(networks, groups.split(frames.obs, 2), strict=True)
+            span = slice(lag + len(inbox))
+            views = zip(networks, groups.split(frames.obs[span], 2), strict=True)
             said = [network.message_logits(obs, obs) for network, obs in views]
-            messages = self.by_head("__call__", 2, groups.join(said, 2), frames.noise)
+            messages = self.by_head("__call__", 2, groups.join(said, 2), frames.noise[span])
             inbox = through_channel(messages[:-lag], inbox, later.origin, later.summed)
         parts = groups.each(2, later.obs, inbox, later.previous, later.hidden, later.entered)
         steps = [network.unroll(*part) for network, part in zip(networks, parts, strict=True)]
@@ -158,33 +164,34 @@ class TeamNetwork(nn.Module):
             output.messages = self.by_head("__call__", 2, output.message_logits, later.noise)
         return output
 
-    def _unroll_in_turn(self, frames: Batch) -> NetworkOutput:
+    def _unroll_in_turn(self, frames: Batch, later: Batch) -> NetworkOutput:
         """Messages that come from the actor depend on earlier ones, so steps go one by one."""
-        groups, lag = self.groups, self.lag
-        views = zip(self.networks, groups.split(frames.obs, 2), strict=True)
+        groups, lag, networks = self.groups, self.lag, list(self.networks)
+        views = zip(networks, groups.split(frames.obs, 2), strict=True)
         encoded = [network.encoder(obs).unbind() for network, obs in views]
         stays = (~frames.entered).unsqueeze(-1).float()
+        fields = (frames.inbox, frames.origin, frames.summed, frames.previous, frames.noise, stays)
+        steps = list(zip(*(field.unbind() for field in fields), strict=True))[
+            : lag + len(later.obs)
+        ]
         messages: list[Tensor] = []
-        history: list[list[tuple[Tensor, ...]]] = [[] for _ in self.networks]
+        history: list[list[tuple[Tensor, ...]]] = [[] for _ in networks]
         hidden = frames.hidden[0]
-        for t, inbox in enumerate(frames.inbox):
+        for t, (inbox, origin, summed, previous, noise, stay) in enumerate(steps):
             if t >= lag:
-                inbox = through_channel(
-                    messages[t - lag], inbox, frames.origin[t], frames.summed[t]
-                )
-            hidden = frames.hidden[t] if t <= lag else hidden * stays[t]
-            parts = groups.each(1, inbox, frames.previous[t], hidden)
-            for network, seen, part, own in zip(
-                self.networks, encoded, parts, history, strict=True
-            ):
-                logits, features, state = network.step(seen[t], *part)
-                own.append((logits, network.message_logits(features, features), features, state))
-            hidden = groups.join([own[t][3] for own in history], 1)
-            said = groups.join([own[t][1] for own in history], 1)
-            messages.append(self.by_head("__call__", 1, said, frames.noise[t]))
+                inbox = through_channel(messages[t - lag], inbox, origin, summed)
+            hidden = frames.hidden[t] if t <= lag else hidden * stay
+            parts = groups.each(1, inbox, previous, hidden)
+            for network, seen, part, own in zip(networks, encoded, parts, history, strict=True):
+                features, state = network.advance(seen[t], *part)
+                own.append((network.message_logits(features, features), features, state))
+            hidden = groups.join([own[t][2] for own in history], 1)
+            said = groups.join([own[t][0] for own in history], 1)
+            messages.append(self.by_head("__call__", 1, said, noise))
         stacks = [
             [torch.stack(column) for column in zip(*own[lag:], strict=True)] for own in history
         ]
-        output = self._output(2, *zip(*stacks, strict=True))
+        logits = [project(net.logits, own[1]) for net, own in zip(networks, stacks, strict=True)]
+        output = self._output(2, logits, *zip(*stacks, strict=True))
         output.messages = torch.stack(messages[lag:])
         return output

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
+from marl_comm.baselines.models.prepared import PreparedTeam
 from marl_comm.baselines.models.team import TeamNetwork
 from marl_comm.baselines.rollout.batch import Inputs
 from marl_comm.core.channel import Channel
@@ -52,6 +53,7 @@ class Actors:
         self.hidden = np.zeros((*team, net.hidden_size), np.float32)
         self._remembers = bool(older or net.previous_size)
         self._slots = (*team, spec.slots, 1 + spec.channel.width)
+        self._prepared = PreparedTeam(net, num_envs) if PreparedTeam.takes(net) else None
         self._nothing = np.zeros((*team, 0), np.float32)
 
     def observe(self, vector: np.ndarray, image: Any, mask: np.ndarray, entered: Any) -> Seen:
@@ -71,29 +73,27 @@ class Actors:
         inputs = Inputs(*map(torch.from_numpy, seen))
         return inputs if self.device.type == "cpu" else inputs.map(lambda t: t.to(self.device))
 
-    @torch.no_grad()
     def decide(self, seen: Seen, *, training: bool, greedy: bool, epsilon: float) -> Decision:
         """Choose moves and messages. Changes no memory."""
-        net, inputs = self.net, self.inputs(seen)
-        output = net(inputs)
-        _check_finite(output.logits)
-        choice = net.action_head.sample(output.logits, inputs.mask, self.rng, greedy, epsilon)
-        move, speech, log_prob = (part.numpy(force=True) for part in choice)
-        noise = message = self._nothing
-        if net.speaks:
+        net = self.net
+        logits, said, hidden = self._outputs(seen)
+        mask = torch.from_numpy(seen.mask)
+        choice = net.action_head.sample(logits, mask, self.rng, greedy, epsilon)
+        move, speech, log_prob = [part.numpy() for part in choice]
+        if said is None:
+            return Decision(move, speech, log_prob, self._nothing, self._nothing, hidden)
+        with torch.no_grad():
             head: Any = net.networks[0].message_head
-            said, drawn = output.message_logits, head.sample_noise(self.rng, self._team)
-            _check_finite(said)
-            used = (drawn * 0 if greedy else drawn).to(self.device)
+            noise = head.sample_noise(self.rng, self._team)
+            used = (noise * 0 if greedy else noise).to(self.device)
             sent = net.by_head("send", 1, said, used, training=training)
-            noise, message = drawn.numpy(force=True), sent.numpy(force=True)
-            if net.action_head.speeches:
-                message = message * speech[..., None].astype(np.float32)
             if training and net.config.message_policy:
                 of_message = net.by_head("log_prob", 1, said, sent).numpy(force=True)
-                log_prob = log_prob + of_message * speech
-        hidden = output.hidden.numpy(force=True) if net.hidden_size else self.hidden
-        return Decision(move, speech, log_prob, noise, message, hidden)
+                log_prob = log_prob + of_message * speech.astype(np.float32)
+        message = sent.numpy(force=True).copy()  # a head may send its very logits
+        if net.action_head.speeches:
+            message *= speech[..., None]
+        return Decision(move, speech, log_prob, noise.numpy(force=True), message, hidden)
 
     def commit(self, seen: Seen, decision: Decision) -> tuple[np.ndarray, np.ndarray | None]:
         """Remember a decision, and give it as moves and messages for the environment."""
@@ -110,6 +110,22 @@ class Actors:
             return move, message if spec.channel.on else None
         return move, decision.speech * (_numbers(message, spec.channel) if self.net.speaks else 1)
 
+    def _outputs(self, seen: Seen) -> tuple[torch.Tensor, torch.Tensor | None, np.ndarray]:
+        """Logits, on the CPU; message logits, if there is a head; and the next recurrent state."""
+        hidden, speaks = self.hidden, self.net.speaks
+        if self._prepared:
+            arrays = self._prepared(seen.obs, seen.inbox, seen.previous)
+            said = torch.from_numpy(arrays[1]) if speaks else None
+        else:
+            with torch.no_grad():
+                output = self.net(self.inputs(seen))
+            arrays = [part.numpy(force=True) for part in (output.logits, output.message_logits)]
+            said = output.message_logits if speaks else None
+            hidden = output.hidden.numpy(force=True) if hidden.size else hidden
+        if not math.isfinite(sum([array.sum() for array in arrays])):
+            raise FloatingPointError("the networks' outputs are NaN or infinite")
+        return torch.from_numpy(arrays[0]), said, hidden
+
     def state_dict(self) -> dict[str, Any]:
         memories = {"older": self.older, "previous": self.previous, "hidden": self.hidden}
         return memories | {"rng": self.rng.bit_generator.state}
@@ -119,11 +135,6 @@ class Actors:
             np.asarray(state[name]) for name in ("older", "previous", "hidden")
         )
         self.rng.bit_generator.state = state["rng"]
-
-
-def _check_finite(outputs: torch.Tensor) -> None:
-    if not math.isfinite(outputs.sum()):
-        raise FloatingPointError("the networks' outputs are NaN or infinite")
 
 
 def _numbers(one_hot: np.ndarray, channel: Channel) -> np.ndarray:

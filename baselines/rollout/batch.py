@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
@@ -75,12 +76,12 @@ class Rollout:
     finals: Batch  # [cut, ...]: the last observation of each episode that max_cycles cut short
     truncations: Tensor  # [cut, 2]: the time in `played`, and the env, of the step before it
 
-    @property
+    @functools.cached_property
     def played(self) -> Batch:
         """The steps to learn from."""
         return self.frames[self.lag : -1]
 
-    @property
+    @functools.cached_property
     def with_next(self) -> Batch:
         """`played`, and then the moment after it, to bootstrap from. Its action was not played."""
         return self.frames[self.lag :]

@@ -10,7 +10,7 @@ from typing import Any
 from marl_comm.envs import make_task
 
 # The values of later settings under which a run of format 1 goes on as it would have.
-_OLD_BEHAVIOUR: dict[str, Any] = {}
+_OLD_BEHAVIOUR: dict[str, Any] = {"optimiser": "adam"}
 
 # Format 1 digested 1.0 and 1 differently. These are the fields that it wrote as reals.
 _REALS = {"lr", "lr_end", "gamma", "max_grad_norm", "reward_scale", "message_gain", "temperature"}

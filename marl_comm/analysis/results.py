@@ -109,6 +109,8 @@ def learning_curves(
             continue
         if points := [(r["steps"], r[column]) for r in rows if {"steps", column} <= r.keys()]:
             logs.append(np.array(sorted(points)).T)
+        elif folder.metrics.exists():
+            log.warning("Leaving out the curve of %s, whose log has no %s", folder.path, column)
     if not logs:
         return None
     first, last = max(x[0] for x, _ in logs), min(x[-1] for x, _ in logs)

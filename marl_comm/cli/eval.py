@@ -8,7 +8,7 @@ from typing import Any
 from marl_comm.cli.eval_levels import LevelScores, level_table
 from marl_comm.cli.teams import add_team_arguments, open_policy, open_team
 from marl_comm.core.episodes import EVAL_SEED
-from marl_comm.core.errors import require_memory, whole_number
+from marl_comm.core.errors import whole_number
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -32,8 +32,6 @@ def _score(args: argparse.Namespace) -> dict[str, Any]:
     from marl_comm.core.episodes import MOST_WORLDS, play_episodes
 
     worlds, team = open_team(args, min(args.episodes, MOST_WORLDS))
-    size = 16 * args.episodes * len(worlds.spec.metrics)
-    require_memory(size, f"{args.episodes:,} episodes", "lower --episodes")
     levels = LevelScores(worlds) if args.by_level else None
     episodes = play_episodes(
         worlds, team, args.episodes, args.seed, levels.note if levels else None

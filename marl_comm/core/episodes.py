@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from marl_comm.core.errors import whole_number
+from marl_comm.core.errors import require_memory, whole_number
 from marl_comm.core.worlds import Team, Worlds
 
 MOST_WORLDS = 256  # that play at once for a score; one number, so that a seed gives one score
@@ -23,8 +23,10 @@ def play_episodes(
     The worlds play whole rounds of one episode each. Taking episodes as they end would favour
     the short ones.
     """
+    size = 16 * whole_number("episodes", episodes, 1) * len(worlds.spec.metrics)
+    require_memory(size, f"{episodes:,} episodes", "lower --episodes")
     rounds: list[dict[str, np.ndarray]] = []
-    while len(rounds) * worlds.num_envs < whole_number("episodes", episodes, 1):
+    while len(rounds) * worlds.num_envs < episodes:
         step = worlds.reset(None if rounds else seed)
         while not step.ended.all():
             step = worlds.step(*team.act(step))

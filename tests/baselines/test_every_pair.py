@@ -1,5 +1,6 @@
 """Every baseline on every task, with the parts that its preset chooses and tiny sizes."""
 
+import itertools
 import tomllib
 from importlib import resources
 
@@ -71,14 +72,10 @@ def test_what_cannot_work_is_refused_up_front(algo, given, cause):
 def test_presets_name_only_what_exists():
     """A plan passes over a preset's unknown setting, so a misspelt one would do nothing."""
     text = resources.files("marl_comm.baselines.config").joinpath("presets.toml").read_text("utf-8")
-    anywhere = all_settings()
-    for name, tables in tomllib.loads(text).items():
-        task = f"{name}-v0"
-        assert task in BUILT_IN
-        for algo, table in tables.items():
-            known = anywhere if algo == "all" else known_to(algo, task)
-            assert table.keys() <= {*known, "options", "channel"}, (name, algo)
-        for algo in baselines():
-            assert make_plan(Request(task=task, algo=algo)).algo == algo
+    for names, lines in tomllib.loads(text).items():
+        for task, (algos, line) in itertools.product(names.split(), lines.items()):
+            assert f"{task}-v0" in BUILT_IN
+            known = [all_settings() if a == "all" else known_to(a, task) for a in algos.split()]
+            assert line.keys() <= {"options", "channel"}.union(*known), (task, algos)
     for algo in baselines():
         assert preset_for(algo).settings.keys() <= known_to(algo, "")

@@ -168,3 +168,39 @@ def test_the_ratio_is_clipped_only_where_that_gains_less(learner, advantage, gai
     assert -stats["policy_loss"] == pytest.approx(gain, abs=1e-4)
     assert stats["clip_fraction"] == 1
     assert stats["approx_kl"] == pytest.approx(1 - math.log(2), abs=1e-4)
+
+
+def test_signalling_prefers_sure_and_varied_words(learner):
+    team = learner("bustle", options=EVERYONE, losses="signalling", signalling_certainty=0.5)
+    rollout, loss = team.collect(), team.algorithm.losses["signalling"]
+    output = team.net.unroll(rollout)
+    words = torch.arange(6).view(6, 1, 1).expand(6, 8, 3)
+
+    def of(logits):
+        output.message_logits = logits
+        return loss(output, rollout.played).item() / math.log(3)
+
+    one_hot = torch.nn.functional.one_hot
+    assert of(50.0 * one_hot(words % 3, 3)) == pytest.approx(-1, abs=1e-4)
+    assert of(0.0 * one_hot(words % 3, 3)) == pytest.approx(-0.5, abs=1e-4)
+    assert of(50.0 * one_hot(words * 0, 3)) == pytest.approx(0, abs=1e-4)
+
+
+@pytest.mark.parametrize("optimiser", ["adam", "muon"])
+def test_each_rate_moves_its_own_weights(learner, optimiser):
+    def first_step(**rates):
+        team = learner("bustle", "a3c3", optimiser=optimiser, hidden=[16, 16], **rates)
+        named = dict(team.algorithm.modules.named_parameters())
+        before = {name: weights.detach().clone() for name, weights in named.items()}
+        team.learn(team.collect())
+        return {name: (named[name] - before[name]).norm().item() for name in named}
+
+    plain = first_step(muon_scale=4.0)
+    scaled = first_step(muon_scale=20.0, message_lr_scale=2.0, critic_lr_scale=3.0)
+    for name, factor in {
+        "0.networks.0.trunk.layers.1.weight": 5 if optimiser == "muon" else 1,
+        "0.networks.0.logits.weight": 1,
+        "0.networks.0.speaker.2.weight": 2,
+        "1.net.1.weight": 3,
+    }.items():
+        assert scaled[name] == pytest.approx(factor * plain[name], rel=1e-2), name

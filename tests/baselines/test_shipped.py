@@ -1,6 +1,8 @@
 """The teams inside the package."""
 
 import json
+import tomllib
+from importlib import resources
 
 import pytest
 
@@ -9,6 +11,14 @@ from marl_comm.baselines.runs.teams import SHIPPED
 from marl_comm.envs.registry import BUILT_IN
 
 EPISODES = 200
+MARKS = tomllib.loads(
+    resources.files("marl_comm.analysis").joinpath("task_scores.toml").read_text("utf-8")
+)
+# The share of the way from random play to the script that a shipped team must have come.
+FLOOR, LOWER_FLOORS = 0.9, {"geo_any": 0.2, "swarm_join": 0.4, "spread": 0.6, "pursuit": 0.6}
+LOWER_FLOORS |= dict.fromkeys(
+    ("swarm_push", "swarm_split", "junction_hard", "lever", "hidden_reward"), 0.75
+)
 
 
 @pytest.mark.parametrize("task", BUILT_IN)
@@ -19,6 +29,9 @@ def test_every_task_has_a_team_that_scores_as_published(task):
     scores = policy.score(EPISODES, seed=1)[headline]
     margin = 4 * scores.std() / EPISODES**0.5 + 0.02 * abs(published[headline])
     assert scores.mean() == pytest.approx(published[headline], abs=margin)
+    random, scripted = (MARKS[task][team][headline][0] for team in ("random", "scripted"))
+    share = (published[headline] - random) / (scripted - random)
+    assert share >= LOWER_FLOORS.get(task.removesuffix("-v0"), FLOOR)
 
 
 def test_the_shipped_teams_are_small():

@@ -1,7 +1,9 @@
-"""Files that were written in format 1 must go on working."""
+"""Files that were written in each format must go on working."""
 
 import shutil
 from pathlib import Path
+
+import pytest
 
 from marl_comm.baselines import load_policy, train
 from marl_comm.baselines.config.plan import check_agrees
@@ -13,17 +15,21 @@ from marl_comm.baselines.sweep.grid import read_sweep
 SAMPLES = Path(__file__).with_name("samples")
 
 
-def test_a_finished_run_opens_and_its_team_still_talks():
-    policy = load_policy(SAMPLES / "run_1_finished")
+@pytest.mark.parametrize(
+    "name", ["run_1_finished", *(f"run_2_finished{tag}" for tag in ("", "@best", "@2880"))]
+)
+def test_a_finished_run_opens_and_its_team_still_talks(name):
+    policy = load_policy(SAMPLES / name)
     assert policy.score(200)["success"].mean() > 0.9
     assert policy.score(200, channel=policy.channel.replace(loss=1.0))["success"].mean() < 0.65
     assert RunFolder(policy.folder).finished
 
 
-def test_a_half_trained_run_resumes(tmp_path):
-    run = shutil.copytree(SAMPLES / "run_1_half", tmp_path / "run")
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_half_trained_run_resumes(version, tmp_path):
+    run = shutil.copytree(SAMPLES / f"run_{version}_half", tmp_path / "run")
     assert train(out=run, resume=True).score(200)["success"].mean() > 0.9
-    rows, stored = (read_csv(f / "metrics.csv") for f in (run, SAMPLES / "run_1_finished"))
+    rows, stored = (read_csv(f / "metrics.csv") for f in (run, SAMPLES / f"run_{version}_finished"))
     assert [row["steps"] for row in rows] == [row["steps"] for row in stored]
     assert rows[:30] == stored[:30]  # the later ones may differ in last bits between machines
 

@@ -1,0 +1,183 @@
+"""A stack of linear layers and ReLUs in one pass, over tiles of rows that stay in the cache."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.autograd.function import once_differentiable
+
+from marl_comm.baselines.kernels.matmul import NO_FLOOR, add_product, add_rows, matmul, transpose
+from marl_comm.baselines.kernels.support import Arena, as_rows, floats_at, kernel, suits
+
+MAX_WIDTH = 512  # past this, weights leave the cache and BLAS is the faster
+_TILE = 96
+
+# A call is described by a table of sizes and addresses, with a row for each input and each layer.
+WIDTH, AT, STRIDE, GRADIENT = range(4)  # of an input, or of a layer's output; address 0 is none
+INPUTS, WEIGHT, BIAS, SPARE = range(4, 8)  # SPARE is room for as many numbers as these two
+
+
+def dense_stack(
+    parts: Sequence[Tensor], layers: Sequence[Any], last_is_linear: bool
+) -> tuple[Tensor, Tensor]:
+    """The outputs of the last two layers, or twice those of the only one.
+
+    `parts` [..., column] are the inputs, as if side by side. Each of the `nn.Linear` layers ends in
+    a ReLU, but for the last if `last_is_linear`.
+    """
+    weights = [tensor for layer in layers for tensor in (layer.weight, layer.bias)]
+    if torch.is_grad_enabled():
+        outputs = _DenseStack.apply(len(parts), last_is_linear, *parts, *weights)
+    else:
+        outputs = _Call(parts, weights, last_is_linear).forward()
+    return outputs[0], outputs[-1]
+
+
+class PreparedStack:
+    """`dense_stack` with a linear last layer and no gradient, again and again on one buffer."""
+
+    def __init__(self, inputs: Tensor, layers: Sequence[Any]) -> None:
+        self._inputs, self.size = inputs, layers[-1].out_features
+        self._weights = [tensor for layer in layers for tensor in (layer.weight, layer.bias)]
+        self._addresses: list[int] = []
+
+    def __call__(self) -> np.ndarray:
+        """The output for what the buffer now holds. The next call overwrites it."""
+        if (addresses := [weight.data_ptr() for weight in self._weights]) != self._addresses:
+            self._addresses, self._call = addresses, _Call([self._inputs], self._weights, True)
+            self._output = self._call.forward()[-1].numpy()
+            self._table = np.array(self._call.table, np.int64)
+        else:
+            _forward_kernel(self._table, 1, self._call.rows, True)
+        return self._output
+
+
+class _Call:
+    """One pass forward, and what its pass backward needs."""
+
+    def __init__(self, parts: Sequence[Tensor], weights: Sequence[Tensor], linear: bool) -> None:
+        self.leading, self.linear = parts[0].shape[:-1], linear
+        self.rows, self.parts = math.prod(self.leading), [as_rows(part) for part in parts]
+        self.shapes = [weight.shape for weight in weights[::2]]
+        self.table = [
+            [width, part.data_ptr(), step, 0, 0, 0, 0, 0] for part, width, step in self.parts
+        ]
+        inputs = sum(row[WIDTH] for row in self.table)
+        for (width, expected), weight, bias in zip(
+            self.shapes, weights[::2], weights[1::2], strict=True
+        ):
+            if inputs != expected or not (suits(weight) and weight.is_contiguous()):
+                raise RuntimeError(f"a float32 layer for {expected} inputs was given {inputs}")
+            self.table.append([width, 0, width, 0, inputs, weight.data_ptr(), bias.data_ptr(), 0])
+            inputs = width
+        if any(part.shape[:-1] != self.leading for part in parts[1:]):
+            raise RuntimeError("inputs that lie side by side need the same leading axes")
+
+    def forward(self) -> tuple[Tensor, ...]:
+        sizes = [n for width, inputs in self.shapes for n in (self.rows * width, width * inputs)]
+        self.arena, layers = Arena(sizes), self.table[len(self.parts) :]
+        for index, layer in enumerate(layers):
+            layer[AT], layer[SPARE] = self.arena.addresses[2 * index : 2 * index + 2]
+        _forward_kernel(np.array(self.table, np.int64), len(self.parts), self.rows, self.linear)
+        wanted = range(len(layers))[-2:]
+        return tuple([self.arena.tensor(2 * i, (*self.leading, layers[i][WIDTH])) for i in wanted])
+
+    def backward(self, given: Sequence[Tensor | None], needed: Sequence[bool]) -> list[Any]:
+        count, table = len(self.parts), np.array(self.table, np.int64)
+        sizes = [self.rows * row[WIDTH] * needed[i] for i, row in enumerate(self.table[:count])]
+        room = Arena([*sizes, *[_TILE * max(width for width, _ in self.shapes)] * 2])
+        sums = Arena([width * (inputs + 1) for width, inputs in self.shapes], np.zeros)
+        table[count:, SPARE] = sums.addresses
+        gradients: list[Any] = [None] * count
+        for index in np.flatnonzero(sizes).tolist():
+            table[index, GRADIENT] = room.addresses[index]
+            gradients[index] = room.tensor(index, (*self.leading, self.table[index][WIDTH]))
+        given = [None if part is None else part.contiguous() for part in given]
+        table[-len(given) :, GRADIENT] = [0 if part is None else part.data_ptr() for part in given]
+        _backward_kernel(table, count, self.rows, self.linear, tuple(room.addresses[-2:]))
+        for index, (width, inputs) in enumerate(self.shapes):
+            gradients += [
+                sums.tensor(index, (width, inputs)),
+                sums.tensor(index, (width,), width * inputs),
+            ]
+        return gradients
+
+
+class _DenseStack(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, count: int, last_is_linear: bool, *tensors: Tensor) -> tuple[Tensor, ...]:
+        ctx.call = _Call(tensors[:count], tensors[count:], last_is_linear)
+        outputs = ctx.call.forward()
+        ctx.save_for_backward(*tensors, *outputs[: len(outputs) - last_is_linear])
+        ctx.set_materialize_grads(False)
+        return outputs
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, *given: Tensor | None) -> tuple[Tensor | None, ...]:
+        ctx.saved_tensors  # noqa: B018 (raises if one has been changed in place)
+        return None, None, *ctx.call.backward(given, ctx.needs_input_grad[2:])
+
+
+@kernel
+def _forward_kernel(table: np.ndarray, parts: int, rows: int, last_is_linear: bool) -> None:
+    for layer in range(parts, len(table)):
+        width, inputs = table[layer, WIDTH], table[layer, INPUTS]
+        transpose(table[layer, SPARE], table[layer, WEIGHT], inputs, width)
+    for first in range(0, rows, _TILE):
+        count = min(_TILE, rows - first)
+        for layer in range(parts, len(table)):
+            width, turned = table[layer, WIDTH], table[layer, SPARE]
+            out, start = (table[layer, AT] + 4 * first * width, width), (table[layer, BIAS], 0)
+            stop = parts if layer == parts else layer
+            for below in range(0 if layer == parts else layer - 1, stop):
+                stride, depth = table[below, STRIDE], table[below, WIDTH]
+                given = table[below, AT] + 4 * first * stride, stride, 1
+                relu = below == stop - 1 and not (last_is_linear and layer == len(table) - 1)
+                floor = 0.0 if relu else NO_FLOOR
+                matmul(out, start, given, (turned, width), (count, width, depth), floor)
+                start, turned = out, turned + 4 * depth * width
+
+
+@kernel
+def _backward_kernel(
+    table: np.ndarray, parts: int, rows: int, last_is_linear: bool, tiles: tuple[int, int]
+) -> None:
+    """Layers take turns at the two `tiles` for the gradient of their output."""
+    for first in range(0, rows, _TILE):
+        count = min(_TILE, rows - first)
+        for layer in range(len(table) - 1, parts - 1, -1):
+            width, inputs, top = table[layer, WIDTH], table[layer, INPUTS], layer == len(table) - 1
+            gradient, wider = tiles[layer % 2], 0 if top else table[layer + 1, WIDTH]
+            given = table[layer, GRADIENT] + 4 * first * width if table[layer, GRADIENT] else 0
+            above, weight_above = tiles[1 - layer % 2], 0 if top else table[layer + 1, WEIGHT]
+            sizes = count, width, wider
+            matmul(
+                (gradient, width),
+                (given, width),
+                (above, wider, 1),
+                (weight_above, width),
+                sizes,
+                NO_FLOOR,
+            )
+            if not (top and last_is_linear):
+                output = floats_at(table[layer, AT] + 4 * first * width, count * width)
+                passed = floats_at(gradient, count * width)
+                for index in range(count * width):
+                    passed[index] *= np.float32(output[index] > 0)
+            of_weight, weight = table[layer, SPARE], table[layer, WEIGHT]
+            add_rows(of_weight + 4 * width * inputs, gradient, count, width)
+            for below in range(
+                0 if layer == parts else layer - 1, parts if layer == parts else layer
+            ):
+                stride, columns = table[below, STRIDE], table[below, WIDTH]
+                own = table[below, AT] + 4 * first * stride, stride
+                add_product((of_weight, inputs), (gradient, 1, width), own, (width, columns, count))
+                if layer == parts and table[below, GRADIENT]:
+                    out = table[below, GRADIENT] + 4 * first * columns, columns
+                    sizes = count, columns, width
+                    matmul(out, (0, 0), (gradient, width, 1), (weight, inputs), sizes, NO_FLOOR)
+                of_weight, weight = of_weight + 4 * columns, weight + 4 * columns

@@ -1,0 +1,70 @@
+"""Positive signalling: a bias toward words that mean something (Eccles et al., 2019)."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from torch import Tensor
+
+from marl_comm.baselines.config.settings import Config
+from marl_comm.baselines.losses.base import AuxiliaryLoss
+from marl_comm.baselines.models.message_heads import by_word
+from marl_comm.baselines.models.team import NetworkOutput
+from marl_comm.core.settings import setting
+from marl_comm.core.worlds import Spec
+
+if TYPE_CHECKING:
+    from marl_comm.baselines.rollout.batch import Batch
+
+_MOST_JOINT = 1024  # runs of words whose frequencies are counted
+
+
+@dataclass(frozen=True, kw_only=True)
+class SignallingConfig(Config):
+    signalling_certainty: float = setting(
+        0.5, "How much a speaker's doubt counts, beside the variety of its messages", ge=0
+    )
+
+
+class PositiveSignalling(AuxiliaryLoss):
+    """Each speaker should use many messages, yet be sure of its message for each observation."""
+
+    Config = SignallingConfig
+    weight = 0.1
+    needs_messages = True
+
+    @classmethod
+    def check(cls, spec: Spec, config: Any) -> None:
+        head = config.parts.get("message_head")
+        if spec.channel.on and head and not head.gives_word_logits:
+            raise ValueError(
+                "the signalling loss needs a head with a logit for each word, such as gumbel; "
+                "leave it out of losses"
+            )
+
+    def forward(self, output: NetworkOutput, batch: Batch) -> Tensor:
+        channel = self.spec.channel
+        logits = by_word(output.message_logits, channel).flatten(0, 1).transpose(0, 1)
+        log_probs = logits.movedim(-1, 0).contiguous().log_softmax(0).movedim(0, -1)
+        probs = log_probs.exp()  # [agent, sample, word, symbol]
+        active = batch.active.flatten(0, 1).T.float()
+        counts = active.sum(1)
+        shares = (active / counts.clamp(min=1)[:, None])[..., None]
+        doubt = -((probs * log_probs).flatten(2) * shares).sum((1, 2))
+        # Words that are varied one by one may still all say the same, so they are taken jointly.
+        together = max(1, int(math.log(_MOST_JOINT + 0.5, max(2, channel.symbols))))
+        variety = sum(_joint_entropy(words, shares) for words in probs.split(together, 2))
+        each = (self.config.signalling_certainty * doubt - variety) / channel.length
+        return (each * counts).sum() / counts.sum().clamp(min=1)
+
+
+def _joint_entropy(words: Tensor, shares: Tensor) -> Tensor:
+    """Of each agent's runs of words [agent, sample, word, symbol], over all its samples."""
+    *first, last = words.unbind(2)
+    joint = shares
+    for word in first:
+        joint = (joint.unsqueeze(-1) * word.unsqueeze(-2)).flatten(2)
+    usage = (joint.transpose(1, 2) @ last).flatten(1)
+    return -(usage * (usage + 1e-8).log()).sum(1)

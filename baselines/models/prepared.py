@@ -1,0 +1,68 @@
+"""A team's step without torch's bookkeeping, for the plain networks that most runs have."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import nn
+
+from marl_comm.baselines.kernels.dense import MAX_WIDTH, PreparedStack
+from marl_comm.baselines.kernels.support import suits
+from marl_comm.baselines.models.agent import AgentNetwork
+from marl_comm.baselines.models.encoders import FlatEncoder
+from marl_comm.baselines.models.readers import ConcatReader
+from marl_comm.baselines.models.team import TeamNetwork
+
+
+class PreparedTeam:
+    """Gives the logits and message logits of `TeamNetwork.forward`, from the live weights."""
+
+    def __init__(self, net: TeamNetwork, num_envs: int) -> None:
+        self._net, self._num_envs, self._groups = net, num_envs, []
+        for network, members in zip(net.networks, net.groups, strict=True):
+            own: Any = network
+            first, seen = members[0], own.encoder.size
+            in_a_row = list(members) == list(range(first, first + len(members)))
+            seats = slice(first, first + len(members)) if in_a_row else np.array(members)
+            layers = [*own.trunk.layers, own.logits]
+            inputs = np.zeros((num_envs, len(members), layers[0].in_features), np.float32)
+            parts = np.split(inputs, [seen, seen + own.reader.size], -1)
+            stacks = [PreparedStack(torch.from_numpy(inputs), layers)]
+            if own.speaker is not None:
+                _, hidden, last = own.speaker
+                stacks.append(PreparedStack(torch.from_numpy(parts[0]), [*hidden.layers, last]))
+            self._groups.append((seats, parts, stacks))
+        team = num_envs, sum(map(len, net.groups))
+        self._outputs = [np.zeros((*team, stack.size), np.float32) for stack in stacks]
+
+    @staticmethod
+    def takes(net: TeamNetwork) -> bool:
+        """Whether this gives what the network would."""
+        hooked = any(part._forward_hooks or part._forward_pre_hooks for part in net.modules())
+        return not hooked and all(map(_is_plain, net.networks))
+
+    def __call__(
+        self, obs: np.ndarray, inbox: np.ndarray, previous: np.ndarray
+    ) -> list[np.ndarray]:
+        """The next call overwrites these arrays. Without a message head there is only the first."""
+        given = obs, inbox.reshape(*obs.shape[:2], -1), previous
+        for seats, parts, stacks in self._groups:
+            for part, source in zip(parts, given, strict=True):
+                if part.size:
+                    part[...] = source[:, seats]
+            for output, stack in zip(self._outputs, stacks, strict=True):
+                output[:, seats] = stack()
+        return self._outputs
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self._net, self._num_envs)  # a copy has other addresses
+
+
+def _is_plain(network: AgentNetwork) -> bool:
+    layers = [part for part in network.modules() if isinstance(part, nn.Linear)]
+    return (
+        (type(network.encoder), type(network.reader)) == (FlatEncoder, ConcatReader)
+        and not (network.memory or network.from_actor or network.embeds)
+        and network.trunk.activation == "relu"
+        and all(suits(layer.weight) and max(layer.weight.shape) <= MAX_WIDTH for layer in layers)
+    )

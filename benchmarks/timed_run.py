@@ -1,0 +1,64 @@
+"""Does the work that learning.py asks for, with whichever marl-comm is on the path.
+
+It uses public names only, so that it runs on any release. Each order and answer is a line of JSON.
+"""
+
+import json
+import resource
+import sys
+import tempfile
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from marl_comm.baselines import load_policy, train
+
+
+class DismissedError(Exception):
+    """Ends a run."""
+
+
+def answer(message: Any) -> None:
+    print(json.dumps(message), flush=True)
+
+
+def training(keywords: dict[str, Any]) -> None:
+    """Answers with the run's settings, and then with its progress after each slice of training."""
+    out, until = Path(tempfile.mkdtemp(dir=sys.argv[1])), 0.0
+
+    def report(status: Any) -> None:
+        nonlocal until
+        if status.steps and status.seconds >= until:
+            record = json.loads((out / "run.json").read_text("utf-8"))
+            peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+            answer(record | {"steps": status.steps, "seconds": status.seconds, "MiB": peak})
+            if not (seconds := json.loads(input())):
+                raise DismissedError
+            until = status.seconds + seconds
+
+    with suppress(DismissedError):
+        endless = {"steps": 10**12, "evaluations": 0, "checkpoint_seconds": 10**6}
+        train(out=out, report=report, **keywords | endless)
+
+
+def acting(task: str) -> None:
+    """Answers with the calls of `actor.act` and their seconds, after each slice."""
+    policy = load_policy(task)
+    env = policy.make_env()
+    obs, agent = env.reset(seed=0)[0], env.possible_agents[0]
+    actor, calls, spent, seconds = policy.actor(agent, seed=0), 0, 0.0, 0.05
+    while seconds:
+        start = time.perf_counter()
+        while time.perf_counter() - start < seconds:
+            actor.act(obs[agent])
+            calls += 1
+        spent += time.perf_counter() - start
+        answer({"steps": calls, "seconds": spent})
+        seconds = json.loads(input())
+
+
+if __name__ == "__main__":
+    for line in sys.stdin:
+        job, argument = json.loads(line)
+        {"train": training, "act": acting}[job](argument)

@@ -1,0 +1,134 @@
+"""Each compiled path gives what plain torch gives, forward and backward."""
+
+import copy
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import Phase, given, settings
+from hypothesis import strategies as st
+from torch.testing import assert_close
+
+from marl_comm import Channel
+from marl_comm.baselines.algorithms.optimiser import orthogonalise
+from marl_comm.baselines.kernels import support
+from marl_comm.baselines.models.layers import MLP, Memory, linear
+from marl_comm.baselines.models.prepared import PreparedTeam
+from marl_comm.baselines.models.sampling import evaluate_categorical, sample_categorical
+
+pytestmark = pytest.mark.skipif(not support.enabled, reason="the kernels are turned off")
+
+QUICK = settings(max_examples=30, deadline=None, derandomize=True, phases=[Phase.generate])
+SIZES = st.integers(1, 70)
+
+
+def both_ways(compute, tolerance=1e-4):
+    """`compute` gives outputs and leaves. Returns the outputs, once both paths agree."""
+    results = []
+    for enabled in (True, False):
+        with pytest.MonkeyPatch.context() as patch, torch.random.fork_rng(devices=[]):
+            patch.setattr(support, "enabled", enabled)
+            torch.manual_seed(0)
+            outputs, leaves = compute()
+            loss = sum((output * torch.randn(output.shape)).sum() for output in outputs)
+            results.append(
+                (outputs, leaves and torch.autograd.grad(loss, leaves, materialize_grads=True))
+            )
+    assert_close(*results, atol=tolerance, rtol=tolerance)
+    return results[0][0]
+
+
+def shaken(module):
+    for parameter in module.parameters():
+        parameter.data += 0.1 * torch.randn(parameter.shape)
+    return module
+
+
+@QUICK
+@given(
+    rows=st.integers(1, 60),
+    widths=st.lists(SIZES, min_size=1, max_size=3),
+    hidden=st.lists(SIZES, min_size=1, max_size=3),
+    last=st.none() | SIZES,
+    used=st.sampled_from([slice(2), slice(1), slice(1, 2)]),
+)
+def test_a_dense_stack(rows, widths, hidden, last, used):
+    def compute():
+        mlp, top = shaken(MLP(sum(widths), hidden)), shaken(linear(hidden[-1], last or 1))
+        whole = torch.randn(rows, 2, 3 + sum(widths), requires_grad=True)
+        parts = list(whole[..., 3:].split(widths, -1))  # with gaps between their rows
+        parts[0] = parts[0].detach() if len(parts) > 1 else parts[0]
+        outputs = mlp.then(top, *parts)[used] if last else [mlp(*parts)]
+        with torch.no_grad():
+            unrecorded = mlp(*parts)
+        return [*outputs, unrecorded], [whole, *mlp.parameters(), *top.parameters()]
+
+    both_ways(compute)
+
+
+def test_a_dense_stack_keeps_nan_and_refuses_other_sizes():
+    mlp = MLP(3, [20])
+    assert mlp(torch.tensor([[1.0, torch.nan, 0.0]])).isnan().all()
+    with pytest.raises(RuntimeError, match="3 inputs was given 4"):
+        mlp(torch.zeros(2, 4))
+
+
+@QUICK
+@given(rows=SIZES, inputs=SIZES, size=SIZES)
+def test_a_gru(rows, inputs, size):
+    def compute():
+        memory = shaken(Memory("gru", inputs, size))
+        given, state = (torch.randn(rows, n, requires_grad=True) for n in (inputs, size))
+        return [memory(3 * given, memory(given, state))], [given, state, *memory.parameters()]
+
+    both_ways(compute, 5e-4)
+
+
+@QUICK
+@given(rows=SIZES, choices=st.integers(2, 20), scale=st.sampled_from([0.1, 3.0, 50.0]))
+def test_a_softmax_policy(rows, choices, scale):
+    def compute():
+        leaf = torch.randn(rows, 3, choices, requires_grad=True)
+        logits = (scale * leaf).masked_fill(torch.arange(choices) == 1, -1e9)
+        chosen, log_prob = sample_categorical(logits.detach(), np.random.default_rng(0), False)
+        assert (chosen != 1).all()
+        return [chosen, log_prob, *evaluate_categorical(logits, chosen)], [leaf]
+
+    both_ways(compute, 3e-4)
+
+
+@QUICK
+@given(shapes=st.lists(st.tuples(st.integers(16, 70), st.integers(16, 70)), min_size=1, max_size=3))
+def test_orthogonalising(shapes):
+    ends = np.cumsum([5] + [rows * columns for rows, columns in shapes])
+    matrices = np.array([(offset, *shape) for offset, shape in zip(ends, shapes, strict=False)])
+
+    def compute():
+        orthogonalise(flat := torch.randn(ends[-1]), matrices)
+        return [flat], []
+
+    [flat] = both_ways(compute, 1e-3)
+    singular = torch.linalg.svdvals(flat[ends[0] : ends[1]].view(shapes[0]))
+    assert singular.median() > 0.6 and singular.max() < 1.5
+
+
+@pytest.mark.parametrize("algo", ["mappo", "commnet", "tarmac", "ic3net"])
+def test_a_whole_teams_gradient(learner, algo):
+    channel = Channel(vector=6, loss=0.3, jumble=0.3, delay=1)
+    team = learner("bustle", algo, channel=channel, key_size=2, sharing="none").shake()
+    rollout = team.collect()
+    both_ways(lambda: ([team.log_probs(rollout)], list(team.net.parameters())), 1e-3)
+
+
+@pytest.mark.parametrize("sharing", ["role", "all", "none"])
+@pytest.mark.parametrize("silent", [False, True])
+def test_a_prepared_team_follows_the_live_weights_and_so_does_its_copy(learner, sharing, silent):
+    team = learner("bustle", sharing=sharing, silent=silent, stack=2, previous_action=True)
+    assert PreparedTeam.takes(team.net)
+    prepared, batch = PreparedTeam(team.net, 8), team.collect().played[2]
+    for _ in range(3):
+        expected = team.shake().net(batch)
+        for own in (prepared, copy.deepcopy(prepared)):
+            outputs = own(batch.obs.numpy(), batch.inbox.numpy(), batch.previous.numpy())
+            assert_close(torch.from_numpy(outputs[0]), expected.logits)
+            assert silent or torch.allclose(torch.from_numpy(outputs[1]), expected.message_logits)
