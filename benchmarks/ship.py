@@ -1,6 +1,6 @@
 """Makes finished runs the teams that are shipped for their tasks, each with its measured score.
 
-python benchmarks/ship.py runs/tasks/geo_guide-mappo-0 ...
+python benchmarks/ship.py runs/tasks/geo_guide-mappo-0 ... [--variant words]
 """
 
 import argparse
@@ -14,20 +14,22 @@ from marl_comm.baselines.runs.teams import SHIPPED
 EPISODES, SEED = 1000, 12345
 
 
-def ship(run: str) -> None:
+def ship(run: str, variant: str | None = None) -> None:
     policy, folder = load_policy(run), RunFolder(run)
     scores = {name: round(float(v.mean()), 4) for name, v in policy.score(EPISODES, SEED).items()}
-    home = SHIPPED / policy.task
+    home = SHIPPED / (f"{policy.task}@{variant}" if variant else policy.task)
     home.mkdir(parents=True, exist_ok=True)
     for path in (folder.description, folder.policy):
         shutil.copyfile(path, home / path.name)
     record = {"episodes": EPISODES, "seed": SEED, "scores": scores}
     (home / "score.json").write_text(json.dumps(record, indent=2) + "\n")
-    print(policy.task, scores)
+    print(home.name, scores)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("runs", nargs="+", metavar="RUN")
-    for run in parser.parse_args().runs:
-        ship(run)
+    parser.add_argument("--variant", help="Ship each as TASK@VARIANT, beside the task's own team")
+    args = parser.parse_args()
+    for run in args.runs:
+        ship(run, args.variant)
