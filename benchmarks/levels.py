@@ -1,18 +1,23 @@
-"""The solver on level files, the generator, and the speed of `geo_any`. Times are process times.
+"""The solver, the generator, `geo_any`'s speed, and learning on levels. Times are process times.
 
 python benchmarks/levels.py solver FILE...      plans found, and their times and lengths
 python benchmarks/levels.py generator           how hard the test split is, and how many need both
 python benchmarks/levels.py speed               steps a second with 10,000 levels, and geo_towers'
+python benchmarks/levels.py learn FILE          `train geo_level` on each level
+python benchmarks/levels.py generalist FILE...  a team of geo_any on these, and on the test split
+python benchmarks/levels.py talk OUT            talking and silent teams with split sight
 """
 
 import argparse
 import tempfile
 import time
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from marl_comm import batch_env
+from marl_comm import batch_env, load_policy
+from marl_comm.baselines import train
 from marl_comm.core.episodes import play_episodes
 from marl_comm.core.teams import RandomTeam
 from marl_comm.envs.geo.generator import generate, write_generated
@@ -23,6 +28,18 @@ from marl_comm.envs.geo.solver.planner import Planner, shortfall
 from marl_comm.envs.geo.solver.solutions import level_env
 
 WORLDS, STEPS, ROUNDS = 1024, 400, 5
+EPISODES = 200  # of each level in a file
+UNSEEN = {"split": "test", "levels": 500}
+SPLIT_SIGHT: dict[str, Any] = {
+    "options": {"sight": "split", "bodies": "both", "curriculum_levels": 1984},
+    "hidden": [96, 96],
+    "critic_hidden": [64, 64],
+    "num_envs": 512,
+    "lr": 7e-3,
+    "muon_scale": 4.0,
+    "steps": 6_000_000,
+    "evaluations": 0,
+}
 
 
 def solver(args: argparse.Namespace) -> None:
@@ -89,19 +106,62 @@ def speed(args: argparse.Namespace) -> None:
     print(f"geo_towers {towers:,.0f}/s, geo_any {generated:,.0f}/s: {generated / towers:.2f}")
 
 
+def learn(args: argparse.Namespace) -> None:
+    for path in args.files:
+        for entry in list_levels(path):
+            with tempfile.TemporaryDirectory() as out:
+                options, begun = {"path": path, "index": entry.index}, time.process_time()
+                policy = train("geo_level", out=out, seed=args.seed, options=options)
+                seconds = time.process_time() - begun
+                success = policy.score(EPISODES, args.seed)["success"].mean()
+            print(f"{path.stem} {entry.index}: {success:.2f} after {seconds:.0f} s", flush=True)
+
+
+def generalist(args: argparse.Namespace) -> None:
+    policy = load_policy(args.team)
+    for path in args.files:
+        indices = [entry.index for entry in list_levels(path) if not entry.refused]
+        scores = [policy.score(EPISODES, args.seed, path=path, index=n) for n in indices]
+        means = [score["success"].mean() for score in scores]
+        print(f"{path.stem}: {np.mean(means):.3f}; by level", *(f"{m:.2f}" for m in means))
+    worlds = policy.make_worlds(4 * UNSEEN["levels"], autoreset=False, **UNSEEN)
+    team = policy.team(worlds, seed=args.seed)
+    success = play_episodes(worlds, team, worlds.num_envs, args.seed)["success"]
+    bodies = np.array([" and ".join(worlds.task.stages[n].starts) for n in worlds.worlds.stage])
+    for kind in np.unique(bodies):
+        print(f"Generated, {kind}: {success[bodies == kind].mean():.3f}")
+
+
+def talk(args: argparse.Namespace) -> None:
+    for seed in range(args.seed, args.seed + args.runs):
+        alike = {"seed": seed, "resume": True} | SPLIT_SIGHT
+        talking = train("geo_any", out=args.out / f"talking-{seed}", **alike)
+        silent = train("geo_any", out=args.out / f"silent-{seed}", silent=True, **alike)
+        muted = {"channel": talking.channel.adjusted(loss=1.0)}
+        teams = {"talking": (talking, {}), "muted": (talking, muted), "silent": (silent, {})}
+        for name, (policy, keywords) in teams.items():
+            scores = policy.score(2000, seed, **UNSEEN, **keywords)
+            success, length = scores["success"].mean(), scores["length"].mean()
+            print(f"Seed {seed}, {name}: success {success:.3f} in {length:.0f} steps", flush=True)
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("--seed", type=int, default=100)
     commands = parser.add_subparsers(required=True)
-    for function, levels in ((solver, 0), (generator, 200), (speed, 10_000)):
-        command = commands.add_parser(function.__name__)
-        command.set_defaults(run=function)
-        if levels:
-            command.add_argument("--levels", type=int, default=levels)
-        else:
-            command.add_argument("files", nargs="+", type=Path, metavar="FILE")
-            command.add_argument("--reference", type=int, default=2_000_000, metavar="STEPS")
+    of = {}
+    for function in (solver, generator, speed, learn, generalist, talk):
+        of[function] = commands.add_parser(function.__name__)
+        of[function].set_defaults(run=function)
+    for function in (solver, learn, generalist):
+        of[function].add_argument("files", nargs="+", type=Path, metavar="FILE")
+    of[solver].add_argument("--reference", type=int, default=2_000_000, metavar="STEPS")
+    of[generator].add_argument("--levels", type=int, default=200)
+    of[speed].add_argument("--levels", type=int, default=10_000)
+    of[generalist].add_argument("--team", default="geo_any", metavar="RUN")
+    of[talk].add_argument("out", type=Path)
+    of[talk].add_argument("--runs", type=int, default=3, help="Of each kind, from --seed on")
     arguments = parser.parse_args()
     arguments.run(arguments)

@@ -45,6 +45,9 @@ class Config(Settings):
     team_reward: bool = setting(False, "Learn from the team's mean reward, not each agent's own")
     losses: Names = setting((), "Auxiliary losses, by name; NAME_weight weighs each")
     freeze: Names = setting((), "Agents or roles whose networks do not learn")
+    handicap_partners: bool = setting(
+        False, "In training, a partner is slow, clumsy or mute in most episodes"
+    )
 
     sharing: Literal["role", "all", "none"] = setting(
         "role", "One network for each role; for all of a team; or none, one for each agent"

@@ -8,6 +8,7 @@ from marl_comm.baselines.config.plan import Plan
 from marl_comm.baselines.policy import seat_partners
 from marl_comm.baselines.rollout.collector import Collector
 from marl_comm.baselines.rollout.metrics import MetricAccumulator
+from marl_comm.core.handicaps import VARIED, Handicaps
 from marl_comm.core.partners import by_seat
 from marl_comm.core.worlds import Worlds
 
@@ -43,6 +44,8 @@ class LocalSource:
     def __init__(self, plan: Plan, worlds: Worlds, algorithm: Algorithm, seed: int) -> None:
         pools = by_seat(worlds.spec, plan.partners)
         partners = seat_partners(pools, worlds, seed) if pools else None
+        if partners and plan.config.handicap_partners:
+            partners.handicaps = Handicaps(VARIED, partners.seats, worlds.last, seed)
         self._algorithm, self.collector = (
             algorithm,
             Collector(worlds, algorithm.net, seed, partners),

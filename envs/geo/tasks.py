@@ -14,7 +14,7 @@ from marl_comm.envs.geo.levels.files import EXAMPLE, expanded, load_level
 from marl_comm.envs.geo.levels.model import Level
 from marl_comm.envs.geo.physics import WIDTH
 from marl_comm.envs.geo.routes import Routes
-from marl_comm.envs.geo.solver.easing import gathered, starts_along_plans
+from marl_comm.envs.geo.solver.easing import PlannedOptions, search_ways, starts_along
 from marl_comm.envs.geo.talk import NAME_THE_DROP
 
 
@@ -189,7 +189,7 @@ class SquareAlone(_Solo):
 
 
 @dataclass(frozen=True, kw_only=True)
-class LevelOptions(GeoOptions):
+class LevelOptions(PlannedOptions):
     path: Path | None = setting(None, "A TOML or XML level file; by default a bundled example")
     index: int = setting(1, "Which level of the file, counted from 1", ge=1)
 
@@ -223,4 +223,4 @@ class UserLevel(GeoTask):
 
     def eased_starts(self) -> np.ndarray:
         """Worlds along the solver's plans, since the scripted team has no route."""
-        return gathered(starts_along_plans(self.stages), self.world)
+        return starts_along(search_ways(self.stages), self)

@@ -1,16 +1,26 @@
 """`marl-comm play`: a task from the keyboard."""
 
 import argparse
+import logging
 
 from marl_comm.cli import teams
 from marl_comm.cli.watch import find_agent
 from marl_comm.core.errors import require_extra
 
+_log = logging.getLogger("marl_comm")
+
+# Of a task's shipped teams, those that suit a person, the best first.
+_FOR_PEOPLE = {
+    "@partner": "was trained beside many kinds of player",
+    "@words": "talks in words, as you can",
+}
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     teams.add_team_arguments(parser)
     parser.epilog = (
-        "With a task id, your partners are scripted; --team trained gives the shipped team."
+        "With a task id, your partners are scripted. --team trained gives a shipped team: "
+        "TASK@partner or TASK@words where there is one, and otherwise the task's own."
     )
     parser.add_argument(
         "--players", type=int, choices=(1, 2), default=1, help="People at the keyboard (default: 1)"
@@ -31,8 +41,10 @@ def run(args: argparse.Namespace) -> None:
     from marl_comm.viewer.window import require_display
 
     require_display("play")
-    if args.team is None and not (teams.run_folder(args.run) or "@" in args.run):
-        args.team = "scripted"
+    if not (teams.run_folder(args.run) or "@" in args.run):
+        args.team = args.team or "scripted"
+        if args.team == "trained":
+            args.run = _team_for_people(args)
     worlds, team = teams.open_team(args)
     names = worlds.spec.agents
     if args.players > len(names):
@@ -40,3 +52,18 @@ def run(args: argparse.Namespace) -> None:
     agents = [find_agent(name, names) for name in args.agents]
     free = [agent for agent in range(len(names)) if agent not in agents]
     Play(worlds, team, agents + free[: max(0, args.players - len(agents))], args.seed).run()
+
+
+def _team_for_people(args: argparse.Namespace) -> str:
+    """The name of the shipped team to play beside. Announces any but the task's own."""
+    require_extra("baselines", "a trained team")
+    from marl_comm.baselines.runs.teams import SHIPPED, locate
+
+    own = locate(args.run).folder.path.name
+    # These flags may need the channel of the task's own team, and @words has another.
+    barred = "@words" if args.channel_fields or args.partner else None
+    for variant, reason in _FOR_PEOPLE.items():
+        if variant != barred and (SHIPPED / (own + variant)).is_dir():
+            _log.info("You play beside %s%s, which %s.", own, variant, reason)
+            return own + variant
+    return own

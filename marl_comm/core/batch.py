@@ -60,10 +60,10 @@ class BatchEnv:
             | {"autoreset": self.autoreset, "view_size": self.spec.view_size}
             | {"guard_inbox": is_users(type(task)) or debugging}
         )
-        self.max_cycles = task.max_cycles if max_cycles is None else max_cycles
         self._eased_starts = eased_starts
         self._begun = False
         self._allocate()
+        self.max_cycles = task.max_cycles if max_cycles is None else max_cycles
         self._compile()
 
     @property
@@ -74,6 +74,9 @@ class BatchEnv:
     @max_cycles.setter
     def max_cycles(self, steps: int) -> None:
         self._plan.max_cycles[0] = min(whole_number("max_cycles", steps, 1), 2**62)
+        if self._eased_starts is not None:
+            t = self._eased_starts["t"]  # below 0, it counts back from the limit
+            self._starts.t[1:] = np.where(t < 0, np.maximum(self.max_cycles + t, 0), t)
 
     def reset(
         self, seed: int | Sequence[int | None] | None = None, *, where: np.ndarray | None = None

@@ -19,7 +19,10 @@ class EasesItself(Protocol):
     """A task that knows better starts than those of its scripted team."""
 
     def eased_starts(self) -> np.ndarray:
-        """Records with the fields of the task's `world`, the same on every call."""
+        """Records with the fields of the task's `world`, the same on every call.
+
+        They may have a field `t` too. At -n, the episode is truncated after at most n steps.
+        """
 
 
 def eased_starts(task: Task, name: str) -> np.ndarray:
@@ -28,7 +31,7 @@ def eased_starts(task: Task, name: str) -> np.ndarray:
         return _scripted_starts(task, name)
     own = task.eased_starts()
     starts = records({**CORE_FIELDS, **task.world}, len(own))
-    for field in task.world:
+    for field in [*task.world, *{"t"}.intersection(own.dtype.names or ())]:
         starts[field] = own[field]
     starts.eased = True
     return starts

@@ -8,6 +8,7 @@ import numpy as np
 
 from marl_comm.core.batch import BatchEnv
 from marl_comm.core.errors import unknown
+from marl_comm.core.handicaps import Handicaps
 from marl_comm.core.teams import RandomTeam, ScriptedTeam
 from marl_comm.core.worlds import Spec, Step, Team, Worlds
 
@@ -57,6 +58,7 @@ class Partners:
         self._pools = [np.array([self.teams.index(team) for team in pools[s]]) for s in pools]
         self.drawn = np.zeros((num_envs, len(pools)), np.int64)  # an index into `teams`
         self._rng = np.random.default_rng(seed)
+        self.handicaps: Handicaps | None = None
 
     def take_seats(self, step: Step, moves: np.ndarray, messages: np.ndarray | None) -> Action:
         """An action of the whole team, with the partners' own in their seats."""
@@ -74,14 +76,20 @@ class Partners:
                 moves[own, seat] = move[own, seat]
                 if messages is not None:
                     messages[own, seat] = 0 if message is None else message[own, seat]
+        if self.handicaps:
+            self.handicaps.apply(step, moves, messages)
         return moves, messages
 
     def state_dict(self) -> dict[str, Any]:
         own = {"drawn": self.drawn.copy(), "rng": self._rng.bit_generator.state}
+        if self.handicaps:
+            own["handicaps"] = self.handicaps.state_dict()
         return own | {"teams": [team.state_dict() for team in self.teams]}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.drawn[:], self._rng.bit_generator.state = state["drawn"], state["rng"]
+        if self.handicaps:
+            self.handicaps.load_state_dict(state["handicaps"])
         for team, own in zip(self.teams, state["teams"], strict=True):
             team.load_state_dict(own)
 

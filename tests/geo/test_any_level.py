@@ -13,12 +13,14 @@ from hypothesis import strategies as st
 from marl_comm.cli import main
 from marl_comm.core.episodes import play_episodes
 from marl_comm.core.teams import RandomTeam, ScriptedTeam
+from marl_comm.envs.geo.any_level.arc import BOARDS, CONTACTS, HITS_CEILING, HITS_SIDE, LANDS
 from marl_comm.envs.geo.audit import Auditor
 from marl_comm.envs.geo.generator import generate
 from marl_comm.envs.geo.levels import LevelWarning
 from marl_comm.envs.geo.levels.files import built_in, load_level
 from marl_comm.envs.geo.levels.toml_writer import levels_as_toml
-from marl_comm.envs.geo.physics import CIRCLE, SQUARE
+from marl_comm.envs.geo.physics import CIRCLE, GRAVITY, SQUARE
+from marl_comm.envs.geo.rules import IDLE, UP
 from marl_comm.envs.geo.solver.planner import Planner
 from marl_comm.envs.registry import batch_env, make_task
 
@@ -143,23 +145,66 @@ def test_the_view_gives_the_ground_and_the_nearest_platforms_and_diamonds():
     rays = part(env, "rays")[0] * 640
     assert rays[CIRCLE, ::6] == pytest.approx([540, 40, 640, 420])  # through the square's wall
     assert rays[SQUARE, [0, 21]] == pytest.approx([500, 200 * 2**0.5])
-    ground = soft(260, 260, 260, 0, 0, 260, 260, 260, -100, 100, 0)
+    below = [*[260] * 5, 0, 0, *[260] * 5]
+    ground = soft(*below, -200, *below[1:], -100, 100, 0)  # the high ledge is a jump away
     assert part(env, "ground")[0, CIRCLE] == pytest.approx(ground, abs=1e-4)
     platforms = part(env, "platforms", 7)[0, CIRCLE]
     assert platforms[0] == pytest.approx([200 / 240, *soft(-100, 0, 100, 40), 1, 1], abs=1e-4)
     assert platforms[1] == pytest.approx([0.5, *soft(200, -100, 240, 260), 0, 1], abs=1e-4)
     assert platforms[2, 5:].tolist() == [1, 0] and not platforms[3:].any()
-    near, far, *empty = part(env, "diamonds", 9)[0, CIRCLE]
-    assert near[3:] == pytest.approx([*soft(400, 240), 0, *soft(-660, 540, 60)], abs=1e-4)
-    assert far[3:] == pytest.approx([*soft(-560, -210), 1, *soft(-600, -440, 50)], abs=1e-4)
-    assert part(env, "diamonds", 9)[0, SQUARE, :2, 5].tolist() == [1, 0] and not np.any(empty)
+    near, far, *empty = part(env, "diamonds", 13)[0, CIRCLE]
+    assert near[3:10] == pytest.approx([*soft(400, 240), 0, *soft(-660, 540, 260, 60)], abs=1e-4)
+    assert far[3:10] == pytest.approx([*soft(-560, -210), 1, *soft(-600, -440, -200, 50)], abs=1e-4)
+    assert part(env, "diamonds", 13)[0, SQUARE, :2, 5].tolist() == [1, 0] and not np.any(empty)
+
+
+@pytest.mark.parametrize(
+    ("x", "spin", "kind"),
+    [
+        (700, 0.0, HITS_CEILING),
+        (1000, 0.5, LANDS),
+        (1100, 2.0, HITS_SIDE),
+        (270, 0.5, BOARDS),
+        (500, 0.7, LANDS),
+    ],
+)
+def test_the_arc_ends_where_a_jump_first_touches_something(x, spin, kind):
+    env = batch_env("geo_any", path=TOML, ticks_per_step=1)
+    env.reset(seed=0)
+    world = env.worlds[0]
+    world.diamond_at[:2] = 60, 60
+    env.worlds.circle_x, env.worlds.spin = x, spin
+    env.step([[IDLE, IDLE]])
+    arc = part(env, "arc")[0, CIRCLE].copy()
+    assert arc[:CONTACTS].argmax() == kind and not part(env, "arc")[0, SQUARE].any()
+    offset = 200 * arc[CONTACTS : CONTACTS + 2] / (1 - abs(arc[CONTACTS : CONTACTS + 2]))
+    foreseen = np.add(offset, (world.circle_x, world.circle_y))
+    env.step([[UP, IDLE]])
+    change = np.array([0, GRAVITY])
+    while np.allclose(change, (0, GRAVITY)):
+        before = np.array([world.circle_vx, world.circle_vy])
+        env.step([[IDLE, IDLE]])
+        change = (world.circle_vx, world.circle_vy) - before
+    assert np.hypot(*(foreseen - (world.circle_x, world.circle_y))) < 35
+
+
+@pytest.mark.parametrize(("height", "touched"), [(380, True), (300, False)])
+def test_a_diamond_shows_whether_a_jump_would_take_it(height, touched):
+    env = batch_env("geo_any", path=TOML)
+    env.reset(seed=0)
+    env.worlds.circle_x, env.worlds.diamond_at[0, :2] = 1000, [(1000, height), (60, 60)]
+    env.step([[IDLE, IDLE]])
+    assert part(env, "diamonds", 13)[0, CIRCLE, :2, -1].tolist() == [touched, False]
+    for move in [UP, *[IDLE] * 20]:
+        env.step([[move, IDLE]])
+    assert env.worlds.diamonds[0] == touched
 
 
 def test_with_few_slots_the_view_keeps_the_nearest_diamonds():
     few, many = (batch_env("geo_any", 200, diamond_slots=slots) for slots in (2, 5))
     few.reset(seed=0), many.reset(seed=0)
-    assert np.array_equal(part(few, "diamonds"), part(many, "diamonds")[..., :18])
-    for name, size in (("diamonds", 9), ("platforms", 7)):
+    assert np.array_equal(part(few, "diamonds"), part(many, "diamonds")[..., :26])
+    for name, size in (("diamonds", 13), ("platforms", 7)):
         assert (np.diff(part(many, name, size)[..., 0]) <= 0).all()
 
 
@@ -172,7 +217,7 @@ def test_split_sight_shows_each_diamond_to_one_body_for_a_whole_episode(curricul
     split.reset(seed=0), shared.reset(seed=0)
 
     def counts(env):
-        return (part(env, "diamonds", 9)[..., 0] > 0).sum(-1)
+        return (part(env, "diamonds", 13)[..., 0] > 0).sum(-1)
 
     seen, taken, paired = counts(split), split.worlds.diamonds.copy(), split.last.active.all(-1)
     assert np.array_equal(seen.sum(-1), counts(shared).max(-1))
@@ -189,7 +234,7 @@ def test_split_sight_shows_each_diamond_to_one_body_for_a_whole_episode(curricul
 def test_a_local_view_shows_nothing_beyond_its_radius():
     env = batch_env("geo_any", 200, view="local", view_radius=200)
     env.reset(seed=0)
-    for name, size in (("diamonds", 9), ("platforms", 7)):
+    for name, size in (("diamonds", 13), ("platforms", 7)):
         nearness = part(env, name, size)[..., 0]
         assert nearness[nearness > 0].min() >= 0.5
     assert np.abs(part(env, "ground")).max() <= 0.5 and part(env, "rays").max() <= 200 / 640
@@ -200,7 +245,37 @@ def test_eased_starts_are_sound_and_may_come_from_more_levels():
     env = batch_env("geo_any", 200, curriculum=1, **options)
     env.reset(seed=0)
     assert Auditor(env).faults() == {} and env.worlds.eased.all() and env.worlds.diamonds.any()
-    assert len(set(env.worlds.stage)) == 8 and len(make_task("geo_any", **options).stages) == 4
+    assert len(set(env.worlds.stage)) == 12 and len(make_task("geo_any", **options).stages) == 4
+    assert env.task.stages[5] == env.task.stages[4].mirrored()
+
+
+def test_a_mirror_image_is_finished_by_its_mirrored_plan():
+    for number in range(1, 33):
+        level, plan = generate(0, "train", number).mirrored()
+        planner = Planner(level)
+        assert planner.replay(planner.draw_start(), plan)["success"][-1], number
+
+
+@pytest.mark.parametrize("max_cycles", [250, 375, 500])
+def test_a_slack_cuts_eased_episodes_short_and_no_others(max_cycles):
+    env = batch_env("geo_any", 200, index=3, curriculum=0.5, curriculum_slack=7, autoreset=False)
+    env.max_cycles = max_cycles
+    step, lasted = env.reset(seed=0), np.zeros(200, int)
+    while not step.ended.all():
+        lasted += ~step.ended
+        step = env.step(np.zeros((200, 2), int))
+    cut, eased = step.truncated, env.worlds.eased
+    assert set(lasted[cut & ~eased]) == {max_cycles}
+    plan = generate(0, "train", 3).plan
+    assert lasted[cut & eased].min() > 7 and 0 <= 7 + len(plan) - lasted[cut & eased].max() < 5
+
+
+@pytest.mark.parametrize(
+    ("bodies", "team"), [("both", ("circle", "square")), ("square", ("square",))]
+)
+def test_bodies_chooses_among_the_same_generated_levels(bodies, team):
+    usual = [level for level in make_task("geo_any").stages if tuple(level.starts) == team]
+    assert make_task("geo_any", bodies=bodies, levels=6).stages == usual[:6]
 
 
 def test_a_saved_state_holds_no_level_and_a_pickle_outlives_its_file(tmp_path):
@@ -221,7 +296,8 @@ def test_a_saved_state_holds_no_level_and_a_pickle_outlives_its_file(tmp_path):
         ({"path": XML, "split": "test"}, "generated levels"),
         ({"path": SAMPLES.parent}, "holds no .toml or .xml"),
         ({"path": "missing"}, "no such file"),
-        ({"levels": 60_000, "curriculum_levels": 60_000}, "at most 65,536"),
+        ({"path": XML, "bodies": "both"}, "set it to any"),
+        ({"curriculum": 0.5, "curriculum_levels": 40_000}, "at most 65,536"),
     ],
 )
 def test_options_that_mean_nothing_are_refused(options, words):

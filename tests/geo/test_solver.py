@@ -130,6 +130,15 @@ def test_eased_starts_reach_where_the_script_never_gets(write, briefly):
         assert np.abs(below.square_x - x).min() < 250 and set(below.diamond_at[:, 0, 0]) == {x}
 
 
+@pytest.mark.parametrize("task", ["geo_level", "geo_any"])
+def test_a_slack_counts_from_the_end_of_the_plan(task, write, briefly):
+    path = write("square = { x = 200, y = 710 }\ndiamonds = [{ x = 1100, y = 700 }]")
+    env = batch_env(task, 400, path=path, curriculum=1, curriculum_slack=5)
+    env.reset(seed=0)
+    left = (env.max_cycles - env.worlds.t)[env.worlds.square_x.argsort()]
+    assert 20 < left[0] < 35 and left[-1] == 6
+
+
 def test_easing_a_level_with_no_plan_warns(write, briefly):
     with pytest.warns(LevelWarning, match="no plan found .* never reached diamond 2"):
         batch_env("geo_level", path=write(TOO_HIGH), curriculum=0.5)

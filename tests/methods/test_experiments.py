@@ -187,6 +187,16 @@ def test_a_run_with_a_start_and_partners_resumes_and_sweeps_exactly(first, tmp_p
     assert same(load_policy(swept).net, whole.net)
 
 
+def test_handicapped_partners_change_a_run_which_still_resumes_exactly(first, tmp_path):
+    asked = {"options": THREE, "partner": {"speaker": first}, "handicap_partners": True} | SMALL
+    whole = train("signal", out=tmp_path / "whole", **asked)
+    stop = [lambda status: status.steps == 128 and status.stop()]
+    train("signal", out=tmp_path / "broken", callbacks=stop, **asked)
+    assert same(train(out=tmp_path / "broken", resume=True).net, whole.net)
+    plain = train("signal", out=tmp_path / "plain", **asked | {"handicap_partners": False})
+    assert not same(plain.net, whole.net)
+
+
 def test_the_best_team_and_snapshots_open_by_name(first, tmp_path, success):
     rows = [row for row in read_csv(first.folder / "metrics.csv") if "eval_success" in row]
     chosen = load_policy(f"{first.folder}@best").score(128, seed=2**63)["success"].mean()

@@ -50,4 +50,5 @@ def _settle(world: Record, params: Record, reward: np.ndarray, over: bool) -> bo
         if not present(world, params, body):  # or a lone body's return would count half
             reward[body] = reward[1 - body]
     last_tick = world.tick + 1 == params.ticks
-    return over or (last_tick and world.t + 1 >= params.steps[world.stage])
+    timed = not world.eased  # whose clock may have been put forward
+    return over or (last_tick and timed and world.t + 1 >= params.steps[world.stage])

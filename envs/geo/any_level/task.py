@@ -16,8 +16,8 @@ from marl_comm.core.settings import setting
 from marl_comm.core.task import Record, Rules
 from marl_comm.envs.geo.any_level import rules, view
 from marl_comm.envs.geo.any_level.script import RECALL_OR_CHASE
-from marl_comm.envs.geo.base import GeoOptions, GeoTask
-from marl_comm.envs.geo.generator import SECONDS, Generated, generate_many
+from marl_comm.envs.geo.base import GeoTask
+from marl_comm.envs.geo.generator import SECONDS, Generated, generate_many, numbers_with
 from marl_comm.envs.geo.generator.diamonds import LONGEST_PLAN, MOST_DIAMONDS
 from marl_comm.envs.geo.generator.layouts import MOST_PLATFORMS
 from marl_comm.envs.geo.levels.files import expanded
@@ -26,18 +26,20 @@ from marl_comm.envs.geo.levels.sets import load_levels
 from marl_comm.envs.geo.physics import BODIES, centre
 from marl_comm.envs.geo.picture import draw_world
 from marl_comm.envs.geo.rules import world_fields
-from marl_comm.envs.geo.solver.easing import evenly, gathered, starts_along_plans
+from marl_comm.envs.geo.solver.easing import PlannedOptions, Way, search_ways, starts_along
 from marl_comm.envs.geo.solver.planner import Planner
 from marl_comm.envs.geo.stages import TableSize, stage_tables
 
 MAX_LEVELS = 2**16
 
 _SMALL = TableSize(256, MOST_PLATFORMS, 16, 1)
+_NO_PLAN = np.zeros((0, 2), np.int8)
+_TEAMS = {"any": None, "both": BODIES, "circle": ("circle",), "square": ("square",)}
 _MAX_LARGE = 2**14  # stages that `_SMALL` has no room for; NumPy's records end at 2 GiB
 
 
 @dataclass(frozen=True, kw_only=True)
-class AnyOptions(GeoOptions):
+class AnyOptions(PlannedOptions):
     diamond_slots: int = setting(
         MOST_DIAMONDS, "How many of the nearest diamonds a view shows", ge=1, le=MAX_DIAMONDS
     )
@@ -51,7 +53,13 @@ class AnyOptions(GeoOptions):
     split: Literal["train", "test"] = setting("train", "Which generated levels; none is in both")
     levels: int = setting(64, "How many levels are generated", ge=1, le=MAX_LEVELS)
     curriculum_levels: int = setting(
-        0, "How many more are generated where there is a curriculum", ge=0, le=MAX_LEVELS
+        0,
+        "How many more are generated, and mirrored too, where there is a curriculum",
+        ge=0,
+        le=MAX_LEVELS,
+    )
+    bodies: Literal["any", "both", "circle", "square"] = setting(
+        "any", "Only generated levels with both bodies, or with this one alone"
     )
     level_seed: int = setting(0, "The seed of the generated levels", ge=0)
 
@@ -62,8 +70,18 @@ class AnyOptions(GeoOptions):
             raise ValueError(f"index counts levels from 1, as in 3 or [1, 4]; not {self.index}")
         if self.path and self.split == "test":
             raise ValueError("split applies to generated levels; remove it, or path")
-        if max(self.levels + self.curriculum_levels, len(self.indices)) > MAX_LEVELS:
-            raise ValueError(f"a task holds at most {MAX_LEVELS:,} levels; ask for fewer")
+        if self.bodies != "any" and (self.path or self.indices):
+            raise ValueError("bodies is for generated levels; with path or index, set it to any")
+        if max(self.levels + 2 * self.further_levels, len(self.indices)) > MAX_LEVELS:
+            raise ValueError(
+                f"a task holds at most {MAX_LEVELS:,} levels, and curriculum_levels count twice; "
+                "ask for fewer"
+            )
+
+    @property
+    def further_levels(self) -> int:
+        """The `curriculum_levels` that are in use."""
+        return self.curriculum_levels if self.curriculum and not (self.path or self.indices) else 0
 
     @property
     def indices(self) -> list[int]:
@@ -79,7 +97,8 @@ class AnyLevel(GeoTask):
     out of play. See [any level](../any-level.md).
 
     **View.** Each sees its role, its own body, its partner, 24 rays, the ground around it, and the
-    nearest platforms and diamonds. With `sight="split"`, each diamond is seen by one body only.
+    nearest platforms and diamonds. The circle also sees the arc of its flight, or of a jump from
+    here. With `sight="split"`, each diamond is seen by one body only.
 
     **Without talk.** Both see all that matters, unless `sight="split"`. The scripted team needs no
     talk: it knows each generated level by sight, and replays the plan that came with it. On other
@@ -96,10 +115,10 @@ class AnyLevel(GeoTask):
         options = self.options
         self.roles, self.channel = BODIES, Channel(symbols=4)
         self._own = load_levels(options.path, set(options.indices)) if options.path else {}
-        more = options.curriculum_levels if options.curriculum else 0
-        self._numbers = list(self._own) or options.indices or range(1, options.levels + more + 1)
+        self._chosen = list(self._own) or options.indices
         own = [level for _, level in self._own.values()]
-        self._size = _table_size(own, len(self._numbers) + sum(level.mirror for level in own))
+        stages = len(self._chosen) or options.levels + 2 * options.further_levels
+        self._size = _table_size(own, stages + sum(level.mirror for level in own))
         self.world = world_fields(self._size.diamonds, np.int32)
         self._set_controls()
         seconds = max((level.time_limit for level in own), default=SECONDS)
@@ -111,21 +130,33 @@ class AnyLevel(GeoTask):
         self.rules = Rules(rules.reset, step, observe)
 
     @cached_property
-    def _generated(self) -> list[Generated]:
-        """Made only when needed, since making a task compiles nothing."""
+    def _numbers(self) -> list[int]:
         options = self.options
-        return [] if self._own else generate_many(options.level_seed, options.split, self._numbers)
+        team, count = _TEAMS[options.bodies], options.levels + options.further_levels
+        return self._chosen or numbers_with(options.level_seed, options.split, team, count)
 
     @cached_property
-    def _levels(self) -> list[Level]:
-        return [level for _, level in self._own.values()] or [g.level for g in self._generated]
+    def _levels(self) -> list[list[Generated]]:
+        """Each level's stages. Made only when needed, since making a task compiles nothing."""
+        options = self.options
+        if self._own:
+            levels = [Generated(level, _NO_PLAN) for _, level in self._own.values()]
+        else:
+            levels = generate_many(options.level_seed, options.split, self._numbers)
+        plain = len(levels) - options.further_levels
+        return [
+            [one, one.mirrored()] if one.level.mirror or place >= plain else [one]
+            for place, one in enumerate(levels)
+        ]
+
+    @cached_property
+    def _plans(self) -> list[np.ndarray]:
+        """Each stage's, as [step, body]. Those of users' levels are empty."""
+        return [plan for stages in self._levels for _, plan in stages]
 
     @cached_property
     def stages(self) -> list[Level]:  # type: ignore[override]
-        stages = []
-        for level in self._levels:
-            stages += [level, level.mirrored()] if level.mirror else [level]
-        return stages
+        return [stage for stages in self._levels for stage, _ in stages]
 
     @cached_property
     def params(self) -> dict[str, Any]:  # type: ignore[override]
@@ -135,10 +166,10 @@ class AnyLevel(GeoTask):
             return np.pad(np.array(values, dtype), (0, size - len(values)))
 
         plans = np.zeros((room, LONGEST_PLAN, 2), np.int8)  # [stage, step, body]
-        for stage, (_, plan) in enumerate(self._generated):
+        for stage, plan in enumerate(self._plans):
             plans[stage, : len(plan)] = plan
         steps = [steps_in(stage.time_limit, self.ticks) for stage in stages]
-        ends = np.cumsum([1 + level.mirror for level in self._levels]).tolist()
+        ends = np.cumsum([len(level) for level in self._levels]).tolist()
         split = self.options.sight == "split"
         blind = split or self.options.view == "local"
         return {
@@ -150,21 +181,20 @@ class AnyLevel(GeoTask):
                 [s if s < self.max_cycles else rules.NO_LIMIT for s in steps], np.int32
             ),
             "hides": column([blind or _hides(stage) for stage in stages], np.bool_),
-            "plan_length": column([len(plan) for _, plan in self._generated], np.int64),
+            "plan_length": column([len(plan) for plan in self._plans], np.int64),
             "plans": plans,
             **stage_tables(stages, self._size),
         }
 
     def eased_starts(self) -> np.ndarray:
         """Worlds along each level's plan."""
-        if self._own:
-            return gathered(starts_along_plans(self.stages), self.world)
-        paths = (_path(*generated) for generated in self._generated)
-        return gathered((evenly(path, len(self._generated)) for path in paths), self.world)
+        ways = search_ways(self.stages) if self._own else map(_way, self.stages, self._plans)
+        return starts_along(ways, self)
 
     def level_labels(self) -> dict[int, str]:
         """The name of each level, by its index."""
-        names = [label for label, _ in self._own.values()] or [s.name for s in self._levels]
+        names = [label for label, _ in self._own.values()]
+        names = names or [stages[0].level.name for stages in self._levels]
         return dict(zip(self._numbers, names, strict=True))
 
     def level_of(self, worlds: np.recarray) -> np.ndarray:
@@ -214,6 +244,6 @@ def _hides(level: Level) -> bool:
     return odd_start or any(diamond.seen_by != BODIES for diamond in level.diamonds)
 
 
-def _path(level: Level, plan: np.ndarray) -> np.ndarray:
+def _way(level: Level, plan: np.ndarray) -> Way:
     planner = Planner(level)
-    return planner.replay(planner.draw_start(), plan)[:-1]
+    return Way.along(planner, planner.draw_start(), plan)

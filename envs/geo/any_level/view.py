@@ -7,14 +7,24 @@ import numpy as np
 from marl_comm.core.compiler import rule
 from marl_comm.core.rows import copy_into, fill, put, put_one_hot, put_pair
 from marl_comm.core.task import Record, Sight
+from marl_comm.envs.geo.any_level.arc import (
+    CONTACTS,
+    Arc,
+    arc_of,
+    fall_time,
+    first_contact,
+    point_at,
+)
 from marl_comm.envs.geo.levels.shapes import BORDERS
 from marl_comm.envs.geo.physics import (
     BORDER,
     BOTTOM,
     CIRCLE,
+    DIAMOND_RADIUS,
     EAST,
     FLOOR,
     LEFT,
+    RADIUS,
     RIGHT,
     SQUARE,
     TOP,
@@ -37,7 +47,11 @@ from marl_comm.envs.geo.sight import (
 from marl_comm.envs.geo.stages import walls_of
 
 RAYS, PLATFORM_SLOTS = 24, 8
-PROBES = np.array([-360, -220, -120, -60, 60, 120, 220, 360], np.float32)  # px to the side
+_ASIDE = np.array([-480, -360, -270, -190, -120, -60, 60, 120, 190, 270, 360, 480], np.float32)
+PROBES = np.tile(
+    _ASIDE, 2
+)  # px to the side: down from the body's centre, then from `HIGH` above it
+HIGH = 290.0  # the highest surface that a jump lands on is just under this
 FAN = RAYS + len(PROBES)
 HALF_OFFSET = 200.0  # the offset that shows as 0.5; they approach 1, so near ones are sharp
 
@@ -47,21 +61,26 @@ PARTNER_SIZE = 1 + BODY_SIZE + 2 + 1
 SURFACE_SIZE = 3
 # A platform is its nearness, the offsets to its four edges, and whether it blocks each body.
 PLATFORM_SIZE = 7
-# A diamond is its nearness, x, y, the offset to it, whether nothing is in between, and the
-# surface under it.
-NEARNESS, OFFSET_X, OFFSET_Y, DIAMOND_SIZE = 0, 3, 4, 6 + SURFACE_SIZE
+# The arc is the kind of its first contact, the offset to that, and from there to the wall's ends.
+ARC_SIZE = CONTACTS + 4
+# A diamond is its nearness, x, y, the offset to it, whether nothing is in between, the surface
+# under it, its height above that, and how the arc passes it.
+NEARNESS, OFFSET_X, OFFSET_Y, DIAMOND_SIZE = 0, 3, 4, 6 + SURFACE_SIZE + 1 + 3
 
 PARTNER_AT = BODY_AT + BODY_SIZE
 RAYS_AT = PARTNER_AT + PARTNER_SIZE
 GROUND_AT = RAYS_AT + RAYS
-PLATFORMS_AT = GROUND_AT + SURFACE_SIZE + len(PROBES)
+ARC_AT = GROUND_AT + len(PROBES) + SURFACE_SIZE
+PLATFORMS_AT = ARC_AT + ARC_SIZE
 DIAMONDS_AT = PLATFORMS_AT + PLATFORM_SLOTS * PLATFORM_SIZE
 
 _BORDERS = len(BORDERS)
-_HALF = np.float32(HALF_OFFSET)
+_HALF, _FULL_RAY = np.float32(HALF_OFFSET), np.float32(FULL_RAY)
+_TOUCH = RADIUS + DIAMOND_RADIUS
 _STATE = 2  # after the two bodies' seats
 _ANGLES = np.append(2 * np.pi * np.arange(RAYS) / RAYS, np.full(len(PROBES), np.pi / 2))
 _FROM_X = np.append(np.zeros(RAYS, np.float32), PROBES)
+_RAISED = np.append(np.zeros(FAN - len(_ASIDE)), np.ones(len(_ASIDE))).astype(np.float32)
 # How far along each ray, as a share of a full one, a pixel of x or of y is. None is infinite.
 _PER_X, _PER_Y = (
     (1 / FULL_RAY / np.where(abs(part) < 1e-9, 1e-9, part)).astype(np.float32)
@@ -76,7 +95,8 @@ def view_parts(diamond_slots: int) -> dict[str, int]:
         "body": BODY_SIZE,
         "partner": PARTNER_SIZE,
         "rays": RAYS,
-        "ground": PLATFORMS_AT - GROUND_AT,
+        "ground": ARC_AT - GROUND_AT,
+        "arc": ARC_SIZE,
         "platforms": DIAMONDS_AT - PLATFORMS_AT,
         "diamonds": DIAMOND_SIZE * diamond_slots,
     }
@@ -119,19 +139,47 @@ def _write_view(row: np.ndarray, world: Record, params: Record, body: int, whole
     reach = np.inf if whole else params.view_radius
     walls = walls_of(params, world.stage, body)
     put_body(row, put_one_hot(row, 0, body, 2), world, body)
-    if present(world, params, 1 - body) if whole else sees_partner(world, params, body):
+    partnered = present(world, params, 1 - body) if whole else sees_partner(world, params, body)
+    if partnered:
         at = put_body(row, put(row, PARTNER_AT, 1.0), world, 1 - body)
         dx, dy = centre(world, 1 - body)[0] - x, foot(world, 1 - body) - sole
         put(row, put_pair(row, at, _soft(dx, np.inf), _soft(dy, np.inf)), world.riding)
     cast_fan(row[RAYS_AT : RAYS_AT + FAN], walls, x, y, reach)
-    for probe in range(len(PROBES)):
-        drop = _soft(y + row[GROUND_AT + probe] * FULL_RAY - sole, reach)
-        row[GROUND_AT + probe] = drop if abs(PROBES[probe]) <= reach else 0.0
+    _soften_probes(row[GROUND_AT : RAYS_AT + FAN], sole - y, reach)
     left, right, top = _surface(walls, x, y)
     at = put_pair(row, RAYS_AT + FAN, _soft(left - x, reach), _soft(right - x, reach))
     put(row, at, _soft(top - sole, reach))
     _write_platforms(row[PLATFORMS_AT:DIAMONDS_AT], world, params, body, reach)
-    _write_diamonds(row[DIAMONDS_AT:], world, params, body, whole)
+    arc, flight = arc_of(world), 0.0
+    if body == CIRCLE:
+        flight = _write_arc(row[ARC_AT:PLATFORMS_AT], arc, world, walls, partnered, reach)
+    _write_diamonds(row[DIAMONDS_AT:], world, params, body, whole, arc, flight)
+
+
+@rule
+def _soften_probes(probes: np.ndarray, centre_height: float, reach: float) -> None:
+    """From distances below the centre, as `cast_fan` gives them, to offsets from the underside."""
+    most, height = np.float32(reach), np.float32(centre_height)
+    for probe in range(len(probes)):
+        drop = _ordered(_ordered(probes[probe] * _FULL_RAY - height, most)[0], -most)[1]
+        probes[probe] = drop / (abs(drop) + _HALF) if abs(PROBES[probe]) <= most else np.float32(0)
+
+
+@rule
+def _write_arc(
+    row: np.ndarray, arc: Arc, world: Record, walls: np.ndarray, with_square: bool, reach: float
+) -> float:
+    """Returns the ticks until the first contact, or infinity if that is out of sight."""
+    contact = first_contact(arc, world, walls, with_square)
+    x, y = point_at(arc, contact.time)
+    dx, dy = x - world.circle_x, y - world.circle_y
+    if dx * dx + dy * dy > reach * reach:
+        return np.inf
+    at = put_one_hot(row, 0, contact.kind, CONTACTS)
+    at = put_pair(row, at, _soft(dx, reach), _soft(dy, reach))
+    left, right = max(contact.left, arc.x - reach), min(contact.right, arc.x + reach)
+    put_pair(row, at, _soft(left - x, np.inf), _soft(right - x, np.inf))
+    return contact.time
 
 
 @rule
@@ -156,7 +204,13 @@ def _write_platforms(
 
 @rule
 def _write_diamonds(
-    slots: np.ndarray, world: Record, params: Record, body: int, whole: bool
+    slots: np.ndarray,
+    world: Record,
+    params: Record,
+    body: int,
+    whole: bool,
+    arc: Arc,
+    flight: float,
 ) -> None:
     (x, y), end = centre(world, body), 0
     walls, reach = walls_of(params, world.stage, body), np.inf if whole else params.view_radius
@@ -173,7 +227,22 @@ def _write_diamonds(
         at = put(row, at, _in_line(walls, x, y, dx, dy))
         left, right, top = _surface(walls, point[0], point[1])
         at = put_pair(row, at, _soft(left - x, reach), _soft(right - x, reach))
-        put(row, at, _soft(min(top, y + reach) - point[1], np.inf))
+        step, height = top - foot(world, body), min(top, y + reach) - point[1]
+        at = put_pair(row, at, _soft(step, reach), _soft(height, np.inf))
+        if body == CIRCLE:
+            _put_passing(row, at, arc, flight, point[0], point[1])
+
+
+@rule
+def _put_passing(row: np.ndarray, at: int, arc: Arc, flight: float, x: float, y: float) -> None:
+    """The offsets to a point from where the arc is level with it, and whether it is touched."""
+    spread, short = fall_time(arc, y), max(arc.apex_y - y, 0.0)
+    touched = False
+    for time in (arc.apex_time - spread, arc.apex_time + spread):
+        miss = x - arc.x - arc.vx * time
+        at = put(row, at, _soft(miss, np.inf))
+        touched |= (time >= 0) & (time <= flight) & (miss * miss + short * short < _TOUCH**2)
+    put(row, at, touched)
 
 
 @rule
@@ -232,10 +301,11 @@ def _in_line(walls: np.ndarray, x: float, y: float, dx: float, dy: float) -> boo
 def cast_fan(rays: np.ndarray, walls: np.ndarray, x: float, y: float, reach: float) -> None:
     """How far a point is from a wall, clockwise from the right; and then each probe, downward.
 
-    A probe that begins in a wall gives the way back to its top. The loops have no branches, so
-    that several rays are cast at once.
+    A probe gives the way from the point's height to the top of the first wall that does not end
+    above where the probe begins, so it may be negative. The loops have no branches, so that
+    several rays are cast at once.
     """
-    most = np.float32(min(reach / FULL_RAY, 1.0))
+    most, high = np.float32(min(reach / FULL_RAY, 1.0)), np.float32(-min(reach, HIGH) / FULL_RAY)
     left, right = np.float32(BORDER - x), np.float32(EAST - x)
     top, bottom = np.float32(BORDER - y), np.float32(FLOOR - y)
     for ray in range(len(rays)):
@@ -250,7 +320,7 @@ def cast_fan(rays: np.ndarray, walls: np.ndarray, x: float, y: float, reach: flo
             near_x, far_x = _ordered((left - side) * per_x, (right - side) * per_x)
             near_y, far_y = _ordered(top * _PER_Y[ray], bottom * _PER_Y[ray])
             enter, leave = _ordered(near_x, near_y)[1], _ordered(far_x, far_y)[0]
-            hit = (leave > np.float32(0)) & (enter <= leave)
+            hit = (leave > high * _RAISED[ray]) & (enter <= leave)
             rays[ray] = _ordered(rays[ray], enter if hit else most)[0]
 
 

@@ -1,6 +1,7 @@
 """Generated levels. Each follows from its seed, split and number alone, and comes with a plan."""
 
 import functools
+import itertools
 import logging
 import time
 from collections.abc import Sequence
@@ -18,6 +19,7 @@ from marl_comm.envs.geo.levels.model import Diamond, Level
 from marl_comm.envs.geo.levels.shapes import Area
 from marl_comm.envs.geo.levels.toml_writer import levels_as_toml
 from marl_comm.envs.geo.physics import BODIES
+from marl_comm.envs.geo.rules import DOWN, GO_LEFT, GO_RIGHT, IDLE, UP
 from marl_comm.envs.geo.solver.planner import Planner
 
 __all__ = ["write_generated"]
@@ -34,6 +36,7 @@ _QUICK_SEARCHES: dict[int, list[tuple[tuple[str, ...], int]]] = {
     2: [(("circle",), 6_000), (("square",), 1_500)],
 }
 _POLISH = 1_500  # steps spent on shortening a plan
+_MIRRORED_MOVES = np.array([IDLE, GO_RIGHT, GO_LEFT, UP, DOWN], np.int8)
 
 
 class Generated(NamedTuple):
@@ -42,11 +45,15 @@ class Generated(NamedTuple):
     level: Level
     plan: np.ndarray  # int8 [step, body]
 
+    def mirrored(self) -> "Generated":
+        """With left and right swapped."""
+        return Generated(self.level.mirrored(), _MIRRORED_MOVES[self.plan])
+
 
 @functools.lru_cache(maxsize=2**16)
 def generate(seed: int, split: str, number: int) -> Generated:
     """One level. Starts are at an odd x in the test split only, so the splits never share one."""
-    dice = Dice(f"{seed} {split} {number}")
+    dice = _dice(seed, split, number)
     team, hard, name = random_team(dice), dice.chance(_HARD), f"{split} {number}"
     while True:
         platforms = random_platforms(dice, team)
@@ -68,14 +75,26 @@ def generate(seed: int, split: str, number: int) -> Generated:
             return Generated(level, plan.copy())
 
 
+def numbers_with(seed: int, split: str, team: tuple[str, ...] | None, count: int) -> list[int]:
+    """The numbers of the first levels that have just these bodies, or any."""
+    numbers = (n for n in itertools.count(1) if team in (None, random_team(_dice(seed, split, n))))
+    return list(itertools.islice(numbers, count))
+
+
+def _dice(seed: int, split: str, number: int) -> Dice:
+    return Dice(f"{seed} {split} {number}")
+
+
 def generate_many(seed: int, split: str, numbers: Sequence[int]) -> list[Generated]:
     """The levels with these numbers. Tells of its progress when that is slow."""
     levels, told = [], time.monotonic()
+    hint = " The options levels and curriculum_levels say how many."
     for number in numbers:
         levels.append(generate(seed, split, number))
         if time.monotonic() > told + _SILENCE:
             told = time.monotonic()
-            _log.info("Generated %s of %s levels.", f"{len(levels):,}", f"{len(numbers):,}")
+            _log.info("Generated %s of %s levels.%s", f"{len(levels):,}", f"{len(numbers):,}", hint)
+            hint = ""
     return levels
 
 

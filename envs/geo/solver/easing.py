@@ -4,12 +4,16 @@ import functools
 import logging
 import warnings
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from marl_comm.core.task import Fields, records
+from marl_comm.core.settings import setting
+from marl_comm.core.task import records
+from marl_comm.envs.geo.base import GeoOptions, GeoTask
 from marl_comm.envs.geo.levels.model import Level, LevelWarning
-from marl_comm.envs.geo.solver.planner import BUDGET, Planner, shortfall
+from marl_comm.envs.geo.solver.planner import BUDGET, TICKS, Planner, shortfall
 
 _log = logging.getLogger("marl_comm")
 
@@ -20,51 +24,72 @@ _MOST_STARTS = 2**18
 _PER_STAGE = 512
 
 
-def starts_along_plans(stages: Sequence[Level]) -> list[np.ndarray]:
+@dataclass(frozen=True, kw_only=True)
+class PlannedOptions(GeoOptions):
+    """Of the tasks whose eased starts come from plans."""
+
+    curriculum_slack: int | None = setting(
+        None, "Cut an eased episode short this many steps after its plan would end", ge=1, le=10**9
+    )
+
+
+class Way(NamedTuple):
+    """Worlds of a planner along the plans of one stage."""
+
+    worlds: np.ndarray
+    steps_left: np.ndarray  # [world]: of its plan; 0 where that does not finish the level
+
+    @classmethod
+    def along(cls, planner: Planner, start: np.ndarray, plan: np.ndarray) -> "Way":
+        """For a plan that finishes the level."""
+        worlds = planner.replay(start, plan)[:-1]
+        return cls(worlds, np.arange(len(worlds), 0, -1))
+
+
+def search_ways(stages: Sequence[Level]) -> list[Way]:
     """For each stage, worlds on the way to its end. Warns of a stage with no plan."""
     if len(stages) > 2:
         _log.info("Searching %s levels for plans, to ease their starts.", f"{len(stages):,}")
     plans, effort = max(_PLANS // len(stages), 1), max(min(_FULL_EFFORT / len(stages), 1.0), 0.05)
-    starts = []
+    ways = []
     for stage in stages:
-        worlds, failure = _search(stage, plans, effort)
+        way, failure = _search(stage, plans, effort)
         if failure:
             warnings.warn(f"level {stage.name[:60]!r}: {failure}", LevelWarning, stacklevel=2)
-        starts.append(evenly(worlds, len(stages)))
-    return starts
+        ways.append(way)
+    return ways
 
 
-def evenly(worlds: np.ndarray, stages: int) -> np.ndarray:
-    """One stage's share of the starts, spread over `worlds`. Every stage gets as many."""
+def starts_along(ways: Iterable[Way], task: GeoTask) -> np.ndarray:
+    """The task's eased starts, from a way for each of its stages. Every stage gets as many."""
+    stages, slack = len(task.stages), task.options.curriculum_slack
     count = max(min(_MOST_STARTS // stages, _PER_STAGE if stages <= _FULL_EFFORT else 32), 1)
-    return worlds[((np.arange(count) + 0.5) * len(worlds) / count).astype(np.int64)]
-
-
-def gathered(starts: Iterable[np.ndarray], fields: Fields) -> np.ndarray:
-    """Each stage's worlds from a planner, as one array of a task's worlds."""
-    parts, dtype = [], records(fields, 0).dtype
-    for stage, worlds in enumerate(map(np.asarray, starts)):
-        part = np.zeros(len(worlds), dtype)
-        for name in fields:  # a task may have room for fewer diamonds
+    starts = np.zeros((stages, count), records({**task.world, "t": np.int64}, 0).dtype)
+    for stage, (part, way) in enumerate(zip(starts, ways, strict=True)):
+        chosen = ((np.arange(count) + 0.5) * len(way.worlds) / count).astype(np.int64)
+        worlds, left = way.worlds[chosen], way.steps_left[chosen]
+        for name in task.world:  # a task may have room for fewer diamonds
             part[name] = worlds[name][tuple(map(slice, part[name].shape))]
         part["stage"] = stage
-        parts.append(part)
-    return np.concatenate(parts)
+        if slack:
+            part["t"] = np.where(left, -(left * TICKS // task.ticks + slack), 0)
+    return starts.ravel()
 
 
 @functools.lru_cache(maxsize=_FULL_EFFORT)
-def _search(stage: Level, plans: int, effort: float) -> tuple[np.ndarray, str | None]:
-    planner, paths = Planner(stage), list[np.ndarray]()
-    while len(paths) < plans and planner.spent < BUDGET * effort * (2 if paths else 1):
+def _search(stage: Level, plans: int, effort: float) -> tuple[Way, str | None]:
+    planner, ways = Planner(stage), list[Way]()
+    while len(ways) < plans and planner.spent < BUDGET * effort * (2 if ways else 1):
         start = planner.draw_start()
         attempt = planner.find(start, int(BUDGET * effort))
         if attempt.solved:
             plan = planner.improve(start, attempt.plan, int(_SHORTENING * effort))
-            paths.append(planner.replay(start, plan)[:-1])
-    if paths:
-        return np.concatenate(paths), None
+            ways.append(Way.along(planner, start, plan))
+    if ways:
+        return Way(*map(np.concatenate, zip(*ways, strict=True))), None
     why = shortfall(attempt.never_reached, attempt.collected, len(stage.diamonds))
-    return planner.replay(start, attempt.plan)[: max(len(attempt.plan), 1)], (
+    worlds = planner.replay(start, attempt.plan)[: max(len(attempt.plan), 1)]
+    return Way(worlds, np.zeros(len(worlds), np.int64)), (
         f"no plan found in {planner.spent:,} steps of search ({why}), so a team "
         "may never finish it; look at it with marl-comm solve"
     )

@@ -1,0 +1,111 @@
+"""Trains the teams that are shipped as TASK@partner, and scores them beside strangers.
+
+python benchmarks/partners.py train runs/partners [TASK...]    ends in runs/partners/TASK/team-SEED
+python benchmarks/partners.py score runs/partners [TASK...]    scores those; --team TEAM, another
+
+The recipe is fictitious co-play (Strouse et al., 2021). A pool of teams learns by self-play, one
+of them to be patient. Then one seat at a time learns beside the pool and its snapshots, which are
+often slow or clumsy. Neither the script nor the seeds that it is scored beside are in the pool. All
+have the task's own channel, so that any team trained by the preset can sit beside them.
+"""
+
+import argparse
+from pathlib import Path
+from typing import Any
+
+from patient_players import register_patient
+
+from marl_comm import load_policy
+from marl_comm.baselines import Policy, train
+from marl_comm.core.episodes import play_episodes
+from marl_comm.core.handicaps import Handicap, Handicaps
+
+# The steps of self-play, and those of each run after that.
+STEPS = {
+    "geo_lift": (400_000, 2_000_000),
+    "geo_dome": (2_000_000, 4_000_000),
+    "geo_split": (300_000, 500_000),
+    "geo_towers": (2_500_000, 4_000_000),
+}
+POOL, STRANGERS = range(4), (20, 21, 22)  # seeds
+# Words that suit the pool would mean nothing to a stranger, so none are learned beside it.
+BESIDE_THE_POOL = {"handicap_partners": True, "message_policy": False}
+LEARNER: dict[str, Any] = {
+    "num_envs": 512,
+    "rollout": 16,
+    "minibatches": 4,
+    "epochs": 1,
+    "lr": 7e-3,
+    "gamma": 0.99,
+    "entropy": 0.02,
+    "entropy_end": 0.5,
+}
+SCRIPTS = {
+    "script": Handicap(),
+    "slowed": Handicap(lag=0.5),
+    "hesitant": Handicap(pause=0.3),
+    "clumsy": Handicap(slip=0.2),
+}
+EPISODES, SEED = 500, 12345
+
+
+def run(task: str | None, out: Path, **keywords: Any) -> Policy:
+    """Train, unless that has been done."""
+    return train(task, out=out, resume=True, evaluations=0, **keywords)
+
+
+def self_play(task: str, home: Path, seed: int) -> Policy:
+    steps = STEPS[task][0]
+    return run(task, home / f"self-{seed}", seed=seed, steps=steps, snapshot_every=steps // 2)
+
+
+def train_team(task: str, home: Path, args: argparse.Namespace) -> None:
+    (alone, steps), seed, variant = STEPS[task], args.seed, register_patient(task)
+
+    def go_on(name: str, start: Policy, patient: str, **keywords: Any) -> Policy:
+        options = {"curriculum": 0.7, "patient": patient}
+        keywords |= LEARNER | {"seed": seed, "steps": steps, "options": options}
+        return run(variant, home / f"{name}-{seed}", init=start, **keywords)
+
+    plain = [self_play(task, home, member) for member in POOL]
+    patient = go_on("patient", plain[0], "both")
+    pool = [*plain, *(f"{team.folder}@{alone // 2}" for team in plain[:2]), *[patient] * 4]
+    circle = go_on("circle", patient, "square", partner={"square": pool}, **BESIDE_THE_POOL)
+    pool += [circle] * 2
+    both = go_on("square", circle, "circle", partner={"circle": pool}, **BESIDE_THE_POOL)
+    # A run seats its partners whenever it is played. This one has the same networks, and none.
+    run(task, home / f"team-{seed}", init=both, seed=seed, steps=1, lr=1e-12)
+
+
+def score_team(task: str, home: Path, args: argparse.Namespace) -> None:
+    policy = load_policy(args.team.format(task=task) if args.team else home / f"team-{args.seed}")
+    strangers = [self_play(task, home, seed) for seed in args.strangers]
+    print(f"{task}, beside itself: {policy.score(EPISODES, SEED)['success'].mean():.2f}")
+    for seat, other in (("circle", "square"), ("square", "circle")):
+        seeds = (success(policy, other, stranger, Handicap()) for stranger in strangers)
+        scripts = (f"{n} {success(policy, other, 'scripted', h):.2f}" for n, h in SCRIPTS.items())
+        print(f"  as the {seat}: seeds", *(f"{s:.2f}" for s in seeds), *scripts, flush=True)
+
+
+def success(policy: Policy, seat: str, partner: Any, handicap: Handicap) -> float:
+    """From true starts, and within the task's own time limit."""
+    worlds = policy.make_worlds(EPISODES, autoreset=False)
+    team = policy.team(worlds, seed=SEED, partner={seat: partner})
+    team.partners.handicaps = Handicaps([handicap], team.partners.seats, worlds.last, SEED)
+    return float(play_episodes(worlds, team, EPISODES, SEED)["success"].mean())
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("command", choices=("train", "score"))
+    parser.add_argument("out", type=Path)
+    parser.add_argument("tasks", nargs="*", default=list(STEPS), metavar="TASK")
+    parser.add_argument("--seed", type=int, default=10)
+    parser.add_argument("--strangers", type=int, nargs="*", default=STRANGERS, metavar="SEED")
+    parser.add_argument("--team", help="Such as {task}@partner")
+    arguments = parser.parse_args()
+    for name in arguments.tasks:
+        job = train_team if arguments.command == "train" else score_team
+        job(name, arguments.out / name, arguments)

@@ -1,0 +1,42 @@
+"""Which team `marl-comm play` puts beside a person."""
+
+import shutil
+
+import pytest
+
+from marl_comm.baselines.runs import teams
+from marl_comm.cli import main
+from marl_comm.cli import teams as cli_teams
+from marl_comm.viewer import window
+from marl_comm.viewer.play import Play
+
+
+@pytest.mark.parametrize(
+    ("variants", "line", "chosen"),
+    [
+        (["@words", "@partner"], "signal --team trained", "signal-v0@partner"),
+        (["@words"], "signal-v0 --team trained", "signal-v0@words"),
+        ([], "signal --team trained", "signal-v0"),
+        (["@words"], "signal --team trained --channel.noise 0.1", "signal-v0"),
+        (["@words", "@partner"], "signal@words", "signal-v0@words"),
+        (["@partner"], "signal", None),
+    ],
+)
+def test_play_takes_the_shipped_team_that_suits_a_person(
+    variants, line, chosen, tmp_path, monkeypatch
+):
+    for variant in ["", *variants]:
+        shutil.copytree(teams.SHIPPED / "signal-v0", tmp_path / f"signal-v0{variant}")
+    opened, open_policy = [], cli_teams.open_policy
+
+    def note(args):
+        policy = open_policy(args)
+        opened.append(policy and policy.folder.name)
+        return policy
+
+    monkeypatch.setattr(teams, "SHIPPED", tmp_path)
+    monkeypatch.setattr(cli_teams, "open_policy", note)
+    monkeypatch.setattr(window, "require_display", lambda _: None)
+    monkeypatch.setattr(Play, "run", lambda _: None)
+    assert main(["play", *line.split()]) == 0
+    assert opened == [chosen]
