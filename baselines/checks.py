@@ -146,7 +146,7 @@ def _talks(subject: _Subject) -> None:
     """Messages fit the channel, and a listener's gradient reaches the speaker."""
     algorithm, rollout = subject.play()
     net = algorithm.net
-    if not net.speaks or net.config.message_policy:
+    if not net.speaks or net.config.message_policy or not net.config.message_gradient:
         return
     assert rollout.played.message.abs().max() <= 1, "A message lies outside [-1, 1]."
     assert (rollout.played.origin >= 0).any(), "No message arrived."

@@ -2,17 +2,23 @@ import sys
 
 import pytest
 
+from marl_comm.core import imports
+
+
+@pytest.fixture(autouse=True)
+def _no_earlier_imports(monkeypatch):
+    """A sweep's processes import what `--import` named, which must not be another test's."""
+    monkeypatch.setattr(imports, "_imported", [])
+
 
 @pytest.fixture
 def own_parts(monkeypatch):
     """Whatever a test registers or imports as a user's method is gone after it."""
     from marl_comm.baselines.config import catalog, registry
-    from marl_comm.core import imports
 
     for kind in registry.REGISTRIES:
         monkeypatch.setattr(kind, "_parts", dict(kind.all()))
     monkeypatch.setattr(catalog, "_registered", {})
-    monkeypatch.setattr(imports, "_imported", [])
     monkeypatch.setattr(sys, "path", list(sys.path))
     yield
     for name in imports.user_imports():

@@ -57,15 +57,21 @@ class Algorithm(Part):
         if not channel.on or cls.words_are_actions:
             return {}
         bits = settings.get("dru_sigma") is not None
-        usual = "bits" if bits else "gumbel" if channel.symbols else "vector"
-        head = settings.get("message_head") or usual
+        of_words = "quantised" if channel.symbols > 1 else "gumbel"
+        head = settings.get("message_head") or (
+            "bits" if bits else of_words if channel.symbols else "vector"
+        )
+        implied: dict[str, Any] = {"message_head": head}
+        # Left to the listeners' gradient alone, most words fall out of use.
+        if channel.symbols > 1 and HEADS[head].has_word_logits() and "losses" not in settings:
+            implied["losses"] = ("signalling",)
         # No gradient says whether to speak at all, or comes back from a partner. Where that
         # matters, it is learned as an action.
         actions = {
             "gate": channel.cost or channel.budget is not None or channel.symbols == 1,
             "message_policy": partnered and HEADS[head].has_log_prob(),
         }
-        return {"message_head": head} | {name: True for name in actions if actions[name]}
+        return implied | {name: True for name in actions if actions[name]}
 
     @classmethod
     def check(cls, spec: Spec, config: Any) -> None:
@@ -81,7 +87,7 @@ class Algorithm(Part):
         if not (head or cls.words_are_actions):
             raise ValueError("a run that talks needs a message_head; leave the setting out")
         if config.message_policy and not (head and head.has_log_prob()):
-            raise ValueError("message_policy needs a head with log_prob; use vector or gumbel")
+            raise ValueError("message_policy needs a head with log_prob; use vector, quantised or gumbel")
 
     @classmethod
     def action_head(cls, spec: Spec, config: Any) -> ActionHead:

@@ -83,6 +83,8 @@ class DQN(QLearning):
         with torch.no_grad():
             best = self.best_value(self.net(later).logits, self.target(later).logits, later.mask)
             reward, discount = (best.new_tensor(array).unsqueeze(-1) for array in sample[2:])
+            if self.config.action_gap:
+                reward = reward - self.shortfall(self.target(now).logits, now)
         return self.regress(self.net(now), now, reward + discount * best, progress)
 
     def _store(self, rollout: Rollout) -> None:

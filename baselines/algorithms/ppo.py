@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -59,13 +58,9 @@ class PPO(ActorCritic):
 
     def learn(self, rollout: Rollout, progress: float) -> Stats:
         (targets, stats), metrics = self._targets(rollout), MetricAccumulator()
-        # Worlds are independent, so runs of them are as good as a shuffle, and keep a team's
-        # agents and steps together. They are copied once for all epochs.
-        envs = targets.returns.shape[1]
-        edges = np.linspace(0, envs, 1 + min(envs, self.config.minibatches)).astype(int).tolist()
-        minibatches = [
+        minibatches = [  # copied once for all epochs
             (rollout.worlds(part), targets[:, part].map(Tensor.contiguous))
-            for part in map(slice, edges, edges[1:])
+            for part in rollout.shares(self.config.minibatches)
         ]
         for _ in range(self.config.epochs):
             for index in self.rng.permutation(len(minibatches)):

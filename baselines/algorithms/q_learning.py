@@ -22,7 +22,7 @@ from marl_comm.core.worlds import Spec
 
 @dataclass(frozen=True, kw_only=True)
 class QConfig(Config):
-    """The settings of Q-learning on fresh rollouts, which DQN shares."""
+    """The settings of Q-learning of any kind."""
 
     epsilon_start: float = setting(1.0, "Chance of a random move at the start", ge=0, le=1)
     epsilon_end: float = setting(0.05, "Chance of a random move after the decay", ge=0, le=1)
@@ -30,6 +30,10 @@ class QConfig(Config):
     eval_epsilon: float = setting(0.0, "Chance of a random move in play", ge=0, le=1)
     target_every: int = setting(100, "Updates between copies to the target network", ge=1)
     double: bool = setting(True, "The online network picks the move that the target values")
+    huber_delta: float = setting(1.0, "Errors count as their square up to this size", gt=0)
+    action_gap: float = setting(
+        0.0, "Advantage learning: the share of a move's shortfall that is taken off again", ge=0, lt=1
+    )
 
     @property
     def play_epsilon(self) -> float:
@@ -89,21 +93,41 @@ class QLearning(Algorithm):
         best = self.head.best(online if self.config.double else target, mask)
         return self.head.values(target, *best)
 
+    def shortfall(self, target: Tensor, batch: Batch) -> Tensor:
+        """What advantage learning (Bellemare et al., 2016) takes off the target of each action.
+
+        Where actions differ by less than the error of their values, the greedy one changes with
+        each update. This widens the gaps, and leaves the best action as it is.
+        """
+        best = self.head.values(target, *self.head.best(target, batch.mask))
+        return self.config.action_gap * (best - self.head.values(target, batch.move, batch.speech))
+
+    def errors(self, values: Tensor, targets: Tensor) -> Tensor:
+        """The Huber loss of each value."""
+        return F.huber_loss(values, targets, reduction="none", delta=self.config.huber_delta)
+
     def regress(
         self, output: NetworkOutput, batch: Batch, targets: Tensor, progress: float
     ) -> Stats:
-        """One update toward `targets` [time, env, agent, 1 or 2], on the Huber loss."""
+        """One update toward `targets` [time, env, agent, 1 or 2]."""
         values = self.head.values(output.logits, batch.move, batch.speech)
-        loss = masked_mean(F.huber_loss(values, targets, reduction="none").sum(-1), batch.active)
+        loss = masked_mean(self.errors(values, targets).sum(-1), batch.active)
+        return self.descend(loss, output, batch, progress)
+
+    def descend(self, loss: Tensor, output: NetworkOutput, batch: Batch, progress: float) -> Stats:
+        """`update`, and a copy to the target network when that is due."""
         stats = {"value_loss": loss.item(), "epsilon": self.epsilon(progress)}
         stats |= self.update(loss, output, batch, progress)
         self.updates += 1
         if self.updates % self.config.target_every == 0:
-            self.target.load_state_dict(self.net.state_dict())
+            self.copy_to_target()
         return stats
 
-    def warm_start(self, saved: Mapping[str, Any]) -> None:
+    def copy_to_target(self) -> None:
         self.target.load_state_dict(self.net.state_dict())
+
+    def warm_start(self, saved: Mapping[str, Any]) -> None:
+        self.copy_to_target()
 
     def state_dict(self) -> dict[str, Any]:
         return super().state_dict() | {"target": self.target.state_dict(), "updates": self.updates}

@@ -60,13 +60,17 @@ def baselines() -> list[str]:
     return [*_table("catalog.toml"), *_registered]
 
 
-def preset_for(algo: str, task_id: str = "") -> Preset:
-    """A baseline with the task's preset, if there is one, laid over it."""
+def preset_for(algo: str, task_id: str = "", channel_used: Channel | None = None) -> Preset:
+    """A baseline with the task's preset, if there is one, laid over it.
+
+    Some lines of a preset hold only for the kind of channel that the run turns out to use.
+    """
     if algo not in baselines():
         raise UnregisteredError(f"{unknown('baseline', algo, baselines())} ({IMPORT_HINT})")
     base = _registered.get(algo) or Preset(**_table("catalog.toml")[algo])
     task, tuned = task_id.rpartition("-v")[0], dict[str, Any]()
-    for wanted in ("all", algo):
+    kind = "" if channel_used is None else f":{_kind(channel_used)}"
+    for wanted in ("all", f"all{kind}", algo, f"{algo}{kind}"):
         for tasks, tables in _table("presets.toml").items():
             for names, table in tables.items():
                 if task in tasks.split() and wanted in names.split():
@@ -75,6 +79,10 @@ def preset_for(algo: str, task_id: str = "") -> Preset:
     if base.channel == "off":
         channel = "off"
     return Preset(base.summary, channel, base.settings | tuned | base.fixed, options, base.fixed)
+
+
+def _kind(channel: Channel) -> str:
+    return "words" if channel.symbols else "vectors" if channel.vector else "silent"
 
 
 @functools.cache

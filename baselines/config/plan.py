@@ -97,7 +97,9 @@ def make_plan(request: Request, find: FindPartners = lambda pool, _: pool) -> Pl
         seats = _environment(replace(request, channel=Channel.off()), task, preset, algo, anew)
         partners = _partners(request.partner, seats, find)
         spoken = _spoken(partners, seats)
-    env = _environment(request, task, preset, algo, anew, spoken)
+    channel = _environment(request, task, preset, algo, anew, spoken).channel
+    preset = preset_for(algo, task, channel)
+    env = _environment(replace(request, channel=channel), task, preset, algo, anew)
     usual = preset.settings | dict(env.default_settings) | preset.fixed
     algorithm = ALGORITHMS[_update(request, preset)]
     implied = algorithm.defaults(env.spec(), usual | dict(request.settings), bool(partners))

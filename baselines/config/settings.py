@@ -23,7 +23,7 @@ class Config(Settings):
     parts: ClassVar[Mapping[str, Any]] = {}
     """The classes that a run's config names, by the setting that names them."""
 
-    update: str = setting("ppo", "The algorithm: ppo, a2c, vtrace, dqn, dial, or one of your own")
+    update: str = setting("ppo", "The algorithm: ppo, a2c, vtrace, dqn, dial, qmix, or your own")
     steps: int = setting(1_000_000, "Steps to train for, over all worlds", ge=1)
     num_envs: int = setting(256, "Worlds that play at once", ge=1)
     rollout: int = setting(32, "Steps of each world between updates", ge=1, le=65_536)
@@ -66,7 +66,7 @@ class Config(Settings):
     )
 
     message_head: str | None = setting(
-        None, "What makes a message: vector, bits or gumbel; by default it follows the channel"
+        None, "What makes a message: vector, bits, quantised or gumbel; by default as the channel"
     )
     message_from: Literal["view", "actor"] = setting(
         "view", "Messages come from a network of their own on the view, or from the actor's state"
@@ -75,6 +75,7 @@ class Config(Settings):
     message_gain: float = setting(
         1.0, "Scale of the message layer's first weights; faint messages are never heeded", gt=0
     )
+    message_gradient: bool = setting(True, "The listeners' gradient goes back to the speaker")
     message_policy: bool = setting(
         False, "Messages also learn as actions; on by default beside partners, who pass no gradient"
     )

@@ -32,7 +32,7 @@ def dense_stack(
     if torch.is_grad_enabled():
         outputs = _DenseStack.apply(len(parts), last_is_linear, *parts, *weights)
     else:
-        outputs = _Call(parts, weights, last_is_linear).forward()
+        outputs = StackCall(parts, weights, last_is_linear).forward()
     return outputs[0], outputs[-1]
 
 
@@ -47,7 +47,7 @@ class PreparedStack:
     def __call__(self) -> np.ndarray:
         """The output for what the buffer now holds. The next call overwrites it."""
         if (addresses := [weight.data_ptr() for weight in self._weights]) != self._addresses:
-            self._addresses, self._call = addresses, _Call([self._inputs], self._weights, True)
+            self._addresses, self._call = addresses, StackCall([self._inputs], self._weights, True)
             self._output = self._call.forward()[-1].numpy()
             self._table = np.array(self._call.table, np.int64)
         else:
@@ -55,7 +55,7 @@ class PreparedStack:
         return self._output
 
 
-class _Call:
+class StackCall:
     """One pass forward, and what its pass backward needs."""
 
     def __init__(self, parts: Sequence[Tensor], weights: Sequence[Tensor], linear: bool) -> None:
@@ -85,7 +85,8 @@ class _Call:
         wanted = range(len(layers))[-2:]
         return tuple([self.arena.tensor(2 * i, (*self.leading, layers[i][WIDTH])) for i in wanted])
 
-    def backward(self, given: Sequence[Tensor | None], needed: Sequence[bool]) -> list[Any]:
+    def begin_backward(self, given: Sequence[Tensor | None], needed: Sequence[bool]) -> list[Any]:
+        """The gradients of inputs and weights, which `backward` fills from those of `forward`."""
         count, table = len(self.parts), np.array(self.table, np.int64)
         sizes = [self.rows * row[WIDTH] * needed[i] for i, row in enumerate(self.table[:count])]
         room = Arena([*sizes, *[_TILE * max(width for width, _ in self.shapes)] * 2])
@@ -97,7 +98,7 @@ class _Call:
             gradients[index] = room.tensor(index, (*self.leading, self.table[index][WIDTH]))
         given = [None if part is None else part.contiguous() for part in given]
         table[-len(given) :, GRADIENT] = [0 if part is None else part.data_ptr() for part in given]
-        _backward_kernel(table, count, self.rows, self.linear, tuple(room.addresses[-2:]))
+        self._held, self._tiles, self._back = (room, given), tuple(room.addresses[-2:]), table
         for index, (width, inputs) in enumerate(self.shapes):
             gradients += [
                 sums.tensor(index, (width, inputs)),
@@ -105,11 +106,15 @@ class _Call:
             ]
         return gradients
 
+    def backward(self, first: int, stop: int) -> None:
+        """Through these rows."""
+        _backward_kernel(self._back, len(self.parts), (first, stop), self.linear, self._tiles)
+
 
 class _DenseStack(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, count: int, last_is_linear: bool, *tensors: Tensor) -> tuple[Tensor, ...]:
-        ctx.call = _Call(tensors[:count], tensors[count:], last_is_linear)
+        ctx.call = StackCall(tensors[:count], tensors[count:], last_is_linear)
         outputs = ctx.call.forward()
         ctx.save_for_backward(*tensors, *outputs[: len(outputs) - last_is_linear])
         ctx.set_materialize_grads(False)
@@ -119,7 +124,9 @@ class _DenseStack(torch.autograd.Function):
     @once_differentiable
     def backward(ctx: Any, *given: Tensor | None) -> tuple[Tensor | None, ...]:
         ctx.saved_tensors  # noqa: B018 (raises if one has been changed in place)
-        return None, None, *ctx.call.backward(given, ctx.needs_input_grad[2:])
+        gradients = ctx.call.begin_backward(given, ctx.needs_input_grad[2:])
+        ctx.call.backward(0, ctx.call.rows)
+        return None, None, *gradients
 
 
 @kernel
@@ -144,11 +151,11 @@ def _forward_kernel(table: np.ndarray, parts: int, rows: int, last_is_linear: bo
 
 @kernel
 def _backward_kernel(
-    table: np.ndarray, parts: int, rows: int, last_is_linear: bool, tiles: tuple[int, int]
+    table: np.ndarray, parts: int, rows: Any, last_is_linear: bool, tiles: tuple[int, int]
 ) -> None:
     """Layers take turns at the two `tiles` for the gradient of their output."""
-    for first in range(0, rows, _TILE):
-        count = min(_TILE, rows - first)
+    for first in range(rows[0], rows[1], _TILE):
+        count = min(_TILE, rows[1] - first)
         for layer in range(len(table) - 1, parts - 1, -1):
             width, inputs, top = table[layer, WIDTH], table[layer, INPUTS], layer == len(table) - 1
             gradient, wider = tiles[layer % 2], 0 if top else table[layer + 1, WIDTH]

@@ -11,33 +11,50 @@ from torch.autograd.function import once_differentiable
 from marl_comm.baselines.kernels.support import exp, kernel
 
 
-class Attend(torch.autograd.Function):
+class Attention:
     """From [..., slot, flag + key + value] and a query [..., key] to [..., flag + value].
 
     With a query of no columns, that is the mean of the slots that hold a message.
     """
 
+    def __init__(self, inbox: Tensor, query: Tensor) -> None:
+        rows, self._shapes = math.prod(inbox.shape[:-2]), (inbox.shape, query.shape)
+        weights = np.zeros((rows, inbox.shape[-2]), np.float32)
+        slots = _array(inbox, rows, *inbox.shape[-2:])
+        self._arrays = [slots, _array(query, rows, query.shape[-1]), weights]
+
+    def forward(self) -> Tensor:
+        inbox, query = self._shapes
+        heard = np.zeros((len(self._arrays[0]), inbox[-1] - query[-1]), np.float32)
+        _attend_kernel(*self._arrays, heard)
+        return torch.from_numpy(heard).view(*inbox[:-2], heard.shape[1])
+
+    def begin_backward(self, given: Tensor) -> tuple[Tensor, ...]:
+        """The gradients of the inbox and the query, which `backward` fills from `given`."""
+        gradients = [np.zeros_like(array) for array in self._arrays[:2]]
+        self._back = [*self._arrays, _array(given, -1, given.shape[-1]), *gradients]
+        pairs = zip(gradients, self._shapes, strict=True)
+        return tuple(torch.from_numpy(gradient).view(shape) for gradient, shape in pairs)
+
+    def backward(self, first: int, stop: int | None) -> None:
+        """Through these rows."""
+        _attend_back_kernel(*[array[first:stop] for array in self._back])
+
+
+class Attend(torch.autograd.Function):
+    """`Attention`, for autograd."""
+
     @staticmethod
     def forward(ctx: Any, inbox: Tensor, query: Tensor) -> Tensor:
-        rows = math.prod(inbox.shape[:-2])
-        slots, queries = (
-            _array(inbox, rows, *inbox.shape[-2:]),
-            _array(query, rows, query.shape[-1]),
-        )
-        heard = np.zeros((len(slots), inbox.shape[-1] - query.shape[-1]), np.float32)
-        weights = np.zeros(slots.shape[:2], np.float32)
-        _attend_kernel(slots, queries, weights, heard)
-        ctx.held, ctx.shapes = (slots, queries, weights), (inbox.shape, query.shape)
-        return torch.from_numpy(heard).view(*inbox.shape[:-2], heard.shape[1])
+        ctx.call = Attention(inbox, query)
+        return ctx.call.forward()
 
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, given: Tensor) -> tuple[Tensor, ...]:
-        gradients = [np.zeros_like(array) for array in ctx.held[:2]]
-        _attend_back_kernel(*ctx.held, _array(given, -1, given.shape[-1]), *gradients)
-        return tuple(
-            torch.from_numpy(g).view(s) for g, s in zip(gradients, ctx.shapes, strict=True)
-        )
+        gradients = ctx.call.begin_backward(given)
+        ctx.call.backward(0, None)
+        return gradients
 
 
 def to_senders(of_slot: Tensor, origin: Tensor) -> Tensor:
@@ -45,7 +62,7 @@ def to_senders(of_slot: Tensor, origin: Tensor) -> Tensor:
     *leading, agents, slots, columns = of_slot.shape
     total = np.zeros((*leading, agents, columns - 1), np.float32)
     links = _array(origin.int(), -1, agents * slots)
-    _route_kernel(
+    add_to_senders(
         _array(of_slot, *links.shape, columns), links, total.reshape(-1, agents, columns - 1)
     )
     return torch.from_numpy(total)
@@ -112,7 +129,8 @@ def _attend_back_kernel(
 
 
 @kernel
-def _route_kernel(of_link: np.ndarray, origin: np.ndarray, total: np.ndarray) -> None:
+def add_to_senders(of_link: np.ndarray, origin: np.ndarray, total: np.ndarray) -> None:
+    """[world, link, flag + width] and [world, link] into [world, agent, width]."""
     for world in range(len(origin)):
         for link in range(origin.shape[1]):
             sender = origin[world, link]

@@ -8,14 +8,15 @@ vector registers. LLVM fits the vectors to the processor.
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
+from llvmlite import binding, ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
 from marl_comm.baselines.kernels.support import floats_at, helper
 
-ROWS, LANES = 6, 16  # of a block: 12 of AVX2's 16 registers
+# A block fills 12 registers of AVX2 or AVX-512. Its size does not change the order of any sum.
+ROWS, LANES = 6, 32 if binding.get_host_cpu_features().get("avx512f") else 16
 NO_FLOOR = -np.inf
 
 _REAL, _INDEX, _SMALL = ir.FloatType(), ir.IntType(64), ir.IntType(32)
@@ -114,8 +115,9 @@ def _block(_: Any, places: Any, sizes: Any, floor: Any) -> Any:
                     if others:
                         emit(*others)
 
-        half = LANES // 2
-        emit((LANES, LANES, False), (half + 1, LANES, True), (half, half, False), (1, half, True))
+        widths = [lanes for lanes in (32, 16) if lanes <= LANES]
+        cases = [case for n in widths for case in ((n, n, False), (n // 2 + 1, n, True))]
+        emit(*cases, (8, 8, False), (1, 8, True))
 
     return types.void(places, sizes, types.float32), generate
 

@@ -24,7 +24,7 @@ _MOST_JOINT = 1024  # runs of words whose frequencies are counted
 @dataclass(frozen=True, kw_only=True)
 class SignallingConfig(Config):
     signalling_certainty: float = setting(
-        0.5, "How much a speaker's doubt counts, beside the variety of its messages", ge=0
+        0.3, "How much a speaker's doubt counts, beside the variety of its messages", ge=0
     )
 
 
@@ -32,13 +32,13 @@ class PositiveSignalling(AuxiliaryLoss):
     """Each speaker should use many messages, yet be sure of its message for each observation."""
 
     Config = SignallingConfig
-    weight = 0.1
+    weight = 0.05
     needs_messages = True
 
     @classmethod
     def check(cls, spec: Spec, config: Any) -> None:
         head = config.parts.get("message_head")
-        if spec.channel.on and head and not head.gives_word_logits:
+        if spec.channel.on and head and not head.has_word_logits():
             raise ValueError(
                 "the signalling loss needs a head with a logit for each word, such as gumbel; "
                 "leave it out of losses"
@@ -46,10 +46,12 @@ class PositiveSignalling(AuxiliaryLoss):
 
     def forward(self, output: NetworkOutput, batch: Batch) -> Tensor:
         channel = self.spec.channel
-        logits = by_word(output.message_logits, channel).flatten(0, 1).transpose(0, 1)
+        logits = self.network.by_head("word_logits", 2, output.message_logits)
+        logits = by_word(logits, channel).flatten(0, 1).transpose(0, 1)
         log_probs = logits.movedim(-1, 0).contiguous().log_softmax(0).movedim(0, -1)
         probs = log_probs.exp()  # [agent, sample, word, symbol]
-        active = batch.active.flatten(0, 1).T.float()
+        # Nobody hears an episode's last message, so variety there would hide the lack of it before.
+        active = (batch.active & ~batch.ended.unsqueeze(-1)).flatten(0, 1).T.float()
         counts = active.sum(1)
         shares = (active / counts.clamp(min=1)[:, None])[..., None]
         doubt = -((probs * log_probs).flatten(2) * shares).sum((1, 2))

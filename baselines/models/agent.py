@@ -79,10 +79,8 @@ class AgentNetwork(nn.Module):
         encoded = self.encoder(obs)
         if self.memory is None:
             return self.step(encoded, inbox, previous, hidden)
-        inputs, states = self.trunk(*self._inputs(encoded, inbox, previous)), [hidden[0]]
-        for now, stays in zip(inputs.unbind(), (~entered).unsqueeze(-1).float(), strict=True):
-            states.append(self.memory(now, states[-1] * stays))
-        hidden = torch.stack(states[1:])
+        inputs = self.trunk(*self._inputs(encoded, inbox, previous))
+        hidden = self.memory.unroll(inputs, hidden[0], entered)
         features = self.memory.output(hidden)
         return project(self.logits, features), features, hidden
 

@@ -11,7 +11,7 @@ from torch.nn import functional as F
 
 from marl_comm.baselines.config.registry import Part
 from marl_comm.baselines.kernels.dense import MAX_WIDTH, dense_stack
-from marl_comm.baselines.kernels.gru import GRUStep
+from marl_comm.baselines.kernels.recurrence import recur
 from marl_comm.baselines.kernels.support import suits
 from marl_comm.core.worlds import Spec
 
@@ -61,7 +61,7 @@ class MLP(nn.Module):
         self.layers = nn.ModuleList(linear(a, b, math.sqrt(2)) for a, b in pairwise(sizes))
         self.activation = activation
         self.size = sizes[-1]
-        self._compiled = activation == "relu" and max(sizes) <= MAX_WIDTH
+        self.compiled = activation == "relu" and max(sizes) <= MAX_WIDTH
 
     def forward(self, *parts: Tensor) -> Tensor:
         """From inputs [..., column], as if side by side, to [..., size]."""
@@ -73,7 +73,7 @@ class MLP(nn.Module):
 
     def _run(self, parts: Sequence[Tensor], last: nn.Linear | None) -> tuple[Tensor, Tensor]:
         layers, parts = list(self.layers), [part for part in parts if part.shape[-1]] or parts
-        if layers and self._compiled and all(map(suits, parts)) and parts[0].numel():
+        if layers and self.compiled and all(map(suits, parts)) and parts[0].numel():
             return dense_stack(parts, [*layers, last] if last else layers, last is not None)
         rows = side_by_side(*parts).flatten(0, -2)  # one product for all worlds, steps and agents
         for layer in layers:
@@ -105,17 +105,32 @@ class Memory(nn.Module):
         nn.init.zeros_(self.cell.bias_hh)
         self.size = size
         self.state_size = 2 * size if kind == "lstm" else size
+        self.compiled = size <= MAX_WIDTH // 2
 
     def output(self, state: Tensor) -> Tensor:
         """The part of a state that other layers read."""
         return state if self.size == self.state_size else state[..., : self.size]
 
+    def unroll(self, inputs: Tensor, state: Tensor, entered: Tensor) -> Tensor:
+        """The states after steps [time, ...], from `state`. An agent that enters starts anew."""
+        stays = (~entered).float()
+        if self.compiled and suits(inputs):
+            return recur(inputs, (state * stays[0, ..., None])[None], stays, self._weights())
+        states = [state]
+        for now, share in zip(inputs.unbind(), stays.unsqueeze(-1), strict=True):
+            states.append(self(now, states[-1] * share))
+        return torch.stack(states[1:])
+
     def forward(self, inputs: Tensor, state: Tensor) -> Tensor:
         cell = self.cell
-        if isinstance(cell, nn.GRUCell) and suits(inputs) and self.size <= MAX_WIDTH // 2:
-            weights = cell.weight_ih, cell.weight_hh, cell.bias_ih, cell.bias_hh
-            return GRUStep.apply(inputs, state, *weights)
+        if self.compiled and suits(inputs):
+            unused = state.new_empty(1, *state.shape[:-1])
+            return recur(inputs[None], state[None], unused, self._weights())[0]
         rows, before = inputs.flatten(0, -2), state.flatten(0, -2)
         if isinstance(cell, nn.LSTMCell):
             return torch.cat(cell(rows, before.chunk(2, -1)), -1).view(state.shape)
         return cell(rows, before).view(state.shape)
+
+    def _weights(self) -> tuple[Tensor, ...]:
+        cell = self.cell
+        return cell.weight_ih, cell.weight_hh, cell.bias_ih, cell.bias_hh

@@ -11,11 +11,14 @@ from torch.nn import functional as F
 
 from marl_comm.baselines.config.registry import register_message_head
 from marl_comm.baselines.config.settings import Config
+from marl_comm.baselines.models.codebook import grid_codebook
 from marl_comm.baselines.models.layers import Module
 from marl_comm.baselines.models.sampling import gumbel
 from marl_comm.core.channel import Channel
 from marl_comm.core.settings import setting
 from marl_comm.core.worlds import Spec
+
+_NEIGHBOUR_LOGIT = 8.0  # how far a quantised word is ahead of the next, at its very point
 
 
 class MessageHead(Module):
@@ -25,8 +28,6 @@ class MessageHead(Module):
     """
 
     kind = "message head"
-    gives_word_logits: ClassVar[bool] = False
-    """Whether its logits are those of a softmax over the symbols of each word."""
 
     def __init__(self, spec: Spec, config: Any) -> None:
         super().__init__(spec, config)
@@ -59,6 +60,15 @@ class MessageHead(Module):
     def log_prob(self, logits: Tensor, message: Tensor) -> Tensor:
         """Of a message that was sent, as [...]. Only `message_policy` needs it."""
         raise NotImplementedError
+
+    def word_logits(self, logits: Tensor) -> Tensor:
+        """Of a softmax over each word's symbols, as [..., width]. Only `signalling` needs it."""
+        raise NotImplementedError
+
+    @classmethod
+    def has_word_logits(cls) -> bool:
+        """Whether it draws each word from a softmax."""
+        return cls.word_logits is not MessageHead.word_logits
 
     @classmethod
     def has_log_prob(cls) -> bool:
@@ -132,34 +142,109 @@ class BitHead(MessageHead):
 
 
 @dataclass(frozen=True, kw_only=True)
-class GumbelConfig(Config):
-    temperature: float = setting(1.0, "Of the Gumbel softmax that trains symbols", gt=0)
+class WordConfig(Config):
+    temperature: float = setting(1.0, "Of the softmax that trains words, at the start", gt=0)
+    temperature_end: float = setting(
+        1.0, "The share of temperature that is left at the end; it falls geometrically", gt=0
+    )
 
 
-class GumbelHead(MessageHead):
-    """Words, by the straight-through Gumbel softmax (Jang, Gu and Poole, 2017)."""
+class WordHead(MessageHead):
+    """Draws each word from the softmax of `word_logits`."""
 
-    Config = GumbelConfig
-    gives_word_logits = True
+    Config: ClassVar[type[Config]] = WordConfig
 
     @classmethod
     def check(cls, spec: Spec, config: Any) -> None:
         if not spec.channel.symbols:
-            raise ValueError("the gumbel head sends words; set the channel's symbols")
+            raise ValueError(
+                f"the {config.message_head} head sends words; set the channel's symbols"
+            )
+
+    @property
+    def temperature(self) -> float:
+        return self.config.temperature * self.config.temperature_end**self.progress
 
     def sample_noise(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Tensor:
-        return gumbel(rng, (*shape, self.size))
-
-    def forward(self, logits: Tensor, noise: Tensor) -> Tensor:
-        words = by_word(logits + noise, self.channel)
-        return (words / self.config.temperature).softmax(-1).flatten(-2)
+        return gumbel(rng, (*shape, self.channel.width))
 
     def send(self, logits: Tensor, noise: Tensor, training: bool) -> Tensor:
-        words = by_word(logits + noise, self.channel).argmax(-1)
+        words = by_word(self.word_logits(logits) + noise, self.channel).argmax(-1)
         return F.one_hot(words, self.channel.symbols).flatten(-2).float()
 
     def log_prob(self, logits: Tensor, message: Tensor) -> Tensor:
-        return (by_word(logits, self.channel).log_softmax(-1).flatten(-2) * message).sum(-1)
+        of_words = by_word(self.word_logits(logits), self.channel).log_softmax(-1)
+        return (of_words.flatten(-2) * message).sum(-1)
+
+
+class GumbelHead(WordHead):
+    """Words, by the straight-through Gumbel softmax (Jang, Gu and Poole, 2017)."""
+
+    def word_logits(self, logits: Tensor) -> Tensor:
+        return logits
+
+    def forward(self, logits: Tensor, noise: Tensor) -> Tensor:
+        words = by_word(logits + noise, self.channel)
+        return (words / self.temperature).softmax(-1).flatten(-2)
+
+
+@dataclass(frozen=True, kw_only=True)
+class QuantisedConfig(WordConfig):
+    code_levels: int = setting(5, "The most levels of one number of a quantised code", ge=2)
+
+
+class QuantisedHead(WordHead):
+    """A word is the point of a grid nearest to a few numbers, which take the gradient as they are.
+
+    That is finite scalar quantisation (Mentzer et al., 2024). A listener reads the word's point.
+    In training, a neighbouring word is sometimes drawn in its place.
+    """
+
+    Config = QuantisedConfig
+    codebook: Tensor  # [symbol, dimension]
+    _weights: Tensor  # [dimension, symbol]: how much of each word makes up a point
+
+    def __init__(self, spec: Spec, config: Any) -> None:
+        super().__init__(spec, config)
+        codebook = torch.from_numpy(grid_codebook(self.channel.symbols, config.code_levels))
+        self.register_buffer("codebook", codebook, persistent=False)
+        self.register_buffer("_weights", torch.linalg.pinv(codebook), persistent=False)
+        self.size = self.embedding_size = self.channel.length * codebook.shape[1]
+        gap = min(2 / max(1, len(axis.unique()) - 1) for axis in codebook.T)
+        self._sharpness = _NEIGHBOUR_LOGIT / gap**2
+
+    def word_logits(self, logits: Tensor) -> Tensor:
+        nearness = 2 * self._points(logits) @ self.codebook.T - self.codebook.square().sum(1)
+        return nearness.flatten(-2) * (self._sharpness / self.temperature)
+
+    def forward(self, logits: Tensor, noise: Tensor) -> Tensor:
+        return (self._points(logits) @ self._weights).flatten(-2)
+
+    def send(self, logits: Tensor, noise: Tensor, training: bool) -> Tensor:
+        return super().send(logits, noise if training else noise * 0, training)
+
+    def embed(self, messages: Tensor) -> Tensor:
+        return (by_word(messages, self.channel) @ self.codebook).flatten(-2)
+
+    def _points(self, logits: Tensor) -> Tensor:
+        return _Confine.apply(logits).unflatten(-1, (self.channel.length, -1))
+
+
+class _Confine(torch.autograd.Function):
+    """Clamps to [-1, 1]. Past the edge, only a gradient that leads back passes.
+
+    Behind a tanh, listeners push every code out to a corner, from which none returns.
+    """
+
+    @staticmethod
+    def forward(ctx: Any, values: Tensor) -> Tensor:
+        ctx.save_for_backward(values)
+        return values.clamp(-1, 1)
+
+    @staticmethod
+    def backward(ctx: Any, *gradients: Tensor) -> Tensor:
+        [values], [gradient] = ctx.saved_tensors, gradients
+        return gradient * ((values.abs() < 1) | (gradient * values > 0))
 
 
 def by_word(columns: Tensor, channel: Channel) -> Tensor:
@@ -170,3 +255,4 @@ def by_word(columns: Tensor, channel: Channel) -> Tensor:
 register_message_head("vector", VectorHead)
 register_message_head("bits", BitHead)
 register_message_head("gumbel", GumbelHead)
+register_message_head("quantised", QuantisedHead)

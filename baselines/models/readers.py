@@ -62,24 +62,31 @@ class AttentionConfig(Config):
 
 
 class AttentionReader(Reader):
-    """A message is a key and a value, and the receiver's query weighs them (Das et al., 2019)."""
+    """A message is a key and a value, and the receiver's query weighs them (Das et al., 2019).
+
+    Words have no room for a key, so the receiver makes one from them, and they are the value.
+    """
 
     Config = AttentionConfig
 
     def __init__(self, spec: Spec, config: Any, message_size: int, context_size: int) -> None:
         super().__init__(spec, config, message_size, context_size)
         self.query = linear(context_size, config.key_size)
-        self.size = 1 + message_size - config.key_size
+        self.key = linear(message_size, config.key_size) if spec.channel.symbols else None
+        self.size = 1 + message_size - (0 if self.key else config.key_size)
 
     @classmethod
     def check(cls, spec: Spec, config: Any) -> None:
-        if spec.channel.vector <= config.key_size:
+        if 0 < spec.channel.vector <= config.key_size:
             raise ValueError(
                 f"attention reads a key of {config.key_size} numbers and then a value; set the "
                 f"channel's vector above {config.key_size}, or lower key_size"
             )
 
     def forward(self, inbox: Tensor, context: Tensor) -> Tensor:
+        if self.key:
+            flag, words = inbox[..., :1], inbox[..., 1:]
+            inbox = torch.cat([flag, self.key(words), words], -1)
         if suits(inbox):
             return Attend.apply(inbox, self.query(context))
         # With the many agents last, torch vectorises over them, nearly three times as fast.

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from marl_comm.baselines.config.settings import Config
+from marl_comm.baselines.models import dialogue
 from marl_comm.baselines.models.action_heads import ActionHead
 from marl_comm.baselines.models.agent import AgentNetwork
 from marl_comm.baselines.models.groups import Groups
@@ -101,8 +102,12 @@ class TeamNetwork(nn.Module):
         Gradients pass back through the memory, and through the channel to the speakers.
         """
         batch = rollout.with_next if with_next else rollout.played
-        in_turn = self.networks[0].from_actor and torch.is_grad_enabled()
-        output = (self._unroll_in_turn if in_turn else self._unroll_at_once)(rollout.frames, batch)
+        routed = self.config.message_gradient and torch.is_grad_enabled()
+        in_turn = self.networks[0].from_actor and routed
+        unroll = self._unroll_in_turn if in_turn else self._unroll_at_once
+        if in_turn and dialogue.takes(self, rollout.frames):
+            unroll = self._unroll_compiled
+        output = unroll(rollout.frames, batch)
         if self.speaks:
             parts = zip(self.networks, self.groups.split(output.message_logits, 2), strict=True)
             extras = [cast(Any, network.message_head).extras(part) for network, part in parts]
@@ -147,7 +152,8 @@ class TeamNetwork(nn.Module):
             views = zip(networks, groups.split(frames.obs[span], 2), strict=True)
             said = [network.message_logits(obs, obs) for network, obs in views]
             messages = self.by_head("__call__", 2, groups.join(said, 2), frames.noise[span])
-            inbox = through_channel(messages[:-lag], inbox, later.origin, later.summed)
+            if self.config.message_gradient:
+                inbox = through_channel(messages[:-lag], inbox, later.origin, later.summed)
         parts = groups.each(2, later.obs, inbox, later.previous, later.hidden, later.entered)
         steps = [network.unroll(*part) for network, part in zip(networks, parts, strict=True)]
         logits, features, hidden = zip(*steps, strict=True)
@@ -162,6 +168,17 @@ class TeamNetwork(nn.Module):
             output.messages = messages[lag:]
         elif self.speaks:
             output.messages = self.by_head("__call__", 2, output.message_logits, later.noise)
+        return output
+
+    def _unroll_compiled(self, frames: Batch, later: Batch) -> NetworkOutput:
+        """The same as `_unroll_in_turn`."""
+        lag, networks = self.lag, cast(Any, self.networks)
+        both = dialogue.unroll(self, frames[: lag + len(later.obs)])
+        hidden, said = ([part[lag:] for part in parts] for parts in both)
+        features = [net.memory.output(own) for net, own in zip(networks, hidden, strict=True)]
+        logits = [project(net.logits, own) for net, own in zip(networks, features, strict=True)]
+        output = self._output(2, logits, said, features, hidden)
+        output.messages = self.by_head("__call__", 2, output.message_logits, later.noise)
         return output
 
     def _unroll_in_turn(self, frames: Batch, later: Batch) -> NetworkOutput:

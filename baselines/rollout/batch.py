@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -103,6 +104,16 @@ class Rollout:
         truncations = self.truncations[kept] - self.truncations.new_tensor([0, first])
         frames = self.frames[:, first:stop].map(Tensor.contiguous)
         return Rollout(frames, self.lag, self.finals[kept], truncations)
+
+    def minibatches(self, count: int) -> list[Rollout]:
+        """Worlds are independent, so runs of them are as good as a shuffle."""
+        return [self.worlds(part) for part in self.shares(count)] if count > 1 else [self]
+
+    def shares(self, count: int) -> list[slice]:
+        """The worlds of each of `minibatches`."""
+        envs = self.frames.ended.shape[1]
+        edges = np.linspace(0, envs, 1 + min(envs, count)).astype(int).tolist()
+        return list(map(slice, edges, edges[1:]))
 
     def to(self, device: torch.device) -> Rollout:
         if self.truncations.device == device:

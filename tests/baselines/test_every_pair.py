@@ -19,10 +19,12 @@ from marl_comm.envs.registry import BUILT_IN
 TINY = {"num_envs": 2, "rollout": 4, "hidden": [8], "memory_size": 8, "replay_size": 64}
 TINY |= {"warmup": 0, "n_step": 2, "updates_per_step": 1 / 8, "batch_size": 4}
 TINY |= {"epochs": 1, "minibatches": 1, "critic_hidden": [8], "message_hidden": [8]}
+KINDS = {"": {}, "words": {"channel": Channel(symbols=4)}, "silent": {"silent": True}}
+KINDS |= {"vectors": {"channel": Channel(vector=32)}}
 
 
-def known_to(algo, task):
-    return make_plan(Request(task=task or "signal", algo=algo)).config.docs().keys()
+def known_to(algo, task, **asked):
+    return make_plan(Request(task=task or "signal", algo=algo, **asked)).config.docs().keys()
 
 
 @pytest.mark.parametrize("algo", baselines())
@@ -55,7 +57,7 @@ def test_it_makes_an_update(task, algo):
         ("dqn", {"settings": {"replay_size": 1}}, "replay_size must be at least"),
         ("dial", {"channel": Channel(symbols=2)}, "cannot cross a symbol channel"),
         ("dial", {"settings": {"gate": True}}, "has no gate"),
-        ("tarmac", {"channel": Channel(symbols=9)}, "a key of"),
+        ("tarmac", {"channel": Channel(vector=4)}, "a key of"),
         ("ippo", {"channel": Channel(symbols=2)}, "ippo sends no messages"),
         ("a3c", {"channel": {"vector": 2}}, "a3c sends no messages"),
         ("a3c3", {"settings": {"clip": 0.1}}, "is for the ppo update"),
@@ -75,7 +77,9 @@ def test_presets_name_only_what_exists():
     for names, lines in tomllib.loads(text).items():
         for task, (algos, line) in itertools.product(names.split(), lines.items()):
             assert f"{task}-v0" in BUILT_IN
-            known = [all_settings() if a == "all" else known_to(a, task) for a in algos.split()]
+            known = []
+            for algo, _, kind in (name.partition(":") for name in algos.split()):
+                known += [all_settings() if algo == "all" else known_to(algo, task, **KINDS[kind])]
             assert line.keys() <= {"options", "channel"}.union(*known), (task, algos)
     for algo in baselines():
         assert preset_for(algo).settings.keys() <= known_to(algo, "")

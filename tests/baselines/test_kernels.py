@@ -12,6 +12,7 @@ from torch.testing import assert_close
 from marl_comm import Channel
 from marl_comm.baselines.algorithms.optimiser import orthogonalise
 from marl_comm.baselines.kernels import support
+from marl_comm.baselines.models import dialogue
 from marl_comm.baselines.models.layers import MLP, Memory, linear
 from marl_comm.baselines.models.prepared import PreparedTeam
 from marl_comm.baselines.models.sampling import evaluate_categorical, sample_categorical
@@ -74,12 +75,14 @@ def test_a_dense_stack_keeps_nan_and_refuses_other_sizes():
 
 
 @QUICK
-@given(rows=SIZES, inputs=SIZES, size=SIZES)
-def test_a_gru(rows, inputs, size):
+@given(kind=st.sampled_from(["gru", "lstm"]), rows=SIZES, inputs=SIZES, size=SIZES)
+def test_a_memory(kind, rows, inputs, size):
     def compute():
-        memory = shaken(Memory("gru", inputs, size))
-        given, state = (torch.randn(rows, n, requires_grad=True) for n in (inputs, size))
-        return [memory(3 * given, memory(given, state))], [given, state, *memory.parameters()]
+        memory = shaken(Memory(kind, inputs, size))
+        given = torch.randn(4, rows, inputs, requires_grad=True)
+        state = torch.randn(rows, memory.state_size, requires_grad=True)
+        states = memory.unroll(given, memory(3 * given[0], state), torch.rand(4, rows) < 0.3)
+        return [states], [given, state, *memory.parameters()]
 
     both_ways(compute, 5e-4)
 
@@ -118,6 +121,25 @@ def test_a_whole_teams_gradient(learner, algo):
     team = learner("bustle", algo, channel=channel, key_size=2, sharing="none").shake()
     rollout = team.collect()
     both_ways(lambda: ([team.log_probs(rollout)], list(team.net.parameters())), 1e-3)
+
+
+@pytest.mark.parametrize("algo", ["commnet", "tarmac", "ic3net", "dial"])
+@pytest.mark.parametrize(
+    ("delay", "changes"),
+    [(0, {}), (2, {"sharing": "none", "hidden": [9, 7]}), (1, {"encoder": "flat", "stack": 2})],
+)
+def test_a_compiled_dialogue(learner, algo, delay, changes):
+    channel = Channel(vector=6, loss=0.3, delay=delay)
+    team = learner("bustle", algo, channel=channel, key_size=2, **changes).shake()
+    team.collect()
+    rollout = team.collect()
+    assert dialogue.takes(team.net, rollout.frames)
+
+    def compute():
+        output = team.net.unroll(rollout, with_next=bool(delay))
+        return [output.logits, output.messages, output.hidden], list(team.net.parameters())
+
+    both_ways(compute, 1e-3)
 
 
 @pytest.mark.parametrize("sharing", ["role", "all", "none"])

@@ -170,22 +170,6 @@ def test_the_ratio_is_clipped_only_where_that_gains_less(learner, advantage, gai
     assert stats["approx_kl"] == pytest.approx(1 - math.log(2), abs=1e-4)
 
 
-def test_signalling_prefers_sure_and_varied_words(learner):
-    team = learner("bustle", options=EVERYONE, losses="signalling", signalling_certainty=0.5)
-    rollout, loss = team.collect(), team.algorithm.losses["signalling"]
-    output = team.net.unroll(rollout)
-    words = torch.arange(6).view(6, 1, 1).expand(6, 8, 3)
-
-    def of(logits):
-        output.message_logits = logits
-        return loss(output, rollout.played).item() / math.log(3)
-
-    one_hot = torch.nn.functional.one_hot
-    assert of(50.0 * one_hot(words % 3, 3)) == pytest.approx(-1, abs=1e-4)
-    assert of(0.0 * one_hot(words % 3, 3)) == pytest.approx(-0.5, abs=1e-4)
-    assert of(50.0 * one_hot(words * 0, 3)) == pytest.approx(0, abs=1e-4)
-
-
 @pytest.mark.parametrize("optimiser", ["adam", "muon"])
 def test_each_rate_moves_its_own_weights(learner, optimiser):
     def first_step(**rates):

@@ -1,0 +1,136 @@
+"""A compiled unroll for recurrent agents whose messages come from their states.
+
+Each hears the recorded inbox, so the way forward takes all steps at once. Only the way back has to
+go step by step, from a listener's state through its inbox to the speakers' earlier states.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import torch
+from torch import Tensor
+from torch.autograd.function import once_differentiable
+
+from marl_comm.baselines.kernels.dense import StackCall
+from marl_comm.baselines.kernels.inbox import Attention, add_to_senders
+from marl_comm.baselines.kernels.recurrence import Recurrence
+from marl_comm.baselines.kernels.support import suits
+from marl_comm.baselines.models.message_heads import BitHead, VectorHead
+from marl_comm.baselines.models.readers import AttentionReader, ConcatReader, MeanReader
+
+if TYPE_CHECKING:
+    from marl_comm.baselines.models.team import TeamNetwork
+    from marl_comm.baselines.rollout.batch import Batch
+
+
+def takes(net: TeamNetwork, frames: Batch) -> bool:
+    """Whether `unroll` gives what the networks would, step by step."""
+    first = net.networks[0]
+    return (
+        type(first.message_head) in (VectorHead, BitHead)  # each number is of one logit alone
+        and type(first.reader) in (ConcatReader, MeanReader, AttentionReader)
+        and bool(first.memory and first.memory.compiled and first.trunk.compiled)
+        and len(first.trunk.layers) > 0
+        and suits(frames.inbox)
+        and not frames.summed.any()
+    )
+
+
+def unroll(net: TeamNetwork, frames: Batch) -> tuple[Sequence[Tensor], Sequence[Tensor]]:
+    """For each group, the states after these frames, and the message logits."""
+    tensors = []
+    for network, obs in zip(net.networks, net.groups.split(frames.obs, 2), strict=True):
+        own: Any = network
+        encoded = own.encoder(obs)
+        attends = isinstance(own.reader, AttentionReader)
+        tensors += [encoded, own.reader.query(encoded) if attends else encoded.detach()[..., :0]]
+        tensors += [*own.speaker.parameters(), *own.memory.parameters(), *own.trunk.parameters()]
+    outputs = _Unroll.apply(net, frames, *tensors)
+    return outputs[::2], outputs[1::2]
+
+
+class _Group:
+    """The passes of one network."""
+
+    def __init__(self, concat: bool, lag: int, seen: Sequence[Tensor], tensors: Sequence[Tensor]):
+        self._inbox, self._previous, self._hidden, self._stays, self._origin = seen
+        self._encoded, query, *self._speaker = tensors[:4]
+        self._cell_weights, self._trunk_weights = tensors[4:8], tensors[8:]
+        self._attention = None if concat else Attention(self._inbox, query)
+        self._lag, self._rows = lag, self._stays[0].numel()
+
+    def forward(self) -> tuple[Tensor, Tensor]:
+        heard = self._attention.forward() if self._attention else self._inbox.flatten(-2)
+        self._trunk = StackCall([self._encoded, heard, self._previous], self._trunk_weights, False)
+        inputs, starts = self._trunk.forward()[-1], self._hidden[: self._lag + 1]
+        self._cell = Recurrence(inputs, starts, self._stays, *self._cell_weights)
+        states = self._cell.forward()
+        self._features = states.flatten(1, -2)[..., : self._speaker[0].shape[1]]
+        said = torch.nn.functional.linear(self._features, *self._speaker)
+        return states, said.view(*self._stays.shape, -1)
+
+    def begin_backward(self, of_states: Tensor, of_said: Tensor, of_encoded: bool) -> None:
+        self._of_states = of_states.clone(memory_format=torch.contiguous_format)
+        self._of_said = of_said.clone(memory_format=torch.contiguous_format)
+        of_features = self._of_states.flatten(1, -2)[..., : self._features.shape[-1]]
+        self._steps = list(zip(of_features, self._of_said.flatten(1, -2), strict=True))
+        of_inputs, _, _, *self._of_cell = self._cell.begin_backward(self._of_states)
+        given = [None, of_inputs][-len(self._trunk_weights) // 2 :]
+        self._of_trunk = self._trunk.begin_backward(given, [of_encoded, True, False])
+        self._of_inbox, self._of_query = self._of_trunk[1], None
+        if self._attention:
+            self._of_inbox, self._of_query = self._attention.begin_backward(self._of_inbox)
+        self._links = self._origin.flatten(2).int().contiguous().numpy()
+        self._of_links = self._of_inbox.view(*self._links.shape, self._inbox.shape[-1]).numpy()
+
+    def backward(self, t: int, from_listeners: Tensor, to_speakers: Any) -> None:
+        """Through one step. `to_speakers` gathers the gradient of the messages that it heard."""
+        of_features, of_said = self._steps[t]
+        of_features.addmm_(of_said.add_(from_listeners.flatten(0, 1)), self._speaker[0])
+        self._cell.backward(t, t + 1)
+        self._trunk.backward(t * self._rows, (t + 1) * self._rows)
+        if self._attention:
+            self._attention.backward(t * self._rows, (t + 1) * self._rows)
+        if to_speakers is not None:
+            add_to_senders(self._of_links[t], self._links[t], to_speakers)
+
+    def gradients(self) -> list[Tensor | None]:
+        of_said = self._of_said.flatten(0, -2)
+        of_speaker = [of_said.T @ self._features.flatten(0, 1), of_said.sum(0)]
+        return [self._of_trunk[0], self._of_query, *of_speaker, *self._of_cell, *self._of_trunk[3:]]
+
+
+class _Unroll(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, net: TeamNetwork, frames: Batch, *tensors: Tensor) -> tuple[Tensor, ...]:
+        stays, each = (~frames.entered).float(), len(tensors) // len(net.networks)
+        seen = net.groups.each(2, frames.inbox, frames.previous, frames.hidden, stays, frames.origin)
+        concat = isinstance(net.networks[0].reader, ConcatReader)
+        ctx.groups = [
+            _Group(concat, net.lag, own, [t.detach() for t in tensors[i * each : (i + 1) * each]])
+            for i, own in enumerate(seen)
+        ]
+        outputs = [tensor for group in ctx.groups for tensor in group.forward()]
+        with torch.enable_grad():
+            said = net.groups.join(outputs[1::2], 2).detach().requires_grad_()
+            messages = net.by_head("__call__", 2, said, frames.noise)
+            [ctx.slopes] = torch.autograd.grad(messages.sum(), said)
+        ctx.net, ctx.each = net, each
+        ctx.save_for_backward(*tensors)
+        return tuple([output.detach() for output in outputs])  # or the groups would hold the graph
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, *given: Tensor) -> tuple[Tensor | None, ...]:
+        ctx.saved_tensors  # noqa: B018 (raises if one has been changed in place)
+        for i, group in enumerate(ctx.groups):
+            group.begin_backward(*given[2 * i : 2 * i + 2], ctx.needs_input_grad[2 + i * ctx.each])
+        of_messages, lag = torch.zeros(ctx.slopes.shape), ctx.net.lag
+        totals = of_messages.numpy()
+        for t in reversed(range(len(totals))):
+            of_said = ctx.net.groups.split(of_messages[t] * ctx.slopes[t], 1)
+            for group, own in zip(ctx.groups, of_said, strict=True):
+                group.backward(t, own, totals[t - lag] if t >= lag else None)
+        return None, None, *(gradient for group in ctx.groups for gradient in group.gradients())
