@@ -1,26 +1,33 @@
 """Trains the studies of docs/results.md, and writes each seed's score into docs/scores.csv.
 
-python benchmarks/scores.py STUDY... goes on with what is in --runs. A study is a file of
-benchmarks/sweeps/, or `bare`: mappo on each task as if it had no preset.
+python benchmarks/scores.py STUDY... [--only PATTERN]
+
+A study is a file of benchmarks/sweeps/, or `bare`: mappo on each task as if it had no preset. A run
+is skipped if the file has its score, for the settings that it would have today.
 """
 
 import argparse
 import csv
+import hashlib
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import marl_comm
 from marl_comm.analysis.pages import describe_channel
-from marl_comm.baselines import load_policy, run_sweep
+from marl_comm.baselines import load_policy
 from marl_comm.baselines.config.catalog import preset_for
 from marl_comm.baselines.config.compose import make_config
+from marl_comm.baselines.config.settings import RuntimeConfig
 from marl_comm.baselines.sweep.grid import Run, read_sweep
+from marl_comm.baselines.sweep.running import train_runs, unfinished
 from marl_comm.envs import make_task
 
 ROOT = Path(__file__).parents[1]
 SCORES = ROOT / "docs/scores.csv"
 EPISODES, BARE_SEED = 1000, 10
+Row = dict[str, Any]
 
 
 def bare(task: str) -> dict[str, Any]:
@@ -33,19 +40,20 @@ def bare(task: str) -> dict[str, Any]:
     return own | {"settings": settings | {"evaluations": 0}}
 
 
-def sweep_of(study: str) -> Path | dict[str, Any]:
-    """What `run_sweep` takes."""
+def runs_of(study: str) -> list[Run]:
     if study == "bare":
-        return {"grid": [bare(task) for task in marl_comm.task_ids()]}
-    return ROOT / f"benchmarks/sweeps/{study}.toml"
+        return read_sweep({"grid": [bare(t) for t in marl_comm.task_ids() if t != "geo_any-v0"]})
+    return read_sweep(ROOT / f"benchmarks/sweeps/{study}.toml")
 
 
-def rows_of(study: str, run: Run, folder: Path) -> Iterator[dict[str, Any]]:
+def digest(run: Run) -> str:
+    """Of all the run's settings."""
+    return hashlib.sha256(repr(sorted(run.plan.flat().items())).encode()).hexdigest()[:8]
+
+
+def rows_of(study: str, run: Run, folder: Path) -> Iterator[Row]:
     """One for each task of the run."""
-    team = load_policy(folder)
-    if team.plan != run.plan:
-        raise SystemExit(f"{folder} has other settings than the study gives today; remove it")
-    for policy in team.each_task():
+    for policy in load_policy(folder).each_task():
         metric, channel = policy.make_worlds().spec.headline, policy.channel
         channels = {"score": channel} | ({"muted": channel.muted()} if channel.on else {})
         means = {n: policy.score(EPISODES, channel=c)[metric].mean() for n, c in channels.items()}
@@ -61,25 +69,46 @@ def rows_of(study: str, run: Run, folder: Path) -> Iterator[dict[str, Any]]:
             "metric": metric,
             "score": round(float(means["score"]), 4),
             "muted": round(float(means["muted"]), 4) if channel.on else "",
+            "settings": digest(run),
         }
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("studies", nargs="+", metavar="STUDY")
-    parser.add_argument("--runs", type=Path, default=ROOT / "runs")
-    args = parser.parse_args()
-    for study in args.studies:
-        sweep, out = sweep_of(study), args.runs / study
-        run_sweep(sweep, out)
-        new = [row for run in read_sweep(sweep) for row in rows_of(study, run, out / run.name)]
-        with SCORES.open(encoding="utf-8", newline="") as file:
-            kept = [row for row in csv.DictReader(file) if row["study"] != study]
-        with SCORES.open("w", encoding="utf-8", newline="") as file:
-            writer = csv.DictWriter(file, list(new[0]), lineterminator="\n")
-            writer.writeheader()
-            writer.writerows(sorted(kept + new, key=lambda row: row["study"]))
+def read_scores() -> list[Row]:
+    with SCORES.open(encoding="utf-8", newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def record(study: str, run: Run, folder: Path) -> None:
+    new = list(rows_of(study, run, folder))
+    kept = [row for row in read_scores() if (row["study"], row["run"]) != (study, run.name)]
+    with SCORES.open("w", encoding="utf-8", newline="") as file:
+        writer = csv.DictWriter(file, list(new[0]), lineterminator="\n")
+        writer.writeheader()
+        writer.writerows(sorted(kept + new, key=lambda row: (row["study"], row["run"])))
+    print(study, run.name, *(row["score"] for row in new), flush=True)
+
+
+def bring_up_to_date(study: str, only: str, out: Path) -> None:
+    have = {(row["run"], row["settings"]) for row in read_scores() if row["study"] == study}
+    wanted = [r for r in runs_of(study) if re.search(only, r.name)]
+    runs = {r.name: r for r in wanted if (r.name, digest(r)) not in have}
+    left = unfinished(list(runs.values()), out)
+    for name in runs.keys() - {run.name for run in left}:
+        record(study, runs[name], out / name)
+    for news in train_runs(left, out, RuntimeConfig(), None, None) if left else ():
+        if news.error:
+            raise SystemExit(f"{news.name}: {news.error}")
+        if news.over:
+            record(study, runs[news.name], out / news.name)
 
 
 if __name__ == "__main__":
-    main()
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("studies", nargs="+", metavar="STUDY")
+    parser.add_argument("--only", default="", metavar="PATTERN", help="That a run's name must hold")
+    parser.add_argument("--runs", type=Path, default=ROOT / "runs")
+    args = parser.parse_args()
+    for name in args.studies:
+        bring_up_to_date(name, args.only, args.runs / name)
