@@ -1,7 +1,7 @@
 """Variants of the square-and-circle tasks, in which a body often waits its turn, as people do.
 
 In self-play the circle jumps on the spot, and the square darts under it. A circle that knows only
-such squares never learns to board one that lies still, and such a square throws off any other circle.
+such squares never learns to board one that lies still, and such a square throws off other circles.
 """
 
 from dataclasses import dataclass
@@ -62,7 +62,7 @@ def _square_waits(world: Record, move: int) -> bool:
 
 
 def register_patient(task: str) -> str:
-    """Register the variant of a task, and return its id. It has the same spaces and eased starts."""
+    """Register the task's variant, and return its id. It has the same spaces and eased starts."""
 
     class Patient(task_class(task)):  # type: ignore[misc]
         Options = PatientOptions

@@ -87,7 +87,9 @@ class Algorithm(Part):
         if not (head or cls.words_are_actions):
             raise ValueError("a run that talks needs a message_head; leave the setting out")
         if config.message_policy and not (head and head.has_log_prob()):
-            raise ValueError("message_policy needs a head with log_prob; use vector, quantised or gumbel")
+            raise ValueError(
+                "message_policy needs a head with log_prob; use vector, quantised or gumbel"
+            )
 
     @classmethod
     def action_head(cls, spec: Spec, config: Any) -> ActionHead:

@@ -20,7 +20,9 @@ from marl_comm.core.settings import setting
 class DIALConfig(QConfig):
     """The settings of Q-learning on whole rollouts."""
 
-    td_lambda: float = setting(0.0, "Decay of Peng's Q(lambda); 0 gives one-step targets", ge=0, le=1)
+    td_lambda: float = setting(
+        0.0, "Decay of Peng's Q(lambda); 0 gives one-step targets", ge=0, le=1
+    )
     epochs: int = setting(1, "Passes over each rollout", ge=1)
     minibatches: int = setting(1, "Parts of a pass; each holds whole worlds", ge=1)
 

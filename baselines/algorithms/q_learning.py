@@ -32,7 +32,10 @@ class QConfig(Config):
     double: bool = setting(True, "The online network picks the move that the target values")
     huber_delta: float = setting(1.0, "Errors count as their square up to this size", gt=0)
     action_gap: float = setting(
-        0.0, "Advantage learning: the share of a move's shortfall that is taken off again", ge=0, lt=1
+        0.0,
+        "Advantage learning: the share of a move's shortfall that is taken off again",
+        ge=0,
+        lt=1,
     )
 
     @property

@@ -90,7 +90,9 @@ def _forward_kernel(given: Any, room: Any, sizes: Any, steps: int) -> None:
             count, at = min(_TILE, (step + 1) * rows - first), 4 * first * state
             earlier = starts + at if step < fresh else afters + at - 4 * rows * state
             for row in range(count):
-                share = np.float32(1) if step < fresh else floats_at(stays + 4 * (first + row), 1)[0]
+                share = (
+                    np.float32(1) if step < fresh else floats_at(stays + 4 * (first + row), 1)[0]
+                )
                 source = floats_at(earlier + 4 * row * state, state)
                 before = floats_at(befores + at + 4 * row * state, state)
                 for unit in range(state):
@@ -126,9 +128,13 @@ def _backward_kernel(given: Any, room: Any, gradients: Any, sizes: Any, steps: A
                 kept, here = gates + 4 * (first + row) * size * cells.KEPT, at + 4 * row * state
                 direct = of_befores + 4 * row * state
                 if state == size:
-                    cells.gru_backward(new, old, kept, befores + here, of_afters + here, direct, size)
+                    cells.gru_backward(
+                        new, old, kept, befores + here, of_afters + here, direct, size
+                    )
                 else:
-                    cells.lstm_backward(new, old, kept, befores + here, of_afters + here, direct, size)
+                    cells.lstm_backward(
+                        new, old, kept, befores + here, of_afters + here, direct, size
+                    )
             among_inputs = 4 * first * width
             from_input = inputs + among_inputs, of_inputs + among_inputs, width, width
             from_state = befores + at, of_befores, state, size
@@ -143,7 +149,9 @@ def _backward_kernel(given: Any, room: Any, gradients: Any, sizes: Any, steps: A
                 add_rows(of_bias, sums, count, wide)
             earlier = of_starts + at if step < fresh else of_afters + at - 4 * rows * state
             for row in range(count):
-                share = np.float32(1) if step < fresh else floats_at(stays + 4 * (first + row), 1)[0]
+                share = (
+                    np.float32(1) if step < fresh else floats_at(stays + 4 * (first + row), 1)[0]
+                )
                 source = floats_at(of_befores + 4 * row * state, state)
                 total = floats_at(earlier + 4 * row * state, state)
                 for unit in range(state):

@@ -106,7 +106,9 @@ class _Unroll(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, net: TeamNetwork, frames: Batch, *tensors: Tensor) -> tuple[Tensor, ...]:
         stays, each = (~frames.entered).float(), len(tensors) // len(net.networks)
-        seen = net.groups.each(2, frames.inbox, frames.previous, frames.hidden, stays, frames.origin)
+        seen = net.groups.each(
+            2, frames.inbox, frames.previous, frames.hidden, stays, frames.origin
+        )
         concat = isinstance(net.networks[0].reader, ConcatReader)
         ctx.groups = [
             _Group(concat, net.lag, own, [t.detach() for t in tensors[i * each : (i + 1) * each]])
