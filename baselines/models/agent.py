@@ -91,9 +91,12 @@ class AgentNetwork(nn.Module):
             return features[..., :0]
         return project(speaker, features) if isinstance(speaker, nn.Linear) else speaker(obs)
 
+    def embedded(self, inbox: Tensor) -> Tensor:
+        """The inbox as the reader gets it."""
+        if self.message_head is None or not self.embeds:
+            return inbox
+        flag = inbox[..., :1]
+        return torch.cat([flag, self.message_head.embed(inbox[..., 1:]) * flag], -1)
+
     def _inputs(self, encoded: Tensor, inbox: Tensor, previous: Tensor) -> tuple[Tensor, ...]:
-        if self.embeds:
-            assert self.message_head is not None
-            flag = inbox[..., :1]
-            inbox = torch.cat([flag, self.message_head.embed(inbox[..., 1:]) * flag], -1)
-        return encoded, self.reader(inbox, encoded), previous
+        return encoded, self.reader(self.embedded(inbox), encoded), previous

@@ -31,7 +31,7 @@ class PreparedTeam:
             if own.speaker is not None:
                 _, hidden, last = own.speaker
                 stacks.append(PreparedStack(torch.from_numpy(parts[0]), [*hidden.layers, last]))
-            self._groups.append((seats, parts, stacks))
+            self._groups.append((network, seats, parts, stacks))
         team = num_envs, sum(map(len, net.groups))
         self._outputs = [np.zeros((*team, stack.size), np.float32) for stack in stacks]
 
@@ -45,11 +45,14 @@ class PreparedTeam:
         self, obs: np.ndarray, inbox: np.ndarray, previous: np.ndarray
     ) -> list[np.ndarray]:
         """The next call overwrites these arrays. Without a message head there is only the first."""
-        given = obs, inbox.reshape(*obs.shape[:2], -1), previous
-        for seats, parts, stacks in self._groups:
+        for network, seats, parts, stacks in self._groups:
+            heard = inbox[:, seats]
+            if network.embeds:
+                heard = network.embedded(torch.from_numpy(heard)).detach().numpy()
+            given = obs[:, seats], heard, previous[:, seats]
             for part, source in zip(parts, given, strict=True):
                 if part.size:
-                    part[...] = source[:, seats]
+                    part[...] = source.reshape(part.shape)
             for output, stack in zip(self._outputs, stacks, strict=True):
                 output[:, seats] = stack()
         return self._outputs
@@ -62,7 +65,7 @@ def _is_plain(network: AgentNetwork) -> bool:
     layers = [part for part in network.modules() if isinstance(part, nn.Linear)]
     return (
         (type(network.encoder), type(network.reader)) == (FlatEncoder, ConcatReader)
-        and not (network.memory or network.from_actor or network.embeds)
+        and not (network.memory or network.from_actor)
         and network.trunk.activation == "relu"
         and all(suits(layer.weight) and max(layer.weight.shape) <= MAX_WIDTH for layer in layers)
     )

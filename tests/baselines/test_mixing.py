@@ -31,7 +31,7 @@ def test_impala_learns_one_task_while_it_plays_another(learner):
 
 @pytest.mark.parametrize("algo", ["mappo", "commnet", "dqn", "dial"])
 def test_other_updates_take_a_mix_too(learner, algo):
-    own = {"warmup": 0, "replay_size": 400} if algo == "dqn" else {}
+    own = {"warmup": 0, "replay_size": 400, "updates_per_step": 0.1} if algo == "dqn" else {}
     team = learner(MIX, algo, max_cycles=4, **own)
     before = team.weights.clone()
     assert not torch.equal(team.train(2).weights, before)

@@ -45,7 +45,7 @@ def test_the_teams_value_is_its_mean_return_through_cuts_and_ends(learner, mixer
     """Each step pays 1 and ends the episode with chance 0.1; `max_cycles` cuts the rest short."""
     brisk = {"num_envs": 64, "target_every": 2, "lr": 0.01, "action_gap": 0.0}
     team = learner("bustle", "qmix", options={"churn": 0}, gamma=0.8, mixer=mixer, **brisk)
-    rollout = team.train(60).collect()
+    rollout = team.train(100).collect()
     values = team.net.unroll(rollout).logits.gather(-1, rollout.played.move.unsqueeze(-1))
     mixed = team.algorithm.mixer(values[..., 0], rollout.played.state)
     assert mixed.mean().item() == pytest.approx(1 / (1 - 0.8 * 0.9), rel=0.05)

@@ -198,8 +198,9 @@ def test_parts_made_on_the_spot_resume_exactly_and_sweep_as_they_train(tmp_path)
 @pytest.mark.parametrize("algo", ["mappo", "a3c3", "impala", "dqn", "dial"])
 def test_a_loss_is_learned_and_logged_by_every_update(algo, tmp_path):
     parts.register_loss("foresee", Foresee)
-    eager = {"warmup": 0, "batch_size": 16, "replay_size": 512} if algo == "dqn" else {}
-    settings = SMALL | eager | {"steps": 1024, "lr": 0.02, "losses": ["foresee"]}
+    eager = {"warmup": 0, "batch_size": 16, "replay_size": 512, "updates_per_step": 0.05}
+    settings = SMALL | {"steps": 1024, "lr": 0.02, "losses": ["foresee"]}
+    settings |= eager if algo == "dqn" else {}
     policy = train("signal", algo, out=tmp_path, foresee_weight=3.0, **settings)
     first, *_, last = (row["foresee_loss"] for row in read_csv(tmp_path / "metrics.csv"))
     assert last < 0.7 * first
