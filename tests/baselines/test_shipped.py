@@ -15,16 +15,17 @@ MARKS = tomllib.loads(
     resources.files("marl_comm.analysis").joinpath("task_scores.toml").read_text("utf-8")
 )
 # The share of the way from random play to the script that a shipped team must have come.
-FLOOR, LOWER_FLOORS = 0.9, {"geo_any": 0.2, "swarm_join": 0.4, "spread": 0.6, "pursuit": 0.6}
+FLOOR, LOWER_FLOORS = 0.9, {"geo_any": 0.2, "swarm_join": 0.4, "pursuit": 0.6}
 LOWER_FLOORS |= dict.fromkeys(
     ("swarm_push", "swarm_split", "junction_hard", "lever", "hidden_reward"), 0.75
 )
+VARIANTS = sorted(path.name for path in SHIPPED.glob("*@*"))
 
 
-@pytest.mark.parametrize("task", BUILT_IN)
-def test_every_task_has_a_team_that_scores_as_published(task):
-    published = json.loads((SHIPPED / task / "score.json").read_text())["scores"]
-    policy = marl_comm.load_policy(task)
+@pytest.mark.parametrize("name", [*BUILT_IN, *VARIANTS])
+def test_every_task_has_a_team_that_scores_as_published(name):
+    published = json.loads((SHIPPED / name / "score.json").read_text())["scores"]
+    policy, task = marl_comm.load_policy(name), name.partition("@")[0]
     headline = policy.make_worlds().spec.headline
     scores = policy.score(EPISODES, seed=1)[headline]
     margin = 4 * scores.std() / EPISODES**0.5 + 0.02 * abs(published[headline])
@@ -32,6 +33,12 @@ def test_every_task_has_a_team_that_scores_as_published(task):
     random, scripted = (MARKS[task][team][headline][0] for team in ("random", "scripted"))
     share = (published[headline] - random) / (scripted - random)
     assert share >= LOWER_FLOORS.get(task.removesuffix("-v0"), FLOOR)
+
+
+@pytest.mark.parametrize("name", VARIANTS)
+def test_a_team_for_people_talks_in_the_tasks_own_words(name):
+    policy = marl_comm.load_policy(name)
+    assert policy.channel == marl_comm.envs.make_task(policy.task).channel
 
 
 def test_the_shipped_teams_are_small():
