@@ -6,6 +6,7 @@ python benchmarks/ship.py runs/tasks/geo_guide-mappo-0 ... [--variant words]
 import argparse
 import json
 import shutil
+from pathlib import Path
 
 from marl_comm import load_policy
 from marl_comm.baselines.runs.folder import RunFolder
@@ -19,8 +20,11 @@ def ship(run: str, variant: str | None = None) -> None:
     scores = {name: round(float(v.mean()), 4) for name, v in policy.score(EPISODES, SEED).items()}
     home = SHIPPED / (f"{policy.task}@{variant}" if variant else policy.task)
     home.mkdir(parents=True, exist_ok=True)
-    for path in (folder.description, folder.policy):
-        shutil.copyfile(path, home / path.name)
+    shutil.copyfile(folder.policy, home / folder.policy.name)
+    description = json.loads(folder.description.read_text("utf-8"))
+    if start := description["init"]:  # which is not shipped, so its path means nothing elsewhere
+        start["from"], description["copies"] = Path(start["from"]).name, []
+    (home / folder.description.name).write_text(json.dumps(description, indent=2) + "\n")
     record = {"episodes": EPISODES, "seed": SEED, "scores": scores}
     (home / "score.json").write_text(json.dumps(record, indent=2) + "\n")
     print(home.name, scores)
