@@ -5,11 +5,11 @@ python benchmarks/ship.py runs/tasks/geo_guide-mappo-0 ... [--variant words]
 
 import argparse
 import json
-import shutil
-from pathlib import Path
 
 from marl_comm import load_policy
+from marl_comm.baselines.runs.files import load_state, read_header, save_state
 from marl_comm.baselines.runs.folder import RunFolder
+from marl_comm.baselines.runs.record import run_ids
 from marl_comm.baselines.runs.teams import SHIPPED
 
 EPISODES, SEED = 1000, 12345
@@ -20,10 +20,12 @@ def ship(run: str, variant: str | None = None) -> None:
     scores = {name: round(float(v.mean()), 4) for name, v in policy.score(EPISODES, SEED).items()}
     home = SHIPPED / (f"{policy.task}@{variant}" if variant else policy.task)
     home.mkdir(parents=True, exist_ok=True)
-    shutil.copyfile(folder.policy, home / folder.policy.name)
     description = json.loads(folder.description.read_text("utf-8"))
-    if start := description["init"]:  # which is not shipped, so its path means nothing elsewhere
-        start["from"], description["copies"] = Path(start["from"]).name, []
+    weights = load_state(folder.policy, "policy", run_ids(description))
+    if description.get("init"):  # which is not shipped, and whose path means nothing elsewhere
+        description |= {"init": None, "copies": []}
+    notes = {"steps": read_header(folder.policy, "policy")["steps"], "finished": True}
+    save_state(home / folder.policy.name, "policy", run_ids(description)[0], weights, **notes)
     (home / folder.description.name).write_text(json.dumps(description, indent=2) + "\n")
     record = {"episodes": EPISODES, "seed": SEED, "scores": scores}
     (home / "score.json").write_text(json.dumps(record, indent=2) + "\n")

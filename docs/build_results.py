@@ -141,14 +141,6 @@ def published() -> Iterator[list[str]]:
         yield [_task(with_presets()[task]), with_presets()[task].mean(), figure]
 
 
-def listed(study: str, keep: Callable[[Team], bool] = lambda _: True) -> Iterator[list[str]]:
-    """A row for each team, under the name of its folder."""
-    yield ["Run", "Task", "Channel", "Steps", "Trained", "The same, muted"]
-    for team in filter(keep, teams(study)):
-        name = f"`{team['run'].rpartition('-')[0]}`"
-        yield [name, _task(team), team["channel"], team.steps, team.score(), team.mean("muted")]
-
-
 def bits() -> Iterator[list[str]]:
     channels = {"off": "Silent", "1 number": "1 bit"}
     channels |= {f"{count} numbers": f"{count} bits" for count in (2, 4, 8)}
@@ -165,10 +157,7 @@ TABLES: dict[str, Callable[[], Iterator[list[str]]]] = {
     "bits": bits,
     "bare": bare,
     "baselines": every_baseline,
-    "hallway": lambda: listed("baselines", lambda team: team["task"] == "hallway"),
     "published": published,
-    "studies": lambda: listed("studies"),
-    "parts": lambda: listed("parts"),
 }
 
 
