@@ -127,7 +127,8 @@ def bare() -> Iterator[list[str]]:
 
 
 def every_baseline() -> Iterator[list[str]]:
-    found = {(team["algo"], team["task"]): team for team in teams("baselines")}
+    every = *with_presets().values(), *teams("baselines")
+    found = {(team["algo"], team["task"]): team for team in every}
     yield ["Baseline", *(c for task in COMPARED for c in (_task(found["mappo", task]), "Steps"))]
     for algo in baselines():
         row = [found.get((algo, task)) for task in COMPARED]
