@@ -137,7 +137,7 @@ def talk(args: argparse.Namespace) -> None:
         alike = {"seed": seed, "resume": True} | SPLIT_SIGHT
         talking = train("geo_any", out=args.out / f"talking-{seed}", **alike)
         silent = train("geo_any", out=args.out / f"silent-{seed}", silent=True, **alike)
-        muted = {"channel": talking.channel.adjusted(loss=1.0)}
+        muted = {"channel": talking.channel.muted()}
         teams = {"talking": (talking, {}), "muted": (talking, muted), "silent": (silent, {})}
         for name, (policy, keywords) in teams.items():
             scores = policy.score(2000, seed, **UNSEEN, **keywords)
