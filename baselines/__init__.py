@@ -6,6 +6,7 @@ from marl_comm.core.lazy import lazy_names
 
 if TYPE_CHECKING:
     from marl_comm.baselines.config.explain import explain
+    from marl_comm.baselines.export.writing import export_team
     from marl_comm.baselines.policy import Policy, load_policy
     from marl_comm.baselines.runner.callbacks import Callback, Status
     from marl_comm.baselines.sweep.running import run_sweep
@@ -17,6 +18,7 @@ __all__ = [
     "Policy",
     "Status",
     "explain",
+    "export_team",
     "load_policy",
     "plan_run",
     "results_table",
@@ -30,6 +32,7 @@ _HOMES = {
     "Policy": "policy",
     "Status": "runner.callbacks",
     "explain": "config.explain",
+    "export_team": "export.writing",
     "load_policy": "policy",
     "plan_run": "training",
     "results_table": "sweep.table",

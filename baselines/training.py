@@ -55,7 +55,8 @@ def train(
         options: The task's options.
         channel: A `Channel` is used as it is; a dict changes some fields of the usual one.
         silent: Turn the channel off.
-        preset: "none", or None, leaves out the settings that were tuned for the "task".
+        preset: "task" takes the settings that were tuned for the task, if there are any. Without
+            those, or with "none" or None, the defaults adapt to it. With "plain" they do not.
         init: A saved team to start from, whose settings the run takes over.
         partner: For an agent or role, who plays it: a saved team, "scripted" or "random", or a
             list of these to draw from in each episode.

@@ -32,8 +32,7 @@ class EnvConfig:
     channel: Channel = field(default_factory=Channel.off)
     max_cycles: int | None = None
 
-    default_settings: ClassVar[Mapping[str, Any]] = {}
-    implied_settings: ClassVar[Mapping[str, Any]] = {}  # which hold without a preset too
+    implied_settings: ClassVar[Mapping[str, Any]] = {}
 
     @property
     def tasks(self) -> list[str]:
@@ -55,6 +54,10 @@ class EnvConfig:
     def make_task(self) -> Task | None:
         """The description of a single task of ours."""
         return None
+
+    def maker(self) -> object:
+        """What the task's name stands for now."""
+        return [task_class(task) for task in self.tasks]
 
     def only(self, task: str) -> EnvConfig:
         """One of `tasks`."""
@@ -195,7 +198,6 @@ class TaskMix(EnvConfig):
 class ForeignEnv(EnvConfig):
     """Somebody else's PettingZoo or Gymnasium environment."""
 
-    default_settings = {"num_envs": 32, "steps": 200_000, "eval_episodes": 32}  # they step slowly
     implied_settings = {"normalise": True}  # their readings come in any units
 
     @property
@@ -205,6 +207,12 @@ class ForeignEnv(EnvConfig):
     @property
     def options_class(self) -> None:
         return None
+
+    def maker(self) -> object:
+        from marl_comm.adapters.foreign.loading import load_factory
+
+        factory = load_factory(self.task)
+        return getattr(factory, "func", factory)
 
     def spelt_out(self) -> Self:
         return self

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from marl_comm.baselines.config.adaptation import adapt
 from marl_comm.baselines.config.catalog import (
     SHAPE,
     Baseline,
@@ -24,6 +25,7 @@ from marl_comm.baselines.config.request import Request
 from marl_comm.baselines.config.saved import SavedTeam
 from marl_comm.baselines.config.settings import Config
 from marl_comm.baselines.config.sources import (
+    ADAPTED,
     BASELINE,
     FILE,
     IMPLIED,
@@ -33,6 +35,7 @@ from marl_comm.baselines.config.sources import (
     TASK,
     Layers,
 )
+from marl_comm.baselines.config.traits import traits_of
 from marl_comm.core.channel import Channel
 
 _OF_A_KIND = ("symbols", "length", "vector")
@@ -102,6 +105,8 @@ class Method:
         news = {n: v for n, v in implied.items() if n not in firm and v != settings.values.get(n)}
         settings.lay(news, IMPLIED)
         self._check_start_is_this_method(settings.values, env.channel)
+        if request.preset != "plain" and not self._preset(self._conditions(env.channel)):
+            self._adapt(env, settings, inherited | optional, defining)
         settings.lay(inherited, START)
         settings.lay(optional, FILE)
         unused = unused_settings(settings.values | dict(request.settings))
@@ -111,6 +116,21 @@ class Method:
         config = make_config(request.settings, settings.values)
         settings.lay(request.settings, request.source)
         return config, {n: source for n, source in settings.sources.items() if n in config.docs()}
+
+    def _adapt(
+        self, env: EnvConfig, settings: Layers, theirs: Mapping[str, Any], defining: set[str]
+    ) -> None:
+        """Fit the settings to a task that has no preset. `theirs` are a start's or a file's."""
+        given = self.request.settings
+        values = settings.values | dict(theirs) | dict(given)
+        usual = make_config(given, values).as_dict()
+        chosen = {*theirs, *given, *defining, *unused_settings(values)}
+        if chosen >= usual.keys() - Config.marked("one_run").keys():
+            return  # a start of the same method on the same task has decided them all
+        outside = env.trust_name is not None
+        for reason, news, _ in adapt(env.spec(), traits_of(env), usual, chosen, outside):
+            changed = {n: v for n, v in news.items() if v != settings.values.get(n, usual.get(n))}
+            settings.lay(changed, f"{ADAPTED}: {reason}")
 
     def _lay_usual_shape(self, shape: Layers, experiment: Experiment) -> None:
         env, own = experiment.env, self.entry.channel
@@ -147,7 +167,7 @@ class Method:
 
     def _preset(self, conditions: set[str]) -> dict[str, Any]:
         """The task's lines for this run, less whatever would make it another method."""
-        if self.request.preset == "none":
+        if self.request.preset in ("none", "plain"):
             return {}
         own = preset_lines(self.task, self.algo, conditions)
         if lender := self._lender():
@@ -164,7 +184,6 @@ class Method:
         settings.lay(own, BASELINE)
         tuned = self._preset(self._conditions(env.channel))
         settings.lay({n: v for n, v in tuned.items() if n not in ("channel", "options")}, PRESET)
-        settings.lay({} if self.request.preset == "none" else env.default_settings, PRESET)
         settings.lay(env.implied_settings, IMPLIED)
         settings.lay(entry.fixed, BASELINE)
         settings.lay(entry.with_rounds if env.channel.rounds else {}, BASELINE)

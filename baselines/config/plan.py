@@ -32,7 +32,7 @@ class Plan:
     partners: Mapping[str, tuple[Partner, ...]] = field(default_factory=dict)  # by agent
     sources: Mapping[str, str] = field(default_factory=dict, compare=False, repr=False)
     """Where each value of `flat` came from. Runs before format 3 did not keep this."""
-    preset: str = field(default="task", compare=False)  # or "none"
+    preset: str = field(default="task", compare=False)  # or "none", or "plain"
 
     def flat(self) -> dict[str, Any]:
         """Every value, by the name of its flag."""

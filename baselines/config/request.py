@@ -17,7 +17,7 @@ from marl_comm.core.channel import Channel
 from marl_comm.core.errors import unknown
 
 TABLES = ("channel", "options", "settings", "partner")
-PRESETS = ("task", "none")
+PRESETS = ("task", "none", "plain")
 KEYS = ("task", "algo", "seed", "silent", "preset", "max_cycles", "init", *TABLES)
 
 
@@ -29,7 +29,7 @@ class Request:
     algo: str | None = None
     seed: int | None = None
     silent: bool = False
-    preset: str | None = None  # "task", which is the default, or "none"
+    preset: str | None = None  # one of PRESETS; by default the "task"'s
     max_cycles: int | None = None
     init: Any = None  # a saved team, by name until it has been located
     channel: Channel | Mapping[str, Any] = field(default_factory=dict)  # whole, or changes
@@ -48,7 +48,7 @@ class Request:
         if not isinstance(self.silent, bool):
             raise TypeError(f"silent must be true or false, not {self.silent!r}")
         if self.preset not in (None, *PRESETS):
-            raise ValueError(f"preset must be {' or '.join(PRESETS)}, not {self.preset!r}")
+            raise ValueError(f"preset must be task, none or plain, not {self.preset!r}")
 
     @classmethod
     def from_file(cls, path: Path | str) -> Request:

@@ -107,6 +107,11 @@ class Config(Settings):
         "Show an agent its last move and message; always so with a memory",
         shapes_actors=True,
     )
+    agent_ids: bool = setting(
+        False,
+        "Show agents that share a network which of them each is, in a code of fixed size",
+        shapes_actors=True,
+    )
 
     communicator: str | None = setting(
         None,

@@ -8,6 +8,7 @@ DEFAULT = "default"
 TASK = "task"
 BASELINE = "baseline"
 PRESET = "preset"
+ADAPTED = "adapted"  # to the task; a colon and the reason follow
 IMPLIED = "implied"  # by the channel or the partners
 PARTNER = "partner"
 START = "init"

@@ -34,7 +34,10 @@ def _by_torch(heads: int, sink: bool, inbox: Tensor, queries: Tensor) -> Tensor:
     keys = queries.shape[-1] // heads
     flag, key, value = inbox[..., :1].detach(), inbox[..., 1 : 1 + keys], inbox[..., 1 + keys :]
     filled = (flag != 0).transpose(-1, -2)
-    match = queries.unflatten(-1, (heads, keys)) @ key.transpose(-1, -2) / max(1, keys) ** 0.5
+    if keys:
+        match = queries.unflatten(-1, (heads, keys)) @ key.transpose(-1, -2) / keys**0.5
+    else:  # ONNX has no product of empty matrices
+        match = torch.zeros_like(filled, dtype=inbox.dtype).repeat_interleave(heads, -2)
     match = match.masked_fill(~filled, max(_EMPTY, torch.finfo(match.dtype).min))
     if sink:
         match = torch.nn.functional.pad(match, (0, 1))

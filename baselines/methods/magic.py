@@ -67,6 +67,7 @@ class MAGIC(parts.Communicator):
     """
 
     Config = MAGICConfig
+    noise_distribution = "logistic"
 
     def __init__(self, spec: parts.Spec, config: Any, sizes: parts.Sizes) -> None:
         super().__init__(spec, config, sizes)

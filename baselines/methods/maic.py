@@ -30,6 +30,7 @@ class MAIC(parts.Communicator):
     """
 
     Config = MAICConfig
+    noise_distribution = "standard_normal"
 
     def __init__(self, spec: Spec, config: Any, sizes: parts.Sizes) -> None:
         super().__init__(spec, config, sizes)

@@ -24,6 +24,7 @@ class GaussianHead(parts.MessageHead):
     """The logits are a Gaussian's means. A draw is sent in training, and the means in play."""
 
     Config = GaussianConfig
+    noise_distribution = "standard_normal"
 
     @classmethod
     def check(cls, spec: Spec, config: Any) -> None:

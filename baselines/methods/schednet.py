@@ -21,6 +21,8 @@ class SchedNet(parts.Communicator):
     softmax of the weights.
     """
 
+    noise_distribution = "gumbel"
+
     def __init__(self, spec: parts.Spec, config: Any, sizes: parts.Sizes) -> None:
         super().__init__(spec, config, sizes)
         self.speaker = self.message_layer(sizes.state)

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from marl_comm.baselines.models.action_heads import ActionHead
 from marl_comm.baselines.models.encoders import make_encoder
+from marl_comm.baselines.models.groups import ID_SIZE
 from marl_comm.baselines.models.layers import Module
 from marl_comm.baselines.models.message_heads import MessageHead
 from marl_comm.baselines.models.turn import Turn, Utterance
@@ -30,6 +31,8 @@ class AgentNetwork(Module):
     """Without rounds, whether it listens first, and so can pass on what it has just heard."""
     unrolls = False
     """Whether it takes many steps at once: from `turn.hidden[0]`, by `turn.entered`."""
+    noise_distribution: str | None = None
+    """For an export: the method of NumPy's `Generator` that `sample_noise` draws by."""
 
     def __init__(self, spec: Spec, config: Any, action_head: ActionHead, speaks: bool) -> None:
         """If it `speaks`, it has a message head. Otherwise words are actions, or there are none."""
@@ -41,7 +44,7 @@ class AgentNetwork(Module):
         self.heard_size = head.embedding_size if head else spec.channel.width
         """The numbers of a message in the inbox that `listen` gets, after the flag."""
         action_size = (spec.controls or spec.num_moves) + speaks * spec.channel.width
-        self.previous_size = action_size if config.recalls else 0
+        self.previous_size = action_size * config.recalls + ID_SIZE * config.agent_ids
         """The columns of `turn.previous`."""
 
     def sample_noise(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Tensor:

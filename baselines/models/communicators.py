@@ -34,6 +34,8 @@ class Communicator(Module):
     """The columns of `turn.extras["code"]`, if it leaves one for `state_prediction` to ground."""
     speaks_last = False
     """Without rounds, whether it listens first, and so can pass on what it has just heard."""
+    noise_distribution: str | None = None
+    """For an export: the method of NumPy's `Generator` that `sample_noise` draws by."""
 
     def __init__(self, spec: Spec, config: Any, sizes: Sizes) -> None:
         super().__init__(spec, config)

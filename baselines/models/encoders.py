@@ -37,6 +37,10 @@ def split_image(obs: Tensor, spec: Spec) -> tuple[Tensor, Tensor]:
     if not spec.image_numbers:
         return obs, obs.new_zeros((*obs.shape[:-3], 0), dtype=torch.float32)
     stacked, size = obs.unflatten(-1, (-1, spec.image_channels)), 4 * spec.image_numbers
+    if obs.is_floating_point():  # ONNX cannot read bytes as reals, so an export keeps them whole
+        numbers = stacked[..., spec.frame_channels :].movedim(-2, -4).flatten(-3)
+        pixels = stacked[..., : spec.frame_channels].flatten(-2).to(torch.uint8)
+        return pixels, numbers[..., : spec.image_numbers].flatten(-2)
     rows = math.ceil(size / (obs.shape[-2] * (spec.image_channels - spec.frame_channels)))
     raw = stacked[..., :rows, :, :, spec.frame_channels :].movedim(-2, -4).flatten(-3)[..., :size]
     numbers = raw.flatten().clone().view(torch.float32)
@@ -86,7 +90,7 @@ class ConvEncoder(Encoder):
         (rows, columns), patch = self.grid, self.patch
         frames, numbers = self.split(obs)
         pixels = frames.flatten(0, -4)[:, : rows * patch, : columns * patch]
-        patches = pixels.reshape(len(pixels), rows, patch, columns, -1).transpose(2, 3)
+        patches = pixels.reshape(pixels.shape[0], rows, patch, columns, -1).transpose(2, 3)
         patches = patches.to(torch.float32, memory_format=torch.contiguous_format).flatten(-2)
         maps = F.linear(patches.flatten(0, 2), self.first.weight / _BRIGHT, self.first.bias)
         maps = maps.relu_().view(*patches.shape[:3], -1).permute(0, 3, 1, 2)

@@ -2,10 +2,14 @@
 
 from collections.abc import Collection, Iterator, Sequence
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from marl_comm.core.worlds import Spec
+
+_ID_BASE = 8
+ID_SIZE = 2 * _ID_BASE
 
 
 class Groups:
@@ -32,6 +36,16 @@ class Groups:
     def holding(self, agent: int) -> int:
         """The group that an agent is in."""
         return next(index for index, group in enumerate(self.members) if agent in group)
+
+    def ids(self) -> np.ndarray:
+        """float32 [agent, ID_SIZE]: each agent's place in its group, as two one-hot digits.
+
+        The size is the same for any team, so the weights fit a team of another size.
+        """
+        places = {agent: place for group in self.members for place, agent in enumerate(group)}
+        high, low = np.divmod([places[agent] for agent in sorted(places)], _ID_BASE)
+        digits = np.eye(_ID_BASE, dtype=np.float32)
+        return np.concatenate([digits[low], digits[high % _ID_BASE]], -1)
 
     def split(self, tensor: Tensor, axis: int) -> Sequence[Tensor]:
         if len(self.members) == 1:

@@ -28,6 +28,8 @@ class MessageHead(Module):
     """
 
     kind = "message head"
+    noise_distribution: str | None = None
+    """For an export: the method of NumPy's `Generator` that `sample_noise` draws by."""
 
     def __init__(self, spec: Spec, config: Any) -> None:
         super().__init__(spec, config)
@@ -87,6 +89,7 @@ class VectorHead(MessageHead):
     """Real numbers, through tanh (Simões, Lau and Reis, 2020)."""
 
     Config = VectorConfig
+    noise_distribution = "standard_normal"
 
     @classmethod
     def check(cls, spec: Spec, config: Any) -> None:
@@ -126,6 +129,7 @@ class BitHead(MessageHead):
     """
 
     Config = BitConfig
+    noise_distribution = "standard_normal"
 
     @classmethod
     def check(cls, spec: Spec, config: Any) -> None:
@@ -155,6 +159,7 @@ class WordHead(MessageHead):
     """Draws each word from the softmax of `word_logits`."""
 
     Config: ClassVar[type[Config]] = WordConfig
+    noise_distribution = "gumbel"
 
     @classmethod
     def check(cls, spec: Spec, config: Any) -> None:

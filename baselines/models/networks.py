@@ -95,6 +95,7 @@ class CommunicatorNetwork(AgentNetwork):
             spec, config, sizes
         )
         self.speaks_last = self.communicator.speaks_last
+        self.noise_distribution = self.communicator.noise_distribution
         speeches = action_head.speeches
         self.speech = _logits(state, speeches, config.gate) if speeches else None
         self.top = MLP(state, after, config.activation, config.layer_norm)

@@ -59,6 +59,9 @@ class TeamNetwork(nn.Module):
         head = first.message_head
         self._one_head = None if head is None or head.state_dict() or frozen else (head,)
         self.previous_size, self.hidden_size = first.previous_size, first.hidden_size
+        ids = Groups.of(spec, config.sharing).ids()  # freezing some must not rename the rest
+        self.ids = ids if config.agent_ids else ids[:, :0]
+        """[agent, column]: the last columns of `Inputs.previous`."""
         self.speaks_last = first.speaks_last and not channel.rounds
         self.said_size = head.size if head else 0
         self.logits_size = self.action_head.moves + self.exchanges * self.action_head.speeches
@@ -74,7 +77,7 @@ class TeamNetwork(nn.Module):
         """A team of just that agent, with these very weights."""
         alone = copy.copy(self)
         alone._modules = {"networks": nn.ModuleList([self.networks[self.groups.holding(agent)]])}
-        alone.groups = Groups([[0]])
+        alone.groups, alone.ids = Groups([[0]]), self.ids[[agent]]
         return alone
 
     def forward(self, inputs: Inputs) -> NetworkOutput:

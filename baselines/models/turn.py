@@ -19,7 +19,7 @@ class Turn:
     """
 
     obs: Tensor
-    previous: Tensor  # the agent's last action, or no columns
+    previous: Tensor  # the agent's last action and its id, as far as the run has them
     hidden: Tensor  # the recurrent state; a network puts the next one here
     noise: Tensor  # what `sample_noise` drew for this exchange; zeros in greedy play
     memory: Tensor  # the communicator's own part of the recurrent state; it puts the next here

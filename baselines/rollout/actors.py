@@ -55,10 +55,11 @@ class Actors:
             self.older = np.zeros((*team, *spec.image_shape, spec.image_channels * older), np.uint8)
         else:
             self.older = np.zeros((*team, spec.view_size * older), np.float32)
-        self.previous = np.zeros((*team, net.previous_size), np.float32)
+        self.previous = np.zeros((*team, net.previous_size - net.ids.shape[1]), np.float32)
+        self._ids = np.broadcast_to(net.ids, (*team, net.ids.shape[1]))
         self.hidden = np.zeros((*team, net.hidden_size), np.float32)
         self._norms = net.view_norms() if view_columns(spec) else []
-        self._remembers = bool(older or net.previous_size or net.hidden_size)
+        self._remembers = bool(older or self.previous.size or net.hidden_size)
         self._slots = (*team, spec.slots, 1 + spec.channel.width)
         self._prepared = PreparedTeam(net, num_envs) if PreparedTeam.takes(net) else None
         self._nothing = np.zeros((*team, 0), np.float32)
@@ -75,6 +76,8 @@ class Actors:
             older[entered] = previous[entered] = hidden[entered] = 0
         if older.size:
             obs = np.concatenate([older, obs], -1)
+        if self._ids.size:
+            previous = np.concatenate([previous, self._ids], -1)
         return Seen(obs, vector[..., view_size:].reshape(self._slots), previous, hidden, mask)
 
     def inputs(self, seen: Seen) -> Inputs:
@@ -117,7 +120,7 @@ class Actors:
         self.hidden = decision.hidden
         if self.older.size:
             self.older = seen.obs[..., -self.older.shape[-1] :]
-        if self.net.previous_size:
+        if self.previous.size:
             shown = move if spec.controls else move[..., None] == np.arange(spec.num_moves)
             last = decision.message[..., -spec.channel.width :]
             self.previous = np.concatenate([shown, last], -1, dtype=np.float32)

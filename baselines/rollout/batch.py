@@ -39,7 +39,7 @@ class Inputs(Tensors):
 
     obs: Tensor  # [column], or uint8 [height, width, channel]; a stack lies along the last axis
     inbox: Tensor  # [slot, flag + message]; with rounds, the slots of each exchange in turn
-    previous: Tensor  # [column]: its own last action, or no columns
+    previous: Tensor  # [column]: its own last action and its id, as far as the run has them
     hidden: Tensor  # [column]: the recurrent state before this step, or no columns
     mask: Tensor  # bool [move]
 

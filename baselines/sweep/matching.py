@@ -12,7 +12,7 @@ from typing import Any
 from marl_comm.baselines.config.compose import all_settings
 from marl_comm.baselines.config.plan import Plan
 from marl_comm.baselines.config.request import Request
-from marl_comm.baselines.config.sources import PRESET, USERS
+from marl_comm.baselines.config.sources import ADAPTED, PRESET, USERS
 from marl_comm.baselines.runner.planning import stored_plan
 from marl_comm.baselines.runs.folder import RunFolder
 from marl_comm.baselines.runs.identity import differences, identify
@@ -44,8 +44,8 @@ def _is_retuned(name: str, stored: Plan, plan: Plan) -> bool:
         return False
     if stored.sources:
         source = stored.sources.get(name)
-        of_preset = PRESET in (source, plan.sources.get(name))
-        return source not in USERS and (of_preset or name not in stored.flat())
+        tuned = any(str(x).startswith((PRESET, ADAPTED)) for x in (source, plan.sources.get(name)))
+        return source not in USERS and (tuned or name not in stored.flat())
     return _was_usual(name, stored)
 
 

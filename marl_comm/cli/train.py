@@ -27,7 +27,10 @@ def add_arguments(parser: Parser) -> None:
     parser.add_argument("--config", metavar="FILE", help="A TOML file; flags go before it")
     parser.add_argument("--silent", action="store_true", help="Turn the channel off")
     parser.add_argument(
-        "--preset", choices=PRESETS, help="none leaves out the settings tuned for the task"
+        "--preset",
+        choices=PRESETS,
+        help="none leaves out the settings tuned for the task, so that the defaults adapt to it; "
+        "with plain they do not",
     )
     parser.add_argument(
         "--check", action="store_true", help="Print each value and its source; train nothing"

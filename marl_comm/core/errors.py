@@ -12,6 +12,7 @@ _TRIFLE = 2**23  # bytes that are not worth a look at the limits
 _EXTRAS = {
     "render": ("pygame", "imageio", "imageio_ffmpeg"),
     "baselines": ("torch", "safetensors", "tensorboard", "scipy", "matplotlib", "filelock"),
+    "export": ("onnx", "onnxscript", "onnxruntime"),
     "ray": ("ray",),
 }
 

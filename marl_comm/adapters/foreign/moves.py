@@ -54,6 +54,17 @@ class Moves:
             values = (_chosen(part, [next(digits) for _ in counts]) for part, counts in parts)
         return _assembled(self._acted, values)
 
+    def described(self) -> dict[str, Any]:
+        """For an export: how a move becomes an action, part by part, as JSON."""
+
+        def of(part: Any, counts: list[int]) -> dict[str, Any]:
+            if not counts:
+                return {"low": part.low.tolist(), "high": part.high.tolist()}
+            first = part.low if isinstance(part, spaces.Box) else getattr(part, "start", 0)
+            return {"options": counts, "first": np.broadcast_to(first, part.shape).tolist()}
+
+        return {"space": str(self._acted), "parts": list(map(of, self._parts, self._counts))}
+
     def menu(self) -> tuple[list[str], np.ndarray | None]:
         """Moves for a person: their names and, for a `Box`, their axes in [-1, 1]."""
         if isinstance(self.space, spaces.Discrete):

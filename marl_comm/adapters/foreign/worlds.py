@@ -111,6 +111,10 @@ class ForeignWorlds:
             return names, None
         return names, np.pad(axes, [(0, 0), (0, self.spec.controls - axes.shape[1])])
 
+    def action_form(self, agent: int) -> dict[str, Any]:
+        """How one agent's move becomes the environment's own action, as JSON."""
+        return self._seats[agent].moves.described()
+
     def scene(self, env: int = 0, agent: int | None = None) -> Scene:
         """The environment's own picture or, for an agent that sees pixels, those."""
         if agent is not None and (frame := self._seats[agent].frame):

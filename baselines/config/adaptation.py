@@ -1,0 +1,128 @@
+"""Settings that adapt to a task which has no preset, from its spec and its traits."""
+
+import math
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping
+from typing import Any, NamedTuple
+
+from marl_comm.baselines.config.traits import MOVES, Traits
+from marl_comm.core.worlds import Spec
+
+_STEPS, _AGENT_STEPS = 1_000_000, 20_000_000  # a run takes the fewer of these
+_AGENTS_AT_ONCE = 2560  # over all worlds
+_OUTSIDE = {"steps": 200_000, "num_envs": 64, "eval_episodes": 32}
+_LARGE_TEAM, _MANY_SLOTS, _MOST_IDS = 8, 4, 64
+_SHORT, _LONG = 8, 20  # moves of an episode
+_LARGE_READING = 20.0
+_PLAIN_HEADS = (None, "vector", "bits", "gaussian", "quantised", "gumbel")
+
+
+class Adaptation(NamedTuple):
+    """Values that go together, and what in the task calls for them."""
+
+    reason: str
+    values: dict[str, Any]
+    yields_to: tuple[str, ...] = ()  # other settings whose choice it would undo
+
+
+def adapt(
+    spec: Spec, traits: Traits, usual: Mapping[str, Any], chosen: Collection[str], outside: bool
+) -> Iterator[Adaptation]:
+    """What changes `usual`, which has each setting of the run. Later ones go before earlier.
+
+    An adaptation is left out whole where the run lacks its first setting, or where that one or
+    any that it yields to has been `chosen`.
+    """
+    rules = (_budget(spec, usual, outside), _rewards(spec, traits), _horizon(traits, usual))
+    rules += (_exploration(spec, traits, usual), _networks(spec, traits, usual, outside))
+    for rule in rules:
+        for reason, values, yields_to in rule:
+            first = next(iter(values))
+            if first in usual and not {first, *yields_to} & set(chosen):
+                yield Adaptation(reason, {n: v for n, v in values.items() if n not in chosen})
+
+
+def _budget(spec: Spec, usual: Mapping[str, Any], outside: bool) -> Iterator[Adaptation]:
+    agents, worlds = len(spec.agents), usual["num_envs"]
+    steps = min(_STEPS, _AGENT_STEPS // agents)
+    yield Adaptation(f"{agents} agent{'s' * (agents > 1)}", {"steps": int(float(f"{steps:.1g}"))})
+    if agents >= _LARGE_TEAM:
+        fit = 2 ** max(2, int(math.log2(_AGENTS_AT_ONCE / agents)))
+        yield Adaptation(f"{agents} agents", {"num_envs": min(worlds, fit, 128)})
+        yield Adaptation(f"{agents} agents", {"epochs": 1})
+    if outside:
+        slow = "an outside environment steps slowly"
+        for name, most in _OUTSIDE.items():
+            yield Adaptation(slow, {name: min(most, usual[name])})
+        if worlds > _OUTSIDE["num_envs"]:
+            share = math.sqrt(_OUTSIDE["num_envs"] / worlds)
+            yield Adaptation("fewer worlds", {"lr": float(f"{usual['lr'] * share:.2g}")})
+
+
+def _rewards(spec: Spec, traits: Traits) -> Iterator[Adaptation]:
+    if traits.largest_reading > _LARGE_READING:
+        yield Adaptation(f"readings up to {traits.largest_reading:.2g}", {"normalise": True})
+    if traits.reward_size and not 0.03 <= traits.reward_size <= 10:
+        scale = 10.0 ** -round(math.log10(traits.reward_size))
+        values = {"reward_scale": scale}
+        yield Adaptation(f"rewards of about {traits.reward_size:.1g}", values, ("reward_clip",))
+    if traits.for_others and not traits.turnover:
+        yield Adaptation("an agent's moves pay its team-mates", {"team_reward": True})
+
+
+def _horizon(traits: Traits, usual: Mapping[str, Any]) -> Iterator[Adaptation]:
+    if traits.turnover:  # the state has each seat, and says little of whoever sits in it now
+        yield Adaptation("agents come and go", {"gamma": 0.9})
+        yield Adaptation("agents come and go", {"gae_lambda": 0.7})
+        yield Adaptation("agents come and go", {"critic": "view"}, ("critic_moves",))
+        yield Adaptation("agents come and go", {"epochs": 1})
+        yield Adaptation("agents come and go", {"num_envs": min(usual["num_envs"], 128)})
+    elif traits.lasting:
+        yield Adaptation("an episode's length is its score", {"gamma": 0.99})
+    elif traits.sparse and traits.length > _LONG:
+        gamma = 0.99 if traits.length >= MOVES else 0.97
+        yield Adaptation("the reward ends a long episode", {"gamma": max(gamma, usual["gamma"])})
+
+
+def _exploration(spec: Spec, traits: Traits, usual: Mapping[str, Any]) -> Iterator[Adaptation]:
+    steered = {"entropy_target": 0.6}
+    yield Adaptation("no bonus was tuned for it", steered, ("entropy", "entropy_end"))
+    searching = spec.largest_team > 2 and traits.length > _SHORT and not traits.turnover
+    if searching and usual["losses"] == ("signalling",):
+        yield Adaptation("most of what each sees is not worth a word", {"losses": ()})
+    if usual.get("boltzmann") and traits.sparse and traits.length > _SHORT:
+        # Values that have seen no reward are no guide, and a language is lost without a target.
+        rare = "the reward ends a long episode"
+        yield Adaptation(rare, {"epsilon_start": 1.0, "epsilon_decay": 0.6}, ("boltzmann",))
+        yield Adaptation(rare, {"target_every": 8})
+        yield Adaptation(rare, {"forecast": "team"})
+
+
+def _networks(
+    spec: Spec, traits: Traits, usual: Mapping[str, Any], outside: bool
+) -> Iterator[Adaptation]:
+    if usual["network"]:
+        return
+    sharers = max(Counter(zip(spec.teams, spec.roles, strict=True)).values())
+    # PettingZoo's agents have names. A compiled task's views say who is who, or hide it on purpose.
+    if outside and usual["sharing"] != "none" and 1 < sharers <= _MOST_IDS and not traits.turnover:
+        yield Adaptation("like agents share a network", {"agent_ids": True})
+    recalls = "replay_size" not in usual and usual["memory"] == "none" and not traits.turnover
+    if recalls and 1 < traits.length <= _SHORT and not usual["communicator"]:
+        short = f"episodes of {traits.length} moves"
+        values = {"memory": "gru", "memory_size": 32, "hidden": (64,)}
+        yield Adaptation(short, values, ("stack", "previous_action"))
+        if usual.get("critic") == "state" and 2 < len(spec.agents) < _LARGE_TEAM:
+            yield Adaptation(short, {"critic_moves": True}, ("critic",))
+    elif recalls and traits.length > _SHORT:
+        yield Adaptation("long episodes", {"previous_action": True}, ("memory",))
+    if spec.slots >= _MANY_SLOTS and usual["reader"] == "concat":
+        yield Adaptation(f"{spec.slots} speakers", _reader(spec, usual), ("key_size", "queries"))
+
+
+def _reader(spec: Spec, usual: Mapping[str, Any]) -> dict[str, Any]:
+    """Attention needs room for a key, in a message whose size is the channel's."""
+    vector = spec.channel.vector
+    if 0 < vector < 8 or usual["message_head"] not in _PLAIN_HEADS:
+        return {"reader": "mean"}
+    return {"reader": "sink_attention", "key_size": min(8, vector // 2 or 8), "queries": 2}

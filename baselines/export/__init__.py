@@ -1,0 +1,1 @@
+"""A trained team as ONNX files, with a description of their inputs."""

@@ -1,0 +1,66 @@
+"""`team.json`: all that a program needs to know to play the exported files."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from marl_comm.baselines.export.graph import MoveGraph, Port
+from marl_comm.baselines.policy import Policy
+from marl_comm.core.files import MARK
+from marl_comm.core.worlds import ROUND, Spec
+
+FORMAT = 1
+
+_MEANINGS = {
+    "observation": "The agent's observation, flattened, in its own units, and padded with zeros",
+    "image": "The agent's picture, as [height, width, channel]",
+    "inbox": "What arrived, as [exchange, slot, flag + message]; zeros where nothing has yet",
+    "mask": "The moves that are allowed",
+    "memory": "Zeros at an episode's start, and then the last move's next_memory",
+    "agent": "The agent's index",
+    "move": "The number of a choice, or axes from -1 to 1",
+    "messages": "As [exchange, address, flag + message], ready to be put into an inbox's slot",
+    "priority": "Of each exchange's message, on a channel with a capacity",
+    "next_memory": "The memory for the next move",
+}
+_OF_NOISE = "Fresh draws for each move, or zeros for the likeliest choice"
+
+
+def describe(policy: Policy, graphs: Mapping[str, MoveGraph], files: Mapping[int, str]) -> Any:
+    """`graphs` are by their files' names, and `files` by the index of each exported agent."""
+    spec, any_graph = policy.net.spec, next(iter(graphs.values()))
+    worlds: Any = policy.make_worlds() if policy.plan.env.trust_name else None
+    agents = {}
+    for index, file in sorted(files.items()):
+        agents[spec.agents[index]] = {"index": index, "file": file, "slots": _slots(spec, index)}
+        agents[spec.agents[index]] |= {"action": worlds.action_form(index)} if worlds else {}
+    return {
+        "note": MARK,
+        "format": FORMAT,
+        "task": policy.plan.env.task,
+        "algo": policy.plan.algo,
+        "greedy": policy.plan.config.greedy,
+        "channel": spec.channel.as_dict(),
+        "observation_parts": {name: size for name, size in spec.view.items() if name != ROUND},
+        "inputs": {name: _input(name, port) for name, port in any_graph.ports.items()},
+        "outputs": {name: _MEANINGS[name] for name in any_graph.outputs},
+        "agents": agents,
+    }
+
+
+def _input(name: str, port: Port) -> dict[str, Any]:
+    entry = {"shape": list(port.shape), "type": str(port.dtype).removeprefix("torch.")}
+    if name.endswith("_noise"):
+        return entry | {"meaning": _OF_NOISE, "distribution": port.distribution}
+    return entry | {"meaning": _MEANINGS[name]}
+
+
+def _slots(spec: Spec, listener: int) -> list[dict[str, Any]] | None:
+    """Who fills each slot of an inbox; None where that changes from step to step."""
+    if spec.listed or spec.channel.topology == "exponential":
+        return None
+    teams = spec.talk_teams
+    mates = [n for n, team in enumerate(teams) if team == teams[listener] and n != listener]
+    return [
+        {"from": spec.agents[mate], "address": max(0, int(spec.address_of[mate, listener]))}
+        for mate in mates[: spec.slots]
+    ]
