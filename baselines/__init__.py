@@ -6,17 +6,20 @@ from marl_comm.core.lazy import lazy_names
 
 if TYPE_CHECKING:
     from marl_comm.baselines.config.explain import explain
+    from marl_comm.baselines.diagnosis import diagnose
     from marl_comm.baselines.export.writing import export_team
     from marl_comm.baselines.policy import Policy, load_policy
     from marl_comm.baselines.runner.callbacks import Callback, Status
     from marl_comm.baselines.sweep.running import run_sweep
     from marl_comm.baselines.sweep.table import results_table
     from marl_comm.baselines.training import plan_run, train
+    from marl_comm.baselines.tuning.search import tune
 
 __all__ = [
     "Callback",
     "Policy",
     "Status",
+    "diagnose",
     "explain",
     "export_team",
     "load_policy",
@@ -24,6 +27,7 @@ __all__ = [
     "results_table",
     "run_sweep",
     "train",
+    "tune",
 ]
 
 # Loaded on first use, so that the plain install, which has no torch, can import this package.
@@ -31,6 +35,7 @@ _HOMES = {
     "Callback": "runner.callbacks",
     "Policy": "policy",
     "Status": "runner.callbacks",
+    "diagnose": "diagnosis",
     "explain": "config.explain",
     "export_team": "export.writing",
     "load_policy": "policy",
@@ -38,5 +43,6 @@ _HOMES = {
     "results_table": "sweep.table",
     "run_sweep": "sweep.running",
     "train": "training",
+    "tune": "tuning.search",
 }
 __getattr__ = lazy_names(__name__, _HOMES, "baselines")

@@ -69,7 +69,7 @@ def train(
         settings: The baseline's settings, such as `steps`, `lr` and `freeze`, and the machine's:
             `device`, `threads`, `checkpoint_seconds`, `workers` and `ray_address`.
     """
-    request, runtime = _gather(
+    request, runtime = gather(
         task=task,
         algo=algo,
         seed=seed,
@@ -104,13 +104,14 @@ def plan_run(
     The plan's `flat()` has each value by the name of its flag, and its `sources` say where each
     came from. `explain(plan)` is the two as text.
     """
-    request, runtime = _gather(task=task, algo=algo, **keywords)
+    request, runtime = gather(task=task, algo=algo, **keywords)
     return _planned(request, out, runtime, resume, overwrite)[0]
 
 
-def _gather(
+def gather(
     *, config: Path | str | None = None, preset: str | None = "", **keywords: Any
 ) -> tuple[Request, RuntimeConfig]:
+    """The keywords of `train`, as what they ask of the run and of the machine."""
     machine = {name: keywords.pop(name) for name in RuntimeConfig.docs() if name in keywords}
     named = {name: keywords.pop(name) for name in KEYS if name in keywords and name != "settings"}
     request = Request(

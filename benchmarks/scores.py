@@ -2,7 +2,7 @@
 
 python benchmarks/scores.py STUDY... [--only PATTERN] [--jobs N] [--check | --forget]
 
-A study is a file of benchmarks/sweeps/, or `bare`: mappo on each task as if it had no preset. A run
+A study is a file of benchmarks/sweeps/. A run
 is skipped if any study has its score, for the identity that it would have today. The scores of runs
 that the study no longer names are removed. Each score is written as its run ends, so the same
 command goes on after a stop.
@@ -25,7 +25,6 @@ from typing import Any
 
 from filelock import FileLock
 
-import marl_comm
 from marl_comm.analysis.pages import describe_channel
 from marl_comm.baselines import load_policy
 from marl_comm.baselines.config.plan import Plan
@@ -39,20 +38,13 @@ from marl_comm.core.files import write_bytes
 
 ROOT = Path(__file__).parents[1]
 SCORES = ROOT / "docs/scores.csv"
-EPISODES, BARE_SEEDS = 1000, [10, 11, 12]
+EPISODES = 1000
 COLUMNS = ["study", "run", "task", "algo", "channel", "rules", "rounds", "bits", "curriculum"]
 COLUMNS += ["aids", "steps", "seed", "metric", "score", "muted", "settings"]
 Row = dict[str, Any]
 
 
-def bare(task: str) -> dict[str, Any]:
-    """A grid without the task's preset: the task's own channel, and no curriculum."""
-    return {"task": task, "seed": BARE_SEEDS, "preset": "none", "settings": {"evaluations": 0}}
-
-
 def runs_of(study: str) -> list[Run]:
-    if study == "bare":
-        return read_sweep({"grid": [bare(t) for t in marl_comm.task_ids() if t != "geo_any-v0"]})
     return read_sweep(ROOT / f"benchmarks/sweeps/{study}.toml")
 
 

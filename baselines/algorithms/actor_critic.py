@@ -26,9 +26,13 @@ Moments = tuple[float, float]  # of the returns: the mean, and the mean square
 class ActorCriticConfig(CriticConfig):
     """The settings of advantage actor-critic, which PPO and V-trace share."""
 
-    gae_lambda: float = setting(1.0, "Decay of the trace; 1 gives n-step returns", ge=0, le=1)
+    gae_lambda: float = setting(
+        1.0, "Decay of the trace; 1 gives n-step returns", ge=0, le=1, search=(0.5, 1.0)
+    )
     normalise_advantages: bool = setting(False, "Scale each rollout's advantages to unit variance")
-    entropy: float = setting(0.01, "Weight of the entropy bonus at the start", ge=0)
+    entropy: float = setting(
+        0.01, "Weight of the entropy bonus at the start", ge=0, search=(1e-3, 0.3)
+    )
     entropy_end: float = setting(1.0, "The share of entropy that is left at the end", ge=0, le=1)
     entropy_target: float | None = setting(
         None,
@@ -36,8 +40,12 @@ class ActorCriticConfig(CriticConfig):
         "entropy_end then does nothing",
         gt=0,
         le=1,
+        search=(0.2, 0.9),
     )
     value_weight: float = setting(0.5, "Weight of the critic's loss", ge=0)
+
+    def idle(self, spec: Spec) -> set[str]:
+        return super().idle(spec) | ({"entropy"} if self.entropy_target else set())
 
 
 class TDInputs(NamedTuple):

@@ -22,7 +22,7 @@ class DIALConfig(QConfig):
     """The settings of Q-learning on whole rollouts."""
 
     td_lambda: float = setting(
-        0.0, "Decay of Peng's Q(lambda); 0 gives one-step targets", ge=0, le=1
+        0.0, "Decay of Peng's Q(lambda); 0 gives one-step targets", ge=0, le=1, search=(0.0, 0.95)
     )
     scale_values: bool = setting(
         False, "Learn values in units of the returns' running size, whatever the rewards' scale"
@@ -32,7 +32,9 @@ class DIALConfig(QConfig):
     )
     message_decay: float = setting(0.0, "Weight of the mean square of the message logits", ge=0)
     epochs: int = setting(1, "Passes over each rollout", ge=1)
-    minibatches: int = setting(1, "Parts of a pass; each holds whole worlds", ge=1)
+    minibatches: int = setting(
+        1, "Parts of a pass; each holds whole worlds", ge=1, search=[1, 2, 4, 8]
+    )
 
 
 class Values(NamedTuple):

@@ -26,9 +26,11 @@ class DQNConfig(QConfig):
 
     replay_size: int = setting(100_000, "Steps that the replay holds, over all worlds", ge=1)
     warmup: int = setting(2_000, "Steps before the first update", ge=0)
-    batch_size: int = setting(128, "Steps in an update", ge=1, le=2**20)
+    batch_size: int = setting(128, "Steps in an update", ge=1, le=2**20, search=[64, 128, 256, 512])
     updates_per_step: float = setting(1 / 32, "Updates for each step of one world", gt=0)
-    n_step: int = setting(3, "Rewards in a target before it bootstraps", ge=1, le=1024)
+    n_step: int = setting(
+        3, "Rewards in a target before it bootstraps", ge=1, le=1024, search=(1, 12)
+    )
 
     def check(self) -> None:
         super().check()

@@ -30,8 +30,10 @@ class PPOConfig(ActorCriticConfig):
 
     gae_lambda: float = 0.9
     normalise_advantages: bool = True
-    epochs: int = setting(2, "Passes over each rollout", ge=1)
-    minibatches: int = setting(8, "Parts of a pass; each holds whole worlds", ge=1)
+    epochs: int = setting(2, "Passes over each rollout", ge=1, search=(1, 3))
+    minibatches: int = setting(
+        8, "Parts of a pass; each holds whole worlds", ge=1, search=[2, 4, 8]
+    )
     clip: float = setting(0.2, "How far the probability ratio may leave 1", gt=0)
     value_clip: float | None = setting(
         None, "How far a value may move, in standard deviations of the return", gt=0

@@ -25,19 +25,27 @@ from marl_comm.core.worlds import Spec
 class QConfig(Config):
     """The settings of Q-learning of any kind."""
 
-    epsilon_start: float = setting(1.0, "Chance of a random move at the start", ge=0, le=1)
+    epsilon_start: float = setting(
+        1.0, "Chance of a random move at the start", ge=0, le=1, search=[0.0, 0.3, 1.0]
+    )
     epsilon_end: float = setting(0.05, "Chance of a random move after the decay", ge=0, le=1)
-    epsilon_decay: float = setting(0.3, "Share of the run that the decay takes", gt=0, le=1)
+    epsilon_decay: float = setting(
+        0.3, "Share of the run that the decay takes", gt=0, le=1, search=(0.2, 1.0)
+    )
     boltzmann: float = setting(
         0.0,
         "Draw the other moves from the values' softmax, whose entropy is steered along a line from "
         "this share of its most down to 0",
         ge=0,
         lt=1,
+        search=(0.0, 0.9),
     )
     eval_epsilon: float = setting(0.0, "Chance of a random move in play", ge=0, le=1)
     target_every: int = setting(
-        100, "Updates between copies to the target network; with 1 there is none", ge=1
+        100,
+        "Updates between copies to the target network; with 1 there is none",
+        ge=1,
+        search=[1, 8, 30, 100],
     )
     double: bool = setting(True, "The online network picks the move that the target values")
     huber_delta: float = setting(1.0, "Errors count as their square up to this size", gt=0)
@@ -46,6 +54,7 @@ class QConfig(Config):
         "Advantage learning: the share of a move's shortfall that is taken off again",
         ge=0,
         lt=1,
+        search=(0.0, 0.9),
     )
 
     @property

@@ -31,7 +31,9 @@ class QMIXConfig(DIALConfig):
     mixer_size: int = setting(32, "Size of the monotonic mixer's layer", ge=1, le=MAX_LAYER)
     replay_rollouts: int = setting(8, "The latest rollouts that updates are drawn from", ge=1)
     forecast: Literal["team", "own"] = setting(
-        "team", "With a channel, each agent also forecasts a return: the team's, or its own"
+        "team",
+        "With a channel, each agent also forecasts a return: the team's, or its own",
+        search=["team", "own"],
     )
     forecast_weight: float = setting(1.0, "Weight of the error of that forecast", ge=0)
 

@@ -1,8 +1,9 @@
 """Settings that adapt to a task which has no preset, from its spec and its traits."""
 
+import itertools
 import math
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from marl_comm.baselines.config.traits import MOVES, Traits
@@ -26,20 +27,29 @@ class Adaptation(NamedTuple):
 
 
 def adapt(
-    spec: Spec, traits: Traits, usual: Mapping[str, Any], chosen: Collection[str], outside: bool
+    spec: Spec,
+    traits: Traits,
+    usual: Mapping[str, Any],
+    is_free: Callable[[str, Any], bool],
+    outside: bool,
 ) -> Iterator[Adaptation]:
     """What changes `usual`, which has each setting of the run. Later ones go before earlier.
 
-    An adaptation is left out whole where the run lacks its first setting, or where that one or
-    any that it yields to has been `chosen`.
+    `is_free` says whether a setting may take a value. An adaptation is left out whole where its
+    first setting is missing or not free, or where one that it yields to is not free.
     """
-    rules = (_budget(spec, usual, outside), _rewards(spec, traits), _horizon(traits, usual))
-    rules += (_exploration(spec, traits, usual), _networks(spec, traits, usual, outside))
-    for rule in rules:
-        for reason, values, yields_to in rule:
-            first = next(iter(values))
-            if first in usual and not {first, *yields_to} & set(chosen):
-                yield Adaptation(reason, {n: v for n, v in values.items() if n not in chosen})
+    rules = itertools.chain(
+        _budget(spec, usual, outside),
+        _rewards(traits),
+        _horizon(traits, usual),
+        _exploration(spec, traits, usual),
+        _networks(spec, traits, usual, outside),
+    )
+    for reason, values, yields_to in rules:
+        free = {name: value for name, value in values.items() if is_free(name, value)}
+        first = next(iter(values))
+        if first in usual and first in free and all(is_free(n, usual.get(n)) for n in yields_to):
+            yield Adaptation(reason, free)
 
 
 def _budget(spec: Spec, usual: Mapping[str, Any], outside: bool) -> Iterator[Adaptation]:
@@ -59,7 +69,7 @@ def _budget(spec: Spec, usual: Mapping[str, Any], outside: bool) -> Iterator[Ada
             yield Adaptation("fewer worlds", {"lr": float(f"{usual['lr'] * share:.2g}")})
 
 
-def _rewards(spec: Spec, traits: Traits) -> Iterator[Adaptation]:
+def _rewards(traits: Traits) -> Iterator[Adaptation]:
     if traits.largest_reading > _LARGE_READING:
         yield Adaptation(f"readings up to {traits.largest_reading:.2g}", {"normalise": True})
     if traits.reward_size and not 0.03 <= traits.reward_size <= 10:
@@ -87,7 +97,7 @@ def _horizon(traits: Traits, usual: Mapping[str, Any]) -> Iterator[Adaptation]:
 def _exploration(spec: Spec, traits: Traits, usual: Mapping[str, Any]) -> Iterator[Adaptation]:
     steered = {"entropy_target": 0.6}
     yield Adaptation("no bonus was tuned for it", steered, ("entropy", "entropy_end"))
-    searching = spec.largest_team > 2 and traits.length > _SHORT and not traits.turnover
+    searching = spec.largest_team > 2 and traits.length > _SHORT
     if searching and usual["losses"] == ("signalling",):
         yield Adaptation("most of what each sees is not worth a word", {"losses": ()})
     if usual.get("boltzmann") and traits.sparse and traits.length > _SHORT:
@@ -110,7 +120,7 @@ def _networks(
     recalls = "replay_size" not in usual and usual["memory"] == "none" and not traits.turnover
     if recalls and 1 < traits.length <= _SHORT and not usual["communicator"]:
         short = f"episodes of {traits.length} moves"
-        values = {"memory": "gru", "memory_size": 32, "hidden": (64,)}
+        values = {"memory": "gru", "memory_size": 32, "hidden": (64,), "message_from": "actor"}
         yield Adaptation(short, values, ("stack", "previous_action"))
         if usual.get("critic") == "state" and 2 < len(spec.agents) < _LARGE_TEAM:
             yield Adaptation(short, {"critic_moves": True}, ("critic",))

@@ -83,10 +83,7 @@ def _config_class(choices: tuple[_Choice, ...]) -> type[Config]:
     kinds = list(dict.fromkeys(part.Config for *_, part in choices))
     bases = tuple(k for k in kinds if not any(o is not k and issubclass(o, k) for o in kinds))
     losses = {name: part for registry, name, part in choices if registry is LOSSES}
-    weights = [
-        (f"{name}_weight", float, setting(float(part.weight), _weight_doc(name), ge=0))
-        for name, part in losses.items()
-    ]
+    weights = [(f"{name}_weight", float, _weight(name, part)) for name, part in losses.items()]
     _refuse_clashes(bases, [name for name, *_ in weights])
 
     def check(config: Config) -> None:
@@ -127,6 +124,13 @@ def _settings_by_part() -> Iterator[tuple[str, Mapping[str, str]]]:
             if registry is LOSSES:
                 docs[f"{name}_weight"] = _weight_doc(name)
             yield f"the {name} {'update' if registry is ALGORITHMS else registry.kind}", docs
+
+
+def _weight(name: str, loss: Any) -> float:
+    usual = float(loss.weight)
+    return setting(
+        usual, _weight_doc(name), ge=0, search=(usual / 10, usual * 10) if usual else None
+    )
 
 
 def _weight_doc(name: str) -> str:

@@ -9,6 +9,7 @@ from marl_comm.baselines.config.catalog import (
     SHAPE,
     Baseline,
     baseline,
+    baselines,
     plain_baseline,
     preset_lines,
 )
@@ -105,8 +106,9 @@ class Method:
         news = {n: v for n, v in implied.items() if n not in firm and v != settings.values.get(n)}
         settings.lay(news, IMPLIED)
         self._check_start_is_this_method(settings.values, env.channel)
-        if request.preset != "plain" and not self._preset(self._conditions(env.channel)):
-            self._adapt(env, settings, inherited | optional, defining)
+        tuned = self._preset(self._conditions(env.channel)).keys() - {"channel", "options"}
+        if request.preset != "plain" and not tuned:
+            self._adapt(env, settings, inherited | optional)
         settings.lay(inherited, START)
         settings.lay(optional, FILE)
         unused = unused_settings(settings.values | dict(request.settings))
@@ -117,18 +119,20 @@ class Method:
         settings.lay(request.settings, request.source)
         return config, {n: source for n, source in settings.sources.items() if n in config.docs()}
 
-    def _adapt(
-        self, env: EnvConfig, settings: Layers, theirs: Mapping[str, Any], defining: set[str]
-    ) -> None:
+    def _adapt(self, env: EnvConfig, settings: Layers, theirs: Mapping[str, Any]) -> None:
         """Fit the settings to a task that has no preset. `theirs` are a start's or a file's."""
         given = self.request.settings
         values = settings.values | dict(theirs) | dict(given)
         usual = make_config(given, values).as_dict()
-        chosen = {*theirs, *given, *defining, *unused_settings(values)}
+        chosen = {*theirs, *given, *unused_settings(values)}
         if chosen >= usual.keys() - Config.marked("one_run").keys():
             return  # a start of the same method on the same task has decided them all
-        outside = env.trust_name is not None
-        for reason, news, _ in adapt(env.spec(), traits_of(env), usual, chosen, outside):
+        entry, rounds, outside = self.entry, env.channel.rounds > 0, env.trust_name is not None
+
+        def is_free(name: str, value: Any) -> bool:
+            return name not in chosen and entry.allows(name, value, rounds)
+
+        for reason, news, _ in adapt(env.spec(), traits_of(env), usual, is_free, outside):
             changed = {n: v for n, v in news.items() if v != settings.values.get(n, usual.get(n))}
             settings.lay(changed, f"{ADAPTED}: {reason}")
 
@@ -217,12 +221,21 @@ class Method:
         ours = make_config({}, {**usual, "update": self.update}).as_dict()
         defining = (entry.defining(rounds) & actor_settings(start.config)) & ours.keys()
         for name in sorted(defining - self.request.settings.keys()):
-            if theirs[name] != ours[name] and not entry.allows(name, theirs[name], rounds):
+            # A variant that defines the start's baseline would make the run that baseline.
+            allowed = entry.allows(name, theirs[name], rounds) and not _defines(start, name)
+            if theirs[name] != ours[name] and not allowed:
                 raise ValueError(
                     f"{self.algo} has {name} = {ours[name]}, and the networks of "
                     f"{self.request.init.name} have {theirs[name]}; leave out --algo to go on "
                     f"with them, or --init to train {self.algo}"
                 )
+
+
+def _defines(team: SavedTeam, name: str) -> bool:
+    if team.algo not in baselines():
+        return False
+    entry = baseline(team.algo)
+    return name in entry.defines and entry.settings.get(name) == getattr(team.config, name)
 
 
 def _spoken(experiment: Experiment) -> Channel | None:

@@ -9,6 +9,7 @@ from itertools import pairwise
 from typing import Any, ClassVar, Literal, Self
 
 from marl_comm.core.settings import Settings, setting
+from marl_comm.core.worlds import Spec
 
 MAX_LAYER = 8192
 MAX_SNAPSHOTS = 1000
@@ -31,12 +32,23 @@ class Config(Settings):
     extended_from: tuple[int, ...] = setting(
         (), "Earlier ends of a run that trained on; schedules run to each in turn", one_run=True
     )
-    num_envs: int = setting(256, "Worlds that play at once", ge=1, of_update=True)
+    num_envs: int = setting(
+        256, "Worlds that play at once", ge=1, of_update=True, search=[32, 64, 128, 256, 512]
+    )
     rollout: int = setting(
-        32, "Steps of each world between updates", ge=1, le=65_536, of_update=True
+        32,
+        "Steps of each world between updates",
+        ge=1,
+        le=65_536,
+        of_update=True,
+        search=[8, 16, 32],
     )
     lr: float = setting(
-        3e-3, "Adam's learning rate at the start; the others follow it", gt=0, of_update=True
+        3e-3,
+        "Adam's learning rate at the start; the others follow it",
+        gt=0,
+        of_update=True,
+        search=(5e-4, 2e-2),
     )
     lr_end: float = setting(
         0.0, "The share of lr that is left at the end", ge=0, le=1, of_update=True
@@ -52,13 +64,17 @@ class Config(Settings):
     message_lr_scale: float = setting(
         1.0, "The message network's learning rate, as a multiple", gt=0, of_update=True
     )
-    gamma: float = setting(0.97, "Discount", ge=0, le=1, of_update=True)
+    gamma: float = setting(
+        0.97, "Discount", ge=0, le=1, of_update=True, search=[0.8, 0.9, 0.95, 0.97, 0.99]
+    )
     max_grad_norm: float = setting(1.0, "Gradients are clipped to this norm", gt=0, of_update=True)
     reward_scale: float = setting(1.0, "Rewards are multiplied by this, for learning only", gt=0)
     reward_clip: Literal["none", "unit", "soft"] = setting(
         "none", "none; unit, to [-1, 1]; or soft, 5 tanh(r / 5), times 0.3 when negative"
     )
-    team_reward: bool = setting(False, "Learn from the team's mean reward, not each agent's own")
+    team_reward: bool = setting(
+        False, "Learn from the team's mean reward, not each agent's own", search=[False, True]
+    )
     losses: Names = setting((), "Auxiliary losses, by name; NAME_weight weighs each")
     freeze: Names = setting((), "Agents or roles whose networks do not learn", one_run=True)
     handicap_partners: bool = setting(
@@ -78,12 +94,20 @@ class Config(Settings):
         "What reads an observation; by default conv for pixels, and flat for a view",
         shapes_actors=True,
     )
-    hidden: Layers = setting((64, 64), "Sizes of the actor's hidden layers", shapes_actors=True)
+    hidden: Layers = setting(
+        (64, 64),
+        "Sizes of the actor's hidden layers",
+        shapes_actors=True,
+        search=[(64,), (64, 64), (128, 64), (128, 96, 64)],
+    )
     activation: Literal["relu", "tanh", "elu"] = setting(
         "relu", "relu, tanh or elu", shapes_actors=True
     )
     layer_norm: bool = setting(
-        False, "Normalise each hidden layer's output before its activation", shapes_actors=True
+        False,
+        "Normalise each hidden layer's output before its activation",
+        shapes_actors=True,
+        search=[False, True],
     )
     normalise: bool = setting(
         False,
@@ -97,7 +121,7 @@ class Config(Settings):
         1, "Views or images that an agent sees at once", ge=1, le=64, shapes_actors=True
     )
     memory: Literal["none", "gru", "lstm"] = setting(
-        "none", "none, gru or lstm", shapes_actors=True
+        "none", "none, gru or lstm", shapes_actors=True, search=["none", "gru"]
     )
     memory_size: int = setting(
         64, "Size of the recurrent state", ge=1, le=MAX_LAYER, shapes_actors=True
@@ -129,10 +153,16 @@ class Config(Settings):
         shapes_actors=True,
     )
     message_hidden: Layers = setting(
-        (64,), "Sizes of the message network's hidden layers", shapes_actors=True
+        (64,),
+        "Sizes of the message network's hidden layers",
+        shapes_actors=True,
+        search=[(16,), (64,), (128,)],
     )
     message_gain: float = setting(
-        1.0, "Scale of the message layer's first weights; faint messages are never heeded", gt=0
+        1.0,
+        "Scale of the message layer's first weights; faint messages are never heeded",
+        gt=0,
+        search=(0.5, 4.0),
     )
     message_gradient: bool = setting(True, "The listeners' gradient goes back to the speaker")
     message_policy: bool = setting(
@@ -149,6 +179,7 @@ class Config(Settings):
         "concat",
         "What reads the inbox: concat, mean, attention, sink_attention",
         shapes_actors=True,
+        search=["concat", "mean", "sink_attention"],
     )
 
     greedy: bool = setting(False, "In play, take the likeliest move and word instead of sampling")
@@ -167,6 +198,15 @@ class Config(Settings):
     def play_epsilon(self) -> float:
         """The chance of a random move in play."""
         return 0.0
+
+    def idle(self, spec: Spec) -> set[str]:
+        """The settings that do next to nothing beside the others, which `tune` leaves alone."""
+        of_talk = {"message_gain", "message_hidden", "reader"}
+        idle = set() if spec.channel.on else of_talk
+        idle |= set() if self.message_head else of_talk - {"reader"}
+        idle |= {"message_hidden"} if self.message_from == "actor" else set()
+        idle |= {"reader"} if spec.slots < 2 else set()
+        return idle | ({"team_reward"} if len(set(spec.teams)) == len(spec.teams) else set())
 
     def progress(self, steps: int) -> float:
         """How far the schedules have come after these steps, from 0 to 1."""
@@ -206,6 +246,7 @@ class CriticConfig(Config):
         "state",
         "The critic reads: view, its own; state; state_view, both; pooled, all views; or actor, "
         "the actor's features, with no hidden layers of its own",
+        search=["state", "state_view", "view"],
     )
     critic_lr_scale: float = setting(1.0, "The critic's learning rate, as a multiple", gt=0)
     critic_moves: bool = setting(False, "The critic also reads the other agents' moves")

@@ -24,7 +24,10 @@ _MOST_JOINT = 1024  # runs of words whose frequencies are counted
 @dataclass(frozen=True, kw_only=True)
 class SignallingConfig(Config):
     signalling_certainty: float = setting(
-        0.3, "How much a speaker's doubt counts, beside the variety of its messages", ge=0
+        0.3,
+        "How much a speaker's doubt counts, beside the variety of its messages",
+        ge=0,
+        search=(0.0, 0.8),
     )
 
 

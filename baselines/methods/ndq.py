@@ -14,7 +14,9 @@ from marl_comm.parts import Batch, NetworkOutput, Spec, Turn, project, setting
 
 @dataclass(frozen=True, kw_only=True)
 class GaussianConfig(parts.Config):
-    prior_sigma: float = setting(0.3, "Sigma of a Gaussian message, and of its prior about 0", gt=0)
+    prior_sigma: float = setting(
+        0.3, "Sigma of a Gaussian message, and of its prior about 0", gt=0, search=(0.1, 1.0)
+    )
     cut_below: float = setting(
         0.3, "In play, a number whose mean is within so many sigmas of 0 is not sent", ge=0
     )

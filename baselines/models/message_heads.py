@@ -116,7 +116,9 @@ class VectorHead(MessageHead):
 
 @dataclass(frozen=True, kw_only=True)
 class BitConfig(Config):
-    dru_sigma: float = setting(0.0, "Gaussian sigma added to each bit's logit in training", ge=0)
+    dru_sigma: float = setting(
+        0.0, "Gaussian sigma added to each bit's logit in training", ge=0, search=(0.0, 4.0)
+    )
     dru_start: float = setting(
         1.0, "The share of dru_sigma at the start; it grows evenly to all of it", ge=0, le=1
     )
@@ -149,7 +151,9 @@ class BitHead(MessageHead):
 
 @dataclass(frozen=True, kw_only=True)
 class WordConfig(Config):
-    temperature: float = setting(1.0, "Of the softmax that trains words, at the start", gt=0)
+    temperature: float = setting(
+        1.0, "Of the softmax that trains words, at the start", gt=0, search=(0.5, 2.0)
+    )
     temperature_end: float = setting(
         1.0, "The share of temperature that is left at the end; it falls geometrically", gt=0
     )

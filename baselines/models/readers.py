@@ -54,7 +54,9 @@ class MeanReader(Reader):
 
 @dataclass(frozen=True, kw_only=True)
 class AttentionConfig(Config):
-    key_size: int = setting(4, "Numbers of a vector that attention takes as its key", ge=1)
+    key_size: int = setting(
+        4, "Numbers of a vector that attention takes as its key", ge=1, search=(2, 12)
+    )
 
 
 class AttentionReader(Reader):
@@ -92,7 +94,9 @@ class AttentionReader(Reader):
 
 @dataclass(frozen=True, kw_only=True)
 class SinkConfig(AttentionConfig):
-    queries: int = setting(1, "Queries that a receiver puts to the same keys", ge=1, le=64)
+    queries: int = setting(
+        1, "Queries that a receiver puts to the same keys", ge=1, le=64, search=(1, 4)
+    )
     query_hidden: Layers = setting((), "Sizes of the hidden layers that make the queries")
 
 

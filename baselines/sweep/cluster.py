@@ -17,6 +17,7 @@ from marl_comm.baselines.distributed.session import cluster_cores, last_line, ra
 from marl_comm.baselines.runs.folder import RunFolder
 from marl_comm.baselines.sweep.grid import Run
 from marl_comm.baselines.sweep.scheduler import (
+    More,
     News,
     Tell,
     TrainerDiedError,
@@ -31,7 +32,12 @@ Files = dict[str, bytes]
 
 
 def train_on_cluster(
-    runs: Sequence[Run], out: Path, runtime: RuntimeConfig, jobs: int | None, address: str
+    runs: Sequence[Run],
+    out: Path,
+    runtime: RuntimeConfig,
+    jobs: int | None,
+    address: str,
+    more: More | None,
 ) -> Generator[News, None, None]:
     """Train `jobs` runs at a time, by default one for each of the cluster's cores."""
     with ray_session(address):
@@ -42,6 +48,7 @@ def train_on_cluster(
             lambda: _Actor(bundle, runtime),
             lambda: jobs or max(1, cluster_cores()),
             MAX_DEATHS,
+            more,
         )
 
 
@@ -51,11 +58,11 @@ class _Actor:
     def __init__(self, bundle: Any, runtime: RuntimeConfig) -> None:
         self._order, self._remote = (bundle, runtime), _RemoteTrainer.remote()
 
-    def train(self, folder: RunFolder, tell: Tell) -> str | None:
+    def train(self, folder: RunFolder, tell: Tell, until: int | None) -> str | None:
         with folder.locked():
             files = folder.read_inputs() | folder.read_changed({})
             try:
-                ray.get(self._remote.begin.remote(files, str(folder.path), *self._order))
+                ray.get(self._remote.begin.remote(files, str(folder.path), until, *self._order))
                 owed: Files = {}
                 while True:
                     answer, changed = ray.get(self._remote.news.remote())
@@ -93,7 +100,9 @@ class _Trainer:
         """Wait for the share that is done or, at the end, the error; with the changed files."""
         return self._outbox.get()
 
-    def _train(self, files: Files, home: str, bundle: CodeBundle, runtime: RuntimeConfig) -> None:
+    def _train(
+        self, files: Files, home: str, until: int | None, bundle: CodeBundle, runtime: RuntimeConfig
+    ) -> None:
         try:
             with tempfile.TemporaryDirectory(prefix="marl-comm-") as scratch:
                 bundle.unpack()
@@ -104,7 +113,7 @@ class _Trainer:
                 def tell(share: float) -> None:
                     self._outbox.put((share, folder.read_changed(seen)))
 
-                error = train_one(folder, runtime, tell)
+                error = train_one(folder, runtime, tell, until)
                 last = error and error.replace(scratch, home), folder.read_changed(seen)
         except BaseException as failure:  # the sweep waits for a last word, whatever happens
             last = one_line(failure), {}

@@ -44,6 +44,7 @@ class Run:
     name: str  # its folder, within the sweep's
     request: Request
     plan: Plan
+    until: int | None = None  # the steps at which its trainer stops, if before its end
 
 
 class _Value(NamedTuple):

@@ -22,6 +22,7 @@ from marl_comm.baselines.distributed.bundle import CodeBundle
 from marl_comm.baselines.runs.folder import RunFolder
 from marl_comm.baselines.sweep.grid import Run
 from marl_comm.baselines.sweep.scheduler import (
+    More,
     News,
     Tell,
     TrainerDiedError,
@@ -39,11 +40,11 @@ def usable_cores() -> int:
 
 
 def train_here(
-    runs: Sequence[Run], out: Path, runtime: RuntimeConfig, jobs: int | None = None
+    runs: Sequence[Run], out: Path, runtime: RuntimeConfig, jobs: int | None, more: More | None
 ) -> Generator[News, None, None]:
     """Train `jobs` runs at a time, by default one a core. A crash costs only the run in hand."""
     bundle, count = CodeBundle.pack(run.plan for run in runs), jobs or usable_cores()
-    return schedule(runs, out, lambda: _Process(bundle, runtime), lambda: count, tries=1)
+    return schedule(runs, out, lambda: _Process(bundle, runtime), lambda: count, tries=1, more=more)
 
 
 class _Process:
@@ -57,9 +58,9 @@ class _Process:
             start_new_session=True,  # Ctrl-C must reach the sweep alone, which passes the stop on
         )
 
-    def train(self, folder: RunFolder, tell: Tell) -> str | None:
+    def train(self, folder: RunFolder, tell: Tell, until: int | None) -> str | None:
         try:
-            _send(self._process.stdin, (folder.path, *self._order))
+            _send(self._process.stdin, (folder.path, until, *self._order))
             while isinstance(answer := pickle.load(self._process.stdout), float):
                 tell(answer)
         except (EOFError, OSError, ValueError, pickle.UnpicklingError):
@@ -97,13 +98,13 @@ def serve() -> None:
 
     threading.Thread(target=listen, daemon=True).start()
     with suppress(KeyboardInterrupt):
-        for path, bundle, runtime in iter(waiting.get, None):
+        for path, until, bundle, runtime in iter(waiting.get, None):
             try:
                 bundle.unpack()
             except Exception as error:  # a user's module may raise anything
                 answer(one_line(error))
             else:
-                answer(train_one(RunFolder(path), runtime, answer, stop))
+                answer(train_one(RunFolder(path), runtime, answer, until, stop))
 
 
 def _send(pipe: IO[bytes], message: object) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 from marl_comm.baselines.config.settings import RuntimeConfig
 from marl_comm.baselines.sweep.grid import Run, read_sweep
 from marl_comm.baselines.sweep.local import train_here
-from marl_comm.baselines.sweep.scheduler import News, unfinished
+from marl_comm.baselines.sweep.scheduler import More, News, unfinished
 from marl_comm.baselines.training import check_device
 from marl_comm.core.errors import require_extra, whole_number
 
@@ -49,17 +49,22 @@ def sweep_folder(sweep: Path | str | Mapping[str, Any], out: Path | str | None) 
 
 
 def train_runs(
-    runs: Sequence[Run], out: Path, runtime: RuntimeConfig, jobs: int | None, address: str | None
+    runs: Sequence[Run],
+    out: Path,
+    runtime: RuntimeConfig,
+    jobs: int | None,
+    address: str | None,
+    more: More | None = None,
 ) -> Generator[News, None, None]:
     """Here or, with an address, on that cluster."""
     if jobs is not None:
         whole_number("jobs", jobs, 1)
     if address is None:
         check_device(runtime.device)
-        return train_here(runs, out, runtime, jobs)
+        return train_here(runs, out, runtime, jobs, more)
     if runtime.device != "cpu":
         raise ValueError("a sweep on a cluster trains on its CPUs; drop --device")
     require_extra("ray", "a sweep on a cluster")
     from marl_comm.baselines.sweep.cluster import train_on_cluster
 
-    return train_on_cluster(runs, out, runtime, jobs, address)
+    return train_on_cluster(runs, out, runtime, jobs, address, more)

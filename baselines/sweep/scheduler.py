@@ -21,6 +21,7 @@ _NEWS_SECONDS = 0.5
 _POLL_SECONDS = 0.2
 
 Tell = Callable[[float], None]  # takes the share of a run's steps that are done
+More = Callable[[], Run | None]  # asked for a further run whenever a trainer would be idle
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,7 @@ class TrainerDiedError(Exception):
 class Trainer(Protocol):
     """Trains one run after another, since starting takes seconds."""
 
-    def train(self, folder: RunFolder, tell: Tell) -> str | None:
+    def train(self, folder: RunFolder, tell: Tell, until: int | None) -> str | None:
         """Go on with a run that has been begun, and return its error if it has one."""
 
     def close(self) -> None:
@@ -66,17 +67,28 @@ def unfinished(runs: Sequence[Run], out: Path) -> list[Run]:
 
 
 def schedule(
-    runs: Sequence[Run], out: Path, hire: Callable[[], Trainer], jobs: Callable[[], int], tries: int
+    runs: Sequence[Run],
+    out: Path,
+    hire: Callable[[], Trainer],
+    jobs: Callable[[], int],
+    tries: int,
+    more: More | None = None,
 ) -> Generator[News, None, None]:
     """Train `jobs()` runs at a time. A run fails once `tries` trainers have died on it."""
     waiting, deaths = deque(runs), Counter[str]()
     busy: dict[str, tuple[Run, Trainer, threading.Thread]] = {}
     idle: list[Trainer] = []
     inbox: queue.SimpleQueue[tuple[News, bool]] = queue.SimpleQueue()
+
+    def has_work() -> bool:
+        if not waiting and more and (run := more()):
+            waiting.append(run)
+        return bool(waiting)
+
     with deferred_stop() as stop:
         try:
-            while (waiting or busy) and not stop.is_set():
-                while waiting and len(busy) < jobs():
+            while not stop.is_set() and (busy or has_work()):
+                while len(busy) < jobs() and has_work():
                     run, trainer = waiting.popleft(), idle.pop() if idle else hire()
                     work = (run, RunFolder(out / run.name), trainer, inbox.put)
                     thread = threading.Thread(target=_oversee, args=work, daemon=True)
@@ -99,7 +111,7 @@ def schedule(
                     else:
                         idle.append(trainer)
                 yield news
-            if waiting or busy:
+            if busy or has_work():
                 raise KeyboardInterrupt(
                     f"stopped; {out} holds each run's last checkpoint, and the same command goes on"
                 )
@@ -111,14 +123,18 @@ def schedule(
 
 
 def train_one(
-    folder: RunFolder, runtime: RuntimeConfig, tell: Tell, stop: threading.Event | None = None
+    folder: RunFolder,
+    runtime: RuntimeConfig,
+    tell: Tell,
+    until: int | None,
+    stop: threading.Event | None = None,
 ) -> str | None:
     """What a trainer's own process does with a run. Returns its error, if it has one."""
     told = 0.0
 
     def report(status: Status) -> None:
         nonlocal told
-        if stop and stop.is_set():
+        if (stop and stop.is_set()) or (until and status.steps >= until):
             status.stop()
         elif (now := time.monotonic()) - told >= _NEWS_SECONDS:
             told = now
@@ -148,7 +164,7 @@ def _oversee(
                 check_same_run(run.request, run.plan, folder)
             else:
                 folder.begin(run.plan)
-        error = trainer.train(folder, lambda share: post((News(run.name, share), False)))
+        error = trainer.train(folder, lambda share: post((News(run.name, share), False)), run.until)
     except TrainerDiedError as death:
         error, died = str(death), True
     except BaseException as failure:  # the sweep waits for a last word, whatever happens

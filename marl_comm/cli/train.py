@@ -2,6 +2,8 @@
 
 import argparse
 import shlex
+from collections.abc import Mapping
+from typing import Any
 
 from marl_comm.baselines.config.catalog import baselines
 from marl_comm.baselines.config.compose import all_settings
@@ -12,9 +14,23 @@ from marl_comm.cli.flags import Parser, add_partner_flag, add_settings, add_task
 from marl_comm.cli.progress import TrainingProgress
 from marl_comm.core.errors import missing_packages, require_extra
 
+_SAME_NAMES = ("out", "silent", "max_cycles", "init", "partner", "config")  # flag and keyword
+
 
 def add_arguments(parser: Parser) -> None:
     parser.usage = "marl-comm train TASK [--algo NAME] [--out DIR] [flags]"
+    parser.add_argument("--seed", type=int, help="Default: 0")
+    parser.add_argument("--out", metavar="DIR", help="Default: runs/TASK-ALGO-SEED")
+    parser.add_argument(
+        "--check", action="store_true", help="Print each value and its source; train nothing"
+    )
+    parser.add_argument("--resume", action="store_true", help="Go on with the run in DIR")
+    parser.add_argument("--overwrite", action="store_true", help="Replace the run in DIR")
+    add_run_flags(parser, RuntimeConfig.docs())
+
+
+def add_run_flags(parser: Parser, machine: Mapping[str, str]) -> None:
+    """The flags that describe a run, and those of `machine`."""
     parser.add_argument(
         "task",
         nargs="?",
@@ -22,8 +38,6 @@ def add_arguments(parser: Parser) -> None:
         help="A task id; ids joined by +; a PettingZoo module:function; or a Gymnasium id",
     )
     parser.add_argument("--algo", metavar="NAME", help=f"{', '.join(baselines())} (default: mappo)")
-    parser.add_argument("--seed", type=int, help="Default: 0")
-    parser.add_argument("--out", metavar="DIR", help="Default: runs/TASK-ALGO-SEED")
     parser.add_argument("--config", metavar="FILE", help="A TOML file; flags go before it")
     parser.add_argument("--silent", action="store_true", help="Turn the channel off")
     parser.add_argument(
@@ -32,18 +46,13 @@ def add_arguments(parser: Parser) -> None:
         help="none leaves out the settings tuned for the task, so that the defaults adapt to it; "
         "with plain they do not",
     )
-    parser.add_argument(
-        "--check", action="store_true", help="Print each value and its source; train nothing"
-    )
-    parser.add_argument("--resume", action="store_true", help="Go on with the run in DIR")
-    parser.add_argument("--overwrite", action="store_true", help="Replace the run in DIR")
     parser.add_argument("--init", metavar="RUN", help="Start from a saved team, and its settings")
     parser.add_argument(
         "--freeze", action="append", metavar="WHO", help="An agent or role that does not learn"
     )
     add_partner_flag(parser)
     add_task_flags(parser)
-    add_settings(parser, RuntimeConfig.docs(), "settings", title="machine")
+    add_settings(parser, machine, "settings", title="machine")
     parser.flag_hint = f" ({IMPORT_HINT})"
     if plain := missing_packages("baselines"):  # parts are torch modules, so they cannot be listed
         parser.epilog = (
@@ -56,30 +65,26 @@ def add_arguments(parser: Parser) -> None:
     add_settings(parser, docs, "settings", title="settings (defaults: the preset's)")
 
 
-def run(args: argparse.Namespace) -> None:
-    require_extra("baselines", "training")
-    from marl_comm.baselines import explain, plan_run, train
-
-    same = (
-        "out",
-        "seed",
-        "silent",
-        "max_cycles",
-        "init",
-        "partner",
-        "config",
-        "resume",
-        "overwrite",
-    )
-    keywords = {name: getattr(args, name) for name in same} | args.settings
+def run_keywords(args: argparse.Namespace) -> dict[str, Any]:
+    """Those flags, as keywords of `train`."""
+    keywords = {name: getattr(args, name) for name in _SAME_NAMES} | args.settings
     keywords |= {"options": args.task_options, "channel": args.channel_fields}
     keywords |= {"preset": args.preset} if args.preset else {}
-    keywords |= {"freeze": ",".join(args.freeze)} if args.freeze else {}
+    return keywords | ({"freeze": ",".join(args.freeze)} if args.freeze else {})
+
+
+def run(args: argparse.Namespace) -> None:
+    require_extra("baselines", "training")
+    from marl_comm.baselines import diagnose, explain, plan_run, train
+
+    keywords = run_keywords(args) | {n: getattr(args, n) for n in ("seed", "resume", "overwrite")}
     if args.check:
         print(explain(plan_run(args.task, args.algo, **keywords)))
         return
     with TrainingProgress() as progress:
         policy = train(args.task, args.algo, report=progress.reporter("training"), **keywords)
+    for finding in diagnose(policy):
+        print(finding)
     words = ["marl-comm", "eval", str(policy.folder)]
     words += ["--trust", policy.task] if policy.plan.env.trust_name else []
     words += [word for module in args.imports for word in ("--import", module)]

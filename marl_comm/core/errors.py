@@ -11,7 +11,16 @@ _TRIFLE = 2**23  # bytes that are not worth a look at the limits
 
 _EXTRAS = {
     "render": ("pygame", "imageio", "imageio_ffmpeg"),
-    "baselines": ("torch", "safetensors", "tensorboard", "scipy", "matplotlib", "filelock"),
+    "baselines": (
+        "torch",
+        "safetensors",
+        "tensorboard",
+        "scipy",
+        "matplotlib",
+        "filelock",
+        "optuna",
+        "tomli_w",
+    ),
     "export": ("onnx", "onnxscript", "onnxruntime"),
     "ray": ("ray",),
 }

@@ -21,6 +21,7 @@ def setting(
     shapes_actors: bool = False,
     of_update: bool = False,
     one_run: bool = False,
+    search: tuple[float, float] | list[Any] | None = None,
     **bounds: float,
 ) -> T:
     """A field of a `Settings` class.
@@ -33,11 +34,15 @@ def setting(
         shapes_actors: Saved weights mean what they did only under the same value.
         of_update: A baseline's value is tuned for its update, and is not used under another.
         one_run: A run that starts from this one does not take the value over.
+        search: What `tune` may try: numbers from `(low, high)`, or a list of values.
         bounds: Any of `ge`, `gt`, `le` and `lt`.
     """
     marks = {"training_aid": training_aid, "shapes_actors": shapes_actors, "one_run": one_run}
     metadata = {"doc": doc, "bounds": bounds, "yields_to": yields_to, "of_update": of_update}
-    return dataclasses.field(default=default, metadata=metadata | marks)
+    is_range = isinstance(search, tuple) and len(search) == 2 and search[0] < search[1]
+    if not (search is None or is_range or (isinstance(search, list) and search)):
+        raise TypeError(f"search is a range, (low, high), or a list of values; not {search!r}")
+    return dataclasses.field(default=default, metadata=metadata | marks | {"search": search})
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -85,6 +90,11 @@ class Settings:
     def bounds(cls, name: str) -> Mapping[str, float]:
         """One field's limits, as `setting` was given them."""
         return _metadata(cls, name)["bounds"]
+
+    @classmethod
+    def search(cls, name: str) -> tuple[float, float] | list[Any] | None:
+        """What `tune` may try for one field."""
+        return _metadata(cls, name).get("search")
 
     @classmethod
     def yields_to(cls, name: str) -> str | None:

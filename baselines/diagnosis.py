@@ -1,0 +1,145 @@
+"""Why a run did not learn: what its log and a little play show, and what to try."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from marl_comm.baselines.policy import Policy
+from marl_comm.baselines.runs.folder import RunFolder
+from marl_comm.baselines.runs.logs import Row, read_csv
+
+_MOST_FINDINGS = 3
+_LEAST_ROWS = 16  # of a log that can show a trend
+_WORLDS, _MOVES = 32, 128  # of play
+_ENOUGH_MOVES, _ENOUGH_EPISODES = 16, 128
+_SEED = 2**67  # apart from those of training and of scores
+_SOLVED = 0.9  # of success, or of the way from the start to the best episode
+_SIGNIFICANT = 3.0  # standard errors
+
+
+class Finding(NamedTuple):
+    """One likely cause."""
+
+    kind: str
+    seen: str
+    advice: str
+
+    def __str__(self) -> str:
+        return f"{self.seen}. Try {self.advice}."
+
+
+class _Played(NamedTuple):
+    scores: np.ndarray  # the merit of each episode that ended
+    heeded: float | None  # the share of a listener's moves that another episode's messages change
+
+
+def diagnose(policy: Policy) -> list[Finding]:
+    """At most three findings, the likeliest cause first. A run that learned its task has none.
+
+    Nor has one that is too short to tell, or one on several tasks.
+    """
+    log, spec = RunFolder(policy.folder).metrics, policy.net.spec
+    rows = read_csv(log) if log.exists() and len(policy.plan.env.tasks) == 1 else []
+    sign = -1 if spec.headline in spec.lower_is_better else 1
+    merits, returns = sign * _column(rows, spec.headline), _column(rows, "return")
+    if len(rows) < _LEAST_ROWS:
+        return []
+    if not len(returns):
+        advice = "a time limit, with --max-cycles, or more --steps"
+        return [Finding("endless", "Some worlds never finished an episode", advice)]
+    if len(merits) < _LEAST_ROWS:
+        return []
+    first, last = merits[0], _part(merits, 0.9, 1).mean()
+    if spec.headline == "success" and last >= _SOLVED:
+        return []
+    if not np.ptp(returns) and not np.ptp(merits):
+        seen = f"The return was {returns[0]:g} in every episode, so there was nothing to learn from"
+        return [Finding("reward", seen, "a reward for progress, or easier starts")]
+    played = _play(policy, sign)
+    best = played.scores.max(initial=-np.inf)
+    learned = last - first > _SIGNIFICANT * _noise(merits)
+    near_best = len(played.scores) and played.scores.mean() - first >= _SOLVED * (best - first)
+    if learned and near_best and spec.headline != "success":
+        return []
+    findings = [*_of_talk(rows, played), *_of_learning(rows, merits, spec.headline)]
+    if not (findings or learned):
+        seen = f"The {spec.headline} did not improve on {sign * first:.3g}"
+        lacks = "" if spec.channel.on or spec.largest_team == 1 else "a channel, "
+        advice = f"{lacks}--memory gru if a view is not enough to act on, or marl-comm tune"
+        findings.append(Finding("flat", seen, advice))
+    return findings[:_MOST_FINDINGS]
+
+
+def _of_talk(rows: Sequence[Row], played: _Played) -> Iterator[Finding]:
+    varied = [_part(_column(rows, name), 0.75, 1) for name in ("message_std", "message_entropy")]
+    if any(len(own) and own.mean() < 0.01 for own in varied):
+        seen = "The messages hardly vary, so they tell nothing"
+        yield Finding("speakers", seen, "another --message-gain, or words with --losses signalling")
+    elif played.heeded is not None and played.heeded < 0.02:
+        seen = f"Listeners ignore their inbox: other messages change {played.heeded:.0%} of moves"
+        advice = "--message-gain 3, --losses listening or fewer faults, if the task needs talk"
+        yield Finding("listeners", seen, advice)
+
+
+def _of_learning(rows: Sequence[Row], merits: np.ndarray, metric: str) -> Iterator[Finding]:
+    entropy, explained = _column(rows, "entropy"), _column(rows, "explained_variance")
+    since = _gain(merits, (0.2, 0.4), (0.75, 1))
+    if len(entropy) and not since and 0 <= _part(entropy, 0.2, 0.4).mean() < 0.02:
+        seen = "The policy stopped exploring early, and the score has not moved since"
+        yield Finding("entropy", seen, "--entropy-target 0.7, or a lower --lr")
+    is_long = _part(_column(rows, "length"), 0.5, 1).mean() > 8  # or a critic matters little
+    if is_long and not since and len(explained) and _part(explained, 0.5, 1).mean() < 0.05:
+        seen = "The critic explains almost none of the returns' variance"
+        yield Finding("critic", seen, "--critic state_view, or a lower --gamma")
+    whole, lately = _part(merits, 0.75, 1).mean() - merits[0], _gain(merits, (0.5, 0.75), (0.75, 1))
+    if lately > 0.2 * whole > 0:
+        steps = 2 * int(rows[-1]["steps"])
+        advice = f"training on, with --resume --steps {float(f'{steps:.2g}'):.0f}"
+        yield Finding("rising", f"The {metric} was still improving near the end", advice)
+
+
+def _play(policy: Policy, sign: int) -> _Played:
+    """A second team is taken through the same moves and draws, and hears other worlds' messages."""
+    talks = policy.channel.on
+    worlds = [policy.make_worlds(_WORLDS) for _ in range(1 + talks)]
+    teams = [policy.team(own, seed=0) for own in worlds]
+    steps, spec = [own.reset(_SEED) for own in worlds], worlds[0].spec
+    changed, counted, scores = np.zeros(len(spec.agents)), np.zeros(len(spec.agents)), []
+    for call in range(_MOVES * spec.channel.calls):
+        (moves, *said), *others = [team.act(step) for team, step in zip(teams, steps, strict=True)]
+        if others:
+            if steps[0].round[0] == spec.channel.rounds:
+                counts = steps[0].active & ~steps[0].entered  # a newcomer has heard nothing yet
+                apart = np.abs(others[0][0] - moves).reshape(*counts.shape, -1).max(-1) > 0.05
+                changed, counted = changed + (apart & counts).sum(0), counted + counts.sum(0)
+            worlds[1].step(moves, *[x if x is None else np.roll(x, 1, 0) for x in said])
+        step = worlds[0].step(moves, *said)
+        scores += step.metrics[spec.headline][step.ended].tolist()
+        if len(scores) >= _ENOUGH_EPISODES and call >= _ENOUGH_MOVES * spec.channel.calls:
+            break
+    heeded = float((changed / counted.clip(1)).max()) if counted.any() else None
+    return _Played(sign * np.array([score for score in scores if not np.isnan(score)]), heeded)
+
+
+def _column(rows: Sequence[Row], name: str) -> np.ndarray:
+    return np.array([row[name] for row in rows if name in row])
+
+
+def _part(values: np.ndarray, start: float, end: float) -> np.ndarray:
+    """Between two shares of a run; at least one value, if there is any."""
+    first = int(start * len(values))
+    return values[first : max(first + 1, int(end * len(values)))]
+
+
+def _noise(values: np.ndarray) -> float:
+    """Of one row, from how neighbours differ, which a slow trend hardly adds to."""
+    return float(np.sqrt(np.square(np.diff(values)).mean() / 2))
+
+
+def _gain(values: np.ndarray, before: tuple[float, float], after: tuple[float, float]) -> float:
+    """From one part of a run to a later one; 0 if it is a loss, or may be noise."""
+    early, late = _part(values, *before), _part(values, *after)
+    error = _noise(values) * np.sqrt(1 / len(early) + 1 / len(late))
+    gain = float(late.mean() - early.mean())
+    return gain if gain > _SIGNIFICANT * error else 0.0

@@ -1,0 +1,1 @@
+"""Searching for a baseline's best settings on a task, with Optuna."""

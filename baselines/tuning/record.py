@@ -1,0 +1,61 @@
+"""`tune.json`: a search's question and its trials so far, from which it goes on after a kill."""
+
+import json
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any, Literal, Self
+
+from marl_comm.baselines.tuning.space import Space, Table
+from marl_comm.core.files import write_bytes
+from marl_comm.core.text import decode_text
+
+FORMAT = 1
+
+
+@dataclass
+class Trial:
+    """One set of values. The first trial has the usual ones."""
+
+    number: int
+    values: dict[str, Any]  # of each setting in the space
+    state: Literal["running", "stopped", "finished", "failed"] = "running"
+    scores: list[float] = field(default_factory=list)  # the headline, at each check so far
+    merits: list[float] = field(default_factory=list)  # the same, such that more is better
+    error: str | None = None
+
+
+@dataclass
+class Record:
+    """All that decides the next trial."""
+
+    asked: Table
+    usual: dict[str, Any]  # the preset's or adapted values when the search began
+    space: Space
+    trials: list[Trial] = field(default_factory=list)
+    written: list[str] = field(default_factory=list)  # digests of each best.toml that we wrote
+
+    @property
+    def best(self) -> Trial | None:
+        """Of those that ran to their end; the earliest, if several tie."""
+        finished = [trial for trial in self.trials if trial.state == "finished"]
+        return max(finished, key=lambda trial: trial.merits[-1], default=None)
+
+    def changes(self, trial: Trial) -> dict[str, Any]:
+        """The values in which a trial differs from the first."""
+        return {n: value for n, value in trial.values.items() if value != self.space[n]["usual"]}
+
+    def write(self, path: Path) -> None:
+        write_bytes(path, json.dumps({"format": FORMAT} | asdict(self), indent=1).encode() + b"\n")
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        try:
+            stored = json.loads(decode_text(path.read_bytes()))
+            if (version := stored.pop("format")) == FORMAT:
+                return cls(**stored | {"trials": [Trial(**own) for own in stored["trials"]]})
+        except (AttributeError, KeyError, TypeError, ValueError) as error:
+            raise ValueError(
+                f"{path} is not the record of a search, or is damaged ({error}); restore it, or "
+                "use another --out"
+            ) from None
+        raise ValueError(f"{path} has format {version!r}, and this marl-comm reads {FORMAT}")

@@ -1,0 +1,184 @@
+"""`tune`: search, write the best config, and score it on fresh seeds beside the defaults."""
+
+import hashlib
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import filelock
+import numpy as np
+import tomli_w
+
+from marl_comm.baselines.config.files import FORMAT
+from marl_comm.baselines.config.plan import Plan
+from marl_comm.baselines.policy import load_policy
+from marl_comm.baselines.runner.planning import new_plan
+from marl_comm.baselines.runs.folder import run_name
+from marl_comm.baselines.sweep.running import train_runs
+from marl_comm.baselines.sweep.scheduler import unfinished
+from marl_comm.baselines.training import gather
+from marl_comm.baselines.tuning.record import Record, Trial
+from marl_comm.baselines.tuning.space import asked_table, search_space, tuned_settings
+from marl_comm.baselines.tuning.trials import RECORD, TUNING_SEEDS, TrainRuns, Trials
+from marl_comm.core.episodes import reported
+from marl_comm.core.errors import whole_number
+from marl_comm.core.files import check_output, write_bytes
+
+BEST = "best.toml"
+_EPISODES_PER_CHECK = 8  # a fresh seed is scored on this many times `eval_episodes`
+
+
+class TuningNews(NamedTuple):
+    """How far one run of a search has come."""
+
+    name: str  # its folder, within the search's
+    share: float  # of its steps
+    trial: Trial | None  # None for a run on a fresh seed
+    changes: dict[str, Any]  # from the defaults
+
+
+@dataclass(frozen=True)
+class Tuned:
+    """What a search found. The scores are of each fresh seed."""
+
+    config: Path
+    changes: dict[str, Any]
+    metric: str
+    lower_is_better: bool
+    seeds: list[int]
+    scores: list[float]
+    default_scores: list[float]
+
+
+def tune(
+    task: Any = None,
+    algo: str | None = None,
+    *,
+    trials: int = 24,
+    out: Path | str | None = None,
+    fresh_seeds: int = 3,
+    jobs: int | None = None,
+    report: Callable[[TuningNews], object] | None = None,
+    **keywords: Any,
+) -> Tuned:
+    """Search the settings that a run's parts declare ranges for, and write `out`/best.toml.
+
+    The same call goes on after a stop, and one with more `trials` adds to them.
+
+    Args:
+        trials: How many sets of values to try. The first is the defaults.
+        out: By default runs/tune-TASK-ALGO.
+        fresh_seeds: How many seeds, from 10 on, the best values and the defaults then train on.
+        jobs: Runs at once; by default one a core, here or on the cluster at `ray_address`.
+        report: Gets each run's progress and end.
+        keywords: As for `train`, less `seed` and `workers`. A setting that is given stays as it is.
+    """
+    trials, count = whole_number("trials", trials, 1), whole_number("fresh_seeds", fresh_seeds, 1)
+    jobs = None if jobs is None else whole_number("jobs", jobs, 1)
+    address = keywords.pop("ray_address", None)
+    request, runtime = gather(task=task, algo=algo, **keywords)
+    if request.seed is not None or runtime.workers:
+        raise ValueError("tune chooses each run's seed, and gives it one core; leave these out")
+    plan = new_plan(request)
+    record = Record(asked_table(request, plan), tuned_settings(plan), search_space(plan))
+    if not record.space:
+        raise ValueError("every setting that has a range is given, so there is nothing to tune")
+    out = Path(out or f"runs/tune-{run_name(plan).rpartition('-')[0]}").expanduser()
+    train = partial(train_runs, out=out, runtime=runtime, jobs=jobs, address=address)
+    tell = report or (lambda news: None)
+    with _locked(out):
+        record = _continued(record, out)
+        check_output(out / BEST, lambda data: _digest(data) in record.written)
+        search = Trials(record, plan, out)
+        for trial, share in search.train(trials, train):
+            tell(TuningNews(f"trials/{trial.number}", share, trial, record.changes(trial)))
+        if (best := record.best) is None:
+            raise ValueError(f"every trial failed; the first with: {record.trials[0].error}")
+        _write_best(search, best)
+        seeds = list(range(TUNING_SEEDS, TUNING_SEEDS + count))
+        scores = _fresh_scores(search, best, seeds, train, tell)
+    spec = plan.env.only(plan.env.tasks[0]).spec()
+    lower = spec.headline in spec.lower_is_better
+    return Tuned(out / BEST, record.changes(best), spec.headline, lower, seeds, *scores)
+
+
+@contextmanager
+def _locked(out: Path) -> Iterator[None]:
+    if out.exists() and not out.is_dir():
+        raise ValueError(f"{out} is a file; name a folder for the search")
+    out.mkdir(parents=True, exist_ok=True)
+    try:
+        held = filelock.FileLock(out / ".lock", timeout=0).acquire()
+    except filelock.Timeout:
+        raise ValueError(f"another process is using {out}; wait, or use another folder") from None
+    with held:
+        yield
+
+
+def _continued(new: Record, out: Path) -> Record:
+    """The search that `out` holds, if it asks the same, or else the new one."""
+    if not (out / RECORD).exists():
+        return new
+    stored = Record.read(out / RECORD)
+    had, now = (_flat(record.asked) for record in (stored, new))
+    for name in had | now:
+        if had.get(name) != now.get(name):
+            raise ValueError(
+                f"the search in {out} has {name} = {had.get(name, 'its default')}, not "
+                f"{now.get(name, 'its default')}; go on without changing it, or use another --out"
+            )
+    return stored
+
+
+def _flat(table: dict[str, Any]) -> dict[str, Any]:
+    flat = {key: value for key, value in table.items() if not isinstance(value, dict)}
+    inner = {key: own for key, own in table.items() if key not in flat}
+    return flat | {f"{key}.{n}": value for key, own in inner.items() for n, value in own.items()}
+
+
+def _write_best(search: Trials, best: Trial) -> None:
+    record, path = search.record, search.out / BEST
+    head = f"# The best of {len(record.trials)} trials: number {best.number}.\n"
+    data = (head + tomli_w.dumps({"format": FORMAT} | search.table(best))).encode()
+    check_output(path, lambda found: _digest(found) in record.written)
+    record.written = [*dict.fromkeys([*record.written, _digest(data)])]
+    record.write(search.out / RECORD)
+    write_bytes(path, data)
+
+
+def _fresh_scores(
+    search: Trials,
+    best: Trial,
+    seeds: list[int],
+    train: TrainRuns,
+    tell: Callable[[TuningNews], object],
+) -> list[list[float]]:
+    """Of the best trial's values, and then of the defaults. A run that fails scores NaN."""
+    rows = [
+        [search.run(trial, f"fresh/{trial.number}-{seed}", seed, 0) for seed in seeds]
+        for trial in (best, search.record.trials[0])
+    ]
+    runs, failed = {run.name: run for row in rows for run in row}, set()
+    if left := unfinished(list(runs.values()), search.out):
+        with closing(train(left)) as all_news:
+            for news in all_news:
+                failed |= {news.name} if news.error else set()
+                tell(TuningNews(news.name, 1.0 if news.over else min(news.share, 0.99), None, {}))
+    scores = {n: _score(search.out / n, search.plan) for n in runs.keys() - failed}
+    return [[scores.get(run.name, np.nan) for run in row] for row in rows]
+
+
+def _score(folder: Path, plan: Plan) -> float:
+    means = []
+    for policy in load_policy(folder, trust=plan.env.task).each_task():
+        metric = plan.env.only(policy.task).spec().headline
+        episodes = policy.score(_EPISODES_PER_CHECK * plan.config.eval_episodes)
+        means.append(reported(metric, episodes[metric]).mean())
+    return float(np.mean(means))
+
+
+def _digest(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()[:16]

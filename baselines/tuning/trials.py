@@ -1,0 +1,124 @@
+"""Taking a search's trials through their checks, on the sweep's trainers."""
+
+import math
+from collections import deque
+from collections.abc import Callable, Generator, Iterator
+from contextlib import closing
+from pathlib import Path
+
+from marl_comm.baselines.config.plan import Plan
+from marl_comm.baselines.config.request import Request
+from marl_comm.baselines.runner.planning import new_plan
+from marl_comm.baselines.runs.folder import RunFolder
+from marl_comm.baselines.runs.logs import read_csv
+from marl_comm.baselines.sweep.grid import Run
+from marl_comm.baselines.sweep.scheduler import News
+from marl_comm.baselines.tuning.choosing import is_weak, propose
+from marl_comm.baselines.tuning.record import Record, Trial
+from marl_comm.baselines.tuning.space import Table, trial_table
+
+RECORD = "tune.json"
+TUNING_SEEDS = 10  # trials take the seeds below this in turn
+CHECKS = (0.25, 0.5, 1.0)  # shares of a trial's steps
+_EVALUATIONS = 4  # so that one falls on each check
+_ATTEMPTS = 50  # to draw values that are new, and that planning does not refuse
+_TIE_BREAK = 1e-6  # the weight of the return beside the headline
+
+TrainRuns = Callable[..., Generator[News, None, None]]
+
+
+class Trials:
+    """The trials of one search, in the folder `out`."""
+
+    def __init__(self, record: Record, plan: Plan, out: Path) -> None:
+        self.record, self.plan, self.out = record, plan, out
+
+    def table(self, trial: Trial) -> Table:
+        """Its config file."""
+        record = self.record
+        return trial_table(record.asked, record.usual, record.changes(trial), self.plan)
+
+    def run(self, trial: Trial, name: str, seed: int, evaluations: int) -> Run:
+        """A run of its values."""
+        table = self.table(trial)
+        settings = table["settings"] | {"evaluations": evaluations}
+        request = Request.from_table(table | {"seed": seed, "settings": settings})
+        return Run(name, request, new_plan(request))
+
+    def train(self, count: int, train_runs: TrainRuns) -> Iterator[tuple[Trial, float]]:
+        """Go on until `count` trials have ended. Gives each as it advances, with its share done."""
+        waiting = deque(self._next_stretch(t) for t in self.record.trials if t.state == "running")
+
+        def more() -> Run | None:
+            if waiting:
+                return waiting.popleft()
+            return self._begin() if len(self.record.trials) < count else None
+
+        if (first := more()) is None:
+            return
+        with closing(train_runs([first], more=more)) as all_news:
+            for news in all_news:
+                trial = self.record.trials[int(Path(news.name).name)]
+                if news.over:
+                    self._judge(trial, news.error)
+                    self.record.write(self.out / RECORD)
+                    if trial.state == "running":
+                        waiting.append(self._next_stretch(trial))
+                yield trial, (0, *CHECKS)[len(trial.scores)] if news.over else news.share
+
+    def _first(self) -> Trial:
+        return Trial(0, {name: entry["usual"] for name, entry in self.record.space.items()})
+
+    def _begin(self) -> Run:
+        """The next trial is drawn only once a trainer is free, so it learns from all before it."""
+        record = self.record
+        trial = self._draw() if record.trials else self._first()
+        record.trials.append(trial)
+        record.write(self.out / RECORD)
+        return self._next_stretch(trial)
+
+    def _draw(self) -> Trial:
+        """If every draw is a repeat, the last that could be planned has another seed."""
+        record = self.record
+        tried, fallback = [trial.values for trial in record.trials], self._first().values
+        for attempt in range(_ATTEMPTS):
+            trial = Trial(len(tried), propose(record, attempt))
+            try:
+                self._next_stretch(trial)
+            except (TypeError, ValueError):
+                continue
+            if trial.values not in tried:
+                return trial
+            fallback = trial.values
+        return Trial(len(tried), fallback)
+
+    def _next_stretch(self, trial: Trial) -> Run:
+        run = self.run(trial, f"trials/{trial.number}", trial.number % TUNING_SEEDS, _EVALUATIONS)
+        until = math.ceil(CHECKS[len(trial.scores)] * run.plan.config.steps)
+        return Run(run.name, run.request, run.plan, until)
+
+    def _judge(self, trial: Trial, error: str | None) -> None:
+        if not error:
+            score, merit = self._latest(RunFolder(self.out / f"trials/{trial.number}"))
+            error = None if math.isfinite(merit) else "its score is not a number"
+        if error:
+            trial.state, trial.error = "failed", error
+            return
+        trial.scores.append(score)
+        trial.merits.append(merit)
+        if len(trial.scores) == len(CHECKS):
+            trial.state = "finished"
+        elif trial.number and is_weak(self.record, trial):  # the usual values run to their end
+            trial.state = "stopped"
+
+    def _latest(self, folder: RunFolder) -> tuple[float, float]:
+        """The last score in a run's log, as the mean over its tasks, and its merit."""
+        env, scores, merit = self.plan.env, [], 0.0
+        rows = read_csv(folder.metrics)
+        for task in env.tasks:
+            spec, suffix = env.only(task).spec(), f"/{task}" * (len(env.tasks) > 1)
+            row = next(row for row in reversed(rows) if f"eval_return{suffix}" in row)
+            scores.append(row.get(f"eval_{spec.headline}{suffix}", math.nan))
+            merit += -scores[-1] if spec.headline in spec.lower_is_better else scores[-1]
+            merit += _TIE_BREAK * math.asinh(row[f"eval_return{suffix}"])
+        return sum(scores) / len(scores), merit
