@@ -39,7 +39,7 @@ def adapt(
     first setting is missing or not free, or where one that it yields to is not free.
     """
     rules = itertools.chain(
-        _budget(spec, usual, outside),
+        _budget(spec, traits, usual, outside),
         _rewards(traits),
         _horizon(traits, usual),
         _exploration(spec, traits, usual),
@@ -52,10 +52,14 @@ def adapt(
             yield Adaptation(reason, free)
 
 
-def _budget(spec: Spec, usual: Mapping[str, Any], outside: bool) -> Iterator[Adaptation]:
+def _budget(
+    spec: Spec, traits: Traits, usual: Mapping[str, Any], outside: bool
+) -> Iterator[Adaptation]:
     agents, worlds = len(spec.agents), usual["num_envs"]
-    steps = min(_STEPS, _AGENT_STEPS // agents)
-    yield Adaptation(f"{agents} agent{'s' * (agents > 1)}", {"steps": int(float(f"{steps:.1g}"))})
+    steps = int(float(f"{min(_STEPS, _AGENT_STEPS / agents):.1g}"))
+    yield Adaptation(f"{agents} agent{'s' * (agents > 1)}", {"steps": steps})
+    if traits.length <= _SHORT:
+        yield Adaptation("short episodes", {"steps": min(steps, _STEPS // 2)})
     if agents >= _LARGE_TEAM:
         fit = 2 ** max(2, int(math.log2(_AGENTS_AT_ONCE / agents)))
         yield Adaptation(f"{agents} agents", {"num_envs": min(worlds, fit, 128)})

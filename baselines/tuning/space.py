@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import tomli_w
 
 from marl_comm.baselines.config.catalog import baseline
@@ -90,5 +91,6 @@ def as_toml(value: Any) -> Any:
         return {name: as_toml(item) for name, item in value.items()}
     if isinstance(value, list | tuple):
         return list(map(as_toml, value))
+    value = value.item() if isinstance(value, np.generic) else value
     value = value.folder if isinstance(value, Policy) else value
     return "none" if value is None else str(value) if isinstance(value, Path) else value

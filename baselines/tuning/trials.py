@@ -52,7 +52,7 @@ class Trials:
         def more() -> Run | None:
             if waiting:
                 return waiting.popleft()
-            return self._begin() if len(self.record.trials) < count else None
+            return self.begin() if len(self.record.trials) < count else None
 
         if (first := more()) is None:
             return
@@ -69,7 +69,7 @@ class Trials:
     def _first(self) -> Trial:
         return Trial(0, {name: entry["usual"] for name, entry in self.record.space.items()})
 
-    def _begin(self) -> Run:
+    def begin(self) -> Run:
         """The next trial is drawn only once a trainer is free, so it learns from all before it."""
         record = self.record
         trial = self._draw() if record.trials else self._first()

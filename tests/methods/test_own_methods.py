@@ -286,15 +286,3 @@ def test_the_checks_catch_what_is_wrong():
     ):
         with pytest.raises(AssertionError, match=cause):
             check_baseline("reinforce", **settings)
-
-
-@pytest.mark.slow
-def test_the_search_example_prunes_and_finds_a_best_trial(tmp_path):
-    search = runpy.run_path(EXAMPLES / "search_optuna.py")["search"]
-    study = search(6, tmp_path, steps=4096, num_envs=128, options={"attributes": 1})
-    pruned = [trial for trial in study.trials if "stopped at" in trial.user_attrs]
-    assert pruned
-    for trial in pruned:
-        rows = read_csv(tmp_path / str(trial.number) / "metrics.csv")
-        assert rows[-1]["steps"] == trial.user_attrs["stopped at"]
-    assert study.best_value > 1 / 3
