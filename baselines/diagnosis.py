@@ -10,7 +10,7 @@ from marl_comm.baselines.runs.folder import RunFolder
 from marl_comm.baselines.runs.logs import Row, read_csv
 
 _MOST_FINDINGS = 3
-_LEAST_ROWS = 16  # of a log that can show a trend
+_LEAST_ROWS = 8  # of a log that can show a trend
 _WORLDS, _MOVES = 32, 128  # of play
 _ENOUGH_MOVES, _ENOUGH_EPISODES = 16, 128
 _SEED = 2**67  # apart from those of training and of scores

@@ -92,7 +92,7 @@ def baseline_page(algo: str, prose: Mapping[str, Any]) -> str:
 def settings_page(about: str) -> str:
     """Each class's own settings, and the defaults that it changes."""
     blocks = ["# Settings", about.strip()]
-    header, titles = ("Flag", "Default", "Range", "Meaning"), {Config: "Every update"}
+    header, titles = ("Flag", "Default", "Range", "Searched", "Meaning"), {Config: "Every update"}
     for registry in REGISTRIES:
         parts = registry.all()
         lineages = {base for part in parts.values() for base in part.Config.__mro__}
@@ -107,7 +107,8 @@ def settings_page(about: str) -> str:
     if losses := LOSSES.all():
         names = {f"{name}_weight": loss for name, loss in losses.items()}
         rows = [
-            (_flag(n), _value(loss.weight), "≥ 0", all_settings()[n]) for n, loss in names.items()
+            (_flag(n), _value(loss.weight), "≥ 0", "a tenth to ten times", all_settings()[n])
+            for n, loss in names.items()
         ]
         blocks += ["## Weights of the losses", table(header, rows)]
     return "\n\n".join([*blocks, "## The machine", table(header, _own_rows(RuntimeConfig))]) + "\n"
@@ -121,7 +122,9 @@ def _own_rows(kind: type[Settings]) -> Iterable[tuple[str, ...]]:
     for field in dataclasses.fields(kind):
         if field.name in kind.__annotations__:
             bounds = ", ".join(f"{SIGNS[sign]} {n}" for sign, n in kind.bounds(field.name).items())
-            yield _flag(field.name), _value(field.default), bounds, kind.docs()[field.name]
+            search, doc = kind.search(field.name) or [], kind.docs()[field.name]
+            searched = (" to " if isinstance(search, tuple) else ", ").join(map(_value, search))
+            yield _flag(field.name), _value(field.default), bounds, searched, doc
 
 
 def _flag(name: str) -> str:

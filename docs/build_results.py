@@ -21,6 +21,7 @@ PAGES = (ROOT / "README.md", ROOT / "docs/results.md")
 MARKED = re.compile(r"(<!-- scores: (\w+) -->\n).*?(<!-- end -->)", re.S)
 SCORES = ROOT / "docs/scores.csv"
 WITH_ROUNDS = ("rounds", "methods")  # the studies that may have them
+BARE_GRIDS = ("vectors", "words")
 HEADLINE = ("geo_guide", "hidden_reward", "junction_easy")
 
 
@@ -183,11 +184,22 @@ def tasks() -> Iterator[list[str]]:
     return _runs(every, "scripted", "random")
 
 
+def share_of_worth(team: Team) -> float:
+    """Where its score lies between the best silent team's and the best preset's, from 0 to 1."""
+    talking = *by_task("tasks", silent=False).values(), *teams("words")
+    best = max((x.value() for x in talking if x["task"] == team["task"]), key=team.merit)
+    silent = best_silent(team)[0]
+    return min(1.0, max(0.0, (team.value() - silent) / (best - silent)))
+
+
 def bare() -> Iterator[list[str]]:
-    yield ["Task", "Channel", "Defaults", "Preset", "Its steps"]
-    for team in teams("bare"):
-        tuned = with_presets()[team["task"]]
-        yield [_task(team), team.channel, team.score(), tuned.aided(tuned.mean()), tuned.steps]
+    yield ["Task", "Steps", "16 numbers", "Share", "Own words", "Share", "Best silent team"]
+    vectors, words = ([t for t in teams("bare") if t["run"].startswith(g)] for g in BARE_GRIDS)
+    for pair in zip(vectors, words, strict=True):
+        cells = (cell for team in pair for cell in (team.score(), f"{share_of_worth(team):.2f}"))
+        yield [_task(pair[0]), pair[0].steps, *cells, pair[0].number(best_silent(pair[0])[0])]
+    means = (statistics.mean(map(share_of_worth, kind)) for kind in (vectors, words))
+    yield ["Mean", "", *(cell for mean in means for cell in ("", f"**{mean:.2f}**")), ""]
 
 
 def published() -> Iterator[list[str]]:

@@ -104,6 +104,10 @@ def _exploration(spec: Spec, traits: Traits, usual: Mapping[str, Any]) -> Iterat
     searching = spec.largest_team > 2 and traits.length > _SHORT
     if searching and usual["losses"] == ("signalling",):
         yield Adaptation("most of what each sees is not worth a word", {"losses": ()})
+    if traits.length <= _SHORT and usual["message_head"] == "quantised":
+        # Each word must name one thing, and a grid has no reason to keep near things apart.
+        words = {"message_head": "gumbel", "signalling_weight": 0.2}
+        yield Adaptation("words in short episodes", words, ("code_levels",))
     if usual.get("boltzmann") and traits.sparse and traits.length > _SHORT:
         # Values that have seen no reward are no guide, and a language is lost without a target.
         rare = "the reward ends a long episode"

@@ -4,6 +4,8 @@ import ast
 import re
 import runpy
 import shlex
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -14,6 +16,7 @@ ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 BRIEFLY = {
     "train": ["--steps", "4096"],
+    "tune": ["--trials", "2", "--steps", "2048", "--fresh-seeds", "1"],
     "eval": ["--episodes", "16"],
     "plot": ["--episodes", "16"],
     "analyze": ["--episodes", "32"],
@@ -27,16 +30,23 @@ def blocks(page):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("page", ["README.md", "docs/tutorial.md", "docs/experiments.md"])
+@pytest.mark.parametrize(
+    "page", ["README.md", "docs/tutorial.md", "docs/experiments.md", "docs/first-environment.md"]
+)
 def test_the_code_runs(page, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     for language, code in blocks(ROOT / page):
+        if named := re.match(r"# (\w+\.py)\n", code):
+            Path(named[1]).write_text(code)
+            continue
         if language == "python":
             exec(code, {})
             continue
         for program, command, *words in (shlex.split(line, True) for line in code.splitlines()):
             if program == "marl-comm" and command not in NEEDS_A_WINDOW:
                 assert main([command, *words, *BRIEFLY.get(command, [])]) == 0, capsys.readouterr()
+            elif program == "python" and command.startswith("examples/"):
+                subprocess.run([sys.executable, ROOT / command, *words], check=True)
     assert "success" in capsys.readouterr().out
 
 
