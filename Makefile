@@ -11,13 +11,16 @@ endif
 SYSTEM ?= $(shell $(PYTHON) -c "import platform; print(platform.system(), platform.machine())")
 PINS = $(if $(findstring Darwin x86_64,$(SYSTEM)),,--constraint constraints.txt)
 PIP = -m pip install --quiet --disable-pip-version-check $(PINS)
-REAL_RAY = tests/scale/test_ray.py::test_on_real_ray
+REAL_RAY = tests/baselines/distributed/test_ray.py::test_on_real_ray
 PYTEST = .venv/$(BIN)/pytest -q -n auto --maxprocesses 4 --ignore tests/ecosystem --deselect $(REAL_RAY)
 
-.PHONY: demo test test-slow test-ecosystem bench
+.PHONY: demo docs test test-slow test-ecosystem bench
 
 demo: .venv-demo/ready
 	.venv-demo/$(BIN)/marl-comm demo
+
+docs: .venv/ready
+	.venv/$(BIN)/sphinx-build --quiet --fail-on-warning --fresh-env --conf-dir docs . site
 
 test: .venv/ready
 	.venv/$(BIN)/ruff check .

@@ -89,11 +89,11 @@ def _of_learning(rows: Sequence[Row], merits: np.ndarray, metric: str) -> Iterat
         seen = "The policy stopped exploring early, and the score has not moved since"
         yield Finding("entropy", seen, "--entropy-target 0.7, or a lower --lr")
     is_long = _part(_column(rows, "length"), 0.5, 1).mean() > 8  # or a critic matters little
-    if is_long and not since and len(explained) and _part(explained, 0.5, 1).mean() < 0.05:
-        seen = "The critic explains almost none of the returns' variance"
+    if is_long and not since and len(explained) and _part(explained, 0.5, 1).mean() < 0.15:
+        seen = "The critic explains little of the returns' variance"
         yield Finding("critic", seen, "--critic state_view, or a lower --gamma")
     whole, lately = _part(merits, 0.75, 1).mean() - merits[0], _gain(merits, (0.5, 0.75), (0.75, 1))
-    if lately > 0.2 * whole > 0:
+    if lately > 0.12 * whole > 0:
         steps = 2 * int(rows[-1]["steps"])
         advice = f"training on, with --resume --steps {float(f'{steps:.2g}'):.0f}"
         yield Finding("rising", f"The {metric} was still improving near the end", advice)

@@ -19,9 +19,8 @@ from marl_comm.baselines.models.team import TeamNetwork
 from marl_comm.baselines.rollout.trained import Actor, TrainedTeam
 from marl_comm.baselines.runs.teams import locate, refer_to
 from marl_comm.core.channel import Channel
-from marl_comm.core.episodes import EVAL_SEED, MOST_WORLDS, play_episodes
-from marl_comm.core.errors import unknown, whole_number
-from marl_comm.core.partners import (
+from marl_comm.core.play.episodes import EVAL_SEED, MOST_WORLDS, play_episodes
+from marl_comm.core.play.partners import (
     UNTRAINED,
     PartneredTeam,
     Partners,
@@ -29,6 +28,7 @@ from marl_comm.core.partners import (
     make_partners,
     untrained_team,
 )
+from marl_comm.core.support.errors import unknown, whole_number
 from marl_comm.core.worlds import Spec, Team, Worlds
 from marl_comm.envs import full_id
 
@@ -39,7 +39,7 @@ class Policy:
     def __init__(self, plan: Plan, net: TeamNetwork, folder: Path, task: str | None = None) -> None:
         self.plan, self.net, self.folder = plan, net, folder
         self.task = task or plan.env.tasks[0]
-        self._env = plan.env.only(self.task).true_starts()
+        self._env = plan.env.only(self.task).without_aids()
 
     @property
     def channel(self) -> Channel:
@@ -57,7 +57,7 @@ class Policy:
         return [Policy(self.plan, self.net, self.folder, task) for task in self.plan.env.tasks]
 
     def make_env(self, **keywords: Any) -> Any:
-        """Its PettingZoo parallel environment, from true starts. Keywords replace its own."""
+        """Its PettingZoo parallel environment, from normal starts. Keywords replace its own."""
         return self._env.changed(**keywords).parallel_env()
 
     def make_worlds(self, num_envs: int = 1, *, autoreset: bool = True, **keywords: Any) -> Worlds:

@@ -15,12 +15,17 @@ from marl_comm.baselines.config.settings import RuntimeConfig
 from marl_comm.baselines.policy import Policy, load_policy
 from marl_comm.baselines.runner.callbacks import Callback, Status, as_callback
 from marl_comm.baselines.runner.loop import Loop
-from marl_comm.baselines.runner.planning import new_plan, stored_plan, tell_of_start, try_tasks
+from marl_comm.baselines.runner.planning import (
+    new_plan,
+    smoke_test_tasks,
+    stored_plan,
+    tell_of_start,
+)
 from marl_comm.baselines.runner.sources import LocalSource, Source
 from marl_comm.baselines.runner.warm_start import prime_norms, start_from
 from marl_comm.baselines.runs.folder import RunFolder, run_name
 from marl_comm.core.channel import Channel
-from marl_comm.core.errors import require_extra, require_memory
+from marl_comm.core.support.errors import require_extra, require_memory
 
 _WORKER_BYTES = 300 * 2**20  # about what Python, torch and Numba take
 
@@ -155,7 +160,7 @@ def train_request(
 ) -> RunFolder:
     """`train`, with its arguments gathered."""
     plan, folder, resuming = _planned(request, out, runtime, resume, overwrite)
-    try_tasks(plan)
+    smoke_test_tasks(plan)
     with _torch_threads(runtime.threads):
         algorithm = make_algorithm(plan.env.spec(), plan.config, plan.seed, runtime.device)
         with folder.locked():
@@ -169,10 +174,10 @@ def train_request(
     return folder
 
 
-def go_on(folder: RunFolder, runtime: RuntimeConfig, callbacks: Sequence[Callback]) -> None:
+def resume_run(folder: RunFolder, runtime: RuntimeConfig, callbacks: Sequence[Callback]) -> None:
     """Train a run that has been begun and checked, from its folder alone."""
     plan = folder.plan()
-    try_tasks(plan)
+    smoke_test_tasks(plan)
     with _torch_threads(runtime.threads), folder.locked():
         algorithm = make_algorithm(plan.env.spec(), plan.config, plan.seed, runtime.device)
         _run(folder, algorithm, runtime, callbacks)

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from marl_comm import load_policy
-from marl_comm.core.episodes import play_episodes
+from marl_comm.core.play.episodes import play_episodes
 from marl_comm.core.worlds import Step, Team
 from marl_comm.envs import make_task
 

@@ -18,7 +18,7 @@ import numpy as np
 
 from marl_comm import batch_env, load_policy
 from marl_comm.baselines import train
-from marl_comm.core.episodes import play_episodes
+from marl_comm.core.play.episodes import play_episodes
 from marl_comm.core.teams import RandomTeam
 from marl_comm.envs.geo.generator import generate, write_generated
 from marl_comm.envs.geo.levels import list_levels

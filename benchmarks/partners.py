@@ -17,8 +17,8 @@ from patient_players import register_patient
 
 from marl_comm import load_policy
 from marl_comm.baselines import Policy, train
-from marl_comm.core.episodes import play_episodes
-from marl_comm.core.handicaps import Handicap, Handicaps
+from marl_comm.core.play.episodes import play_episodes
+from marl_comm.core.play.handicaps import Handicap, Handicaps
 
 # The steps of self-play, of learning to be patient, and of each seat beside the pool.
 STEPS = {
@@ -62,16 +62,18 @@ def self_play(task: str, home: Path, seed: int) -> Policy:
 def train_team(task: str, home: Path, args: argparse.Namespace) -> None:
     (alone, waiting, beside), seed, variant = STEPS[task], args.seed, register_patient(task)
 
-    def go_on(name: str, start: Policy, patient: str, **keywords: Any) -> Policy:
+    def resume_run(name: str, start: Policy, patient: str, **keywords: Any) -> Policy:
         keywords |= LEARNER | {"options": {"curriculum": 0.7, "patient": patient}}
         return run(variant, home / f"{name}-{keywords['seed']}", init=start, **keywords)
 
     plain = [self_play(task, home, member) for member in POOL]
-    patient = [go_on("waiting", plain[n], "both", seed=n, steps=waiting) for n in PATIENT]
+    patient = [resume_run("waiting", plain[n], "both", seed=n, steps=waiting) for n in PATIENT]
     pool = [*plain, f"{plain[0].folder}@{alone // 2}", *patient * 2]
     seat = BESIDE_THE_POOL | {"seed": seed, "steps": beside}
-    circle = go_on("circle", patient[0], "square", partner={"square": pool}, **seat)
-    both = go_on("square", circle, "circle", partner={"circle": [*pool, circle, circle]}, **seat)
+    circle = resume_run("circle", patient[0], "square", partner={"square": pool}, **seat)
+    both = resume_run(
+        "square", circle, "circle", partner={"circle": [*pool, circle, circle]}, **seat
+    )
     # A run seats its partners whenever it is played. This one has the same networks, and none.
     run(task, home / f"team-{seed}", init=both, seed=seed, steps=1, lr=1e-12)
 
@@ -87,7 +89,7 @@ def score_team(task: str, home: Path, args: argparse.Namespace) -> None:
 
 
 def success(policy: Policy, seat: str, partner: Any, handicap: Handicap) -> float:
-    """From true starts, and within the task's own time limit."""
+    """From normal starts, and within the task's own time limit."""
     worlds = policy.make_worlds(EPISODES, autoreset=False)
     team = policy.team(worlds, seed=SEED, partner={seat: partner})
     team.partners.handicaps = Handicaps([handicap], team.partners.seats, worlds.last, SEED)

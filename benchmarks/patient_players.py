@@ -9,9 +9,9 @@ from typing import Any, Literal
 
 import numpy as np
 
-from marl_comm.core.compiler import rule
-from marl_comm.core.curriculum import eased_starts
-from marl_comm.core.settings import setting
+from marl_comm.core.jit.compiler import rule
+from marl_comm.core.play.curriculum import eased_starts
+from marl_comm.core.support.settings import setting
 from marl_comm.core.task import Record, Rules
 from marl_comm.envs.geo.base import GeoOptions
 from marl_comm.envs.geo.physics import BODIES, CIRCLE, FLOOR, SIDE, SQUARE, foot
@@ -63,7 +63,7 @@ def _square_waits(world: Record, move: int) -> bool:
 
 
 def register_patient(task: str) -> str:
-    """Register the task's variant, and return its id. It has the same spaces and eased starts."""
+    """Register the task's variant, with the same spaces and curriculum, and return its id."""
 
     class Patient(task_class(task)):  # type: ignore[misc]
         Options = PatientOptions

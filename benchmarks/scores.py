@@ -25,7 +25,7 @@ from typing import Any
 
 from filelock import FileLock
 
-from marl_comm.analysis.pages import describe_channel
+from marl_comm.analysis.output.pages import describe_channel
 from marl_comm.baselines import load_policy
 from marl_comm.baselines.config.plan import Plan
 from marl_comm.baselines.config.settings import RuntimeConfig
@@ -34,7 +34,7 @@ from marl_comm.baselines.runs.naming import SIZES, message_bits, spell
 from marl_comm.baselines.sweep.grid import Run, read_sweep
 from marl_comm.baselines.sweep.running import train_runs, unfinished
 from marl_comm.core.channel import Channel
-from marl_comm.core.files import write_bytes
+from marl_comm.core.support.files import write_bytes
 
 ROOT = Path(__file__).parents[1]
 SCORES = ROOT / "docs/scores.csv"

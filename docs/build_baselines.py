@@ -12,12 +12,12 @@ from pathlib import Path
 from typing import Any
 
 from marl_comm import Channel
-from marl_comm.analysis.pages import table
+from marl_comm.analysis.output.pages import table
 from marl_comm.baselines.config.catalog import baseline, baselines
 from marl_comm.baselines.config.compose import all_settings
 from marl_comm.baselines.config.registry import ALGORITHMS, LOSSES, REGISTRIES
 from marl_comm.baselines.config.settings import Config, RuntimeConfig
-from marl_comm.core.settings import Settings
+from marl_comm.core.support.settings import Settings
 
 FOLDER = Path(__file__).parent / "baselines"
 NOTICE = "<!-- Written by docs/build_baselines.py from the code and prose.toml; edit those. -->\n"

@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from marl_comm.analysis.pages import recorded_scores, table
+from marl_comm.analysis.output.pages import recorded_scores, table
 from marl_comm.baselines.config.catalog import baselines
 
 ROOT = Path(__file__).parents[1]

@@ -2,7 +2,7 @@
 
 python docs/build_tasks.py                      the text, and any scores or GIF that are missing
 python docs/build_tasks.py --scores spread      measure again; with no names, every task
-python docs/build_tasks.py --films spread       record again; with no names, every task
+python docs/build_tasks.py --videos spread      record again; with no names, every task
 """
 
 import argparse
@@ -15,16 +15,16 @@ from typing import Any
 import numpy as np
 
 from marl_comm import batch_env
-from marl_comm.analysis import pages
-from marl_comm.core.episodes import play_episodes
+from marl_comm.analysis.output import pages
+from marl_comm.core.play.episodes import play_episodes
 from marl_comm.core.teams import RandomTeam, ScriptedTeam
 from marl_comm.envs.registry import BUILT_IN, full_id, make_task, task_class
 
 FOLDER = Path(__file__).parent / "tasks"
 SCORES = Path(pages.__file__).with_name(pages.SCORES_FILE)
 EPISODES, SEED = 2000, 0
-FILM_SIDE, FILM_FPS = 360, 12.5
-FILM_SECONDS = 6.0  # about; short episodes are repeated, and long ones sped up
+VIDEO_SIDE, VIDEO_FPS = 360, 12.5
+VIDEO_SECONDS = 6.0  # about; short episodes are repeated, and long ones sped up
 FAMILIES = {
     "geo": "Square and circle",
     "grid": "Grids",
@@ -52,10 +52,10 @@ def texts() -> dict[Path, str]:
 
 
 def gallery() -> str:
-    """Every task's film, summary and headline scores, by family."""
+    """Every task's video, summary and headline scores, by family."""
     blocks = [
         "# Tasks",
-        "The films show the scripted teams, which act from their own views and inboxes alone. "
+        "The videos show the scripted teams, which act from their own views and inboxes alone. "
         f"Scores are means of {EPISODES:,} episodes; return is the episode's reward sum, averaged "
         "over agents. `marl-comm info TASK` shows a page in the terminal, and "
         "`python docs/build_tasks.py --scores` measures the scores again.",
@@ -109,7 +109,7 @@ def save_scores(scores: dict[str, Any]) -> None:
     pages.recorded_scores.cache_clear()
 
 
-def film(task_id: str, out: Path) -> None:
+def video(task_id: str, out: Path) -> None:
     """Record the scripted team."""
     from marl_comm.viewer.record import record
 
@@ -119,13 +119,13 @@ def film(task_id: str, out: Path) -> None:
         env,
         ScriptedTeam(env, SEED),
         out,
-        episodes=min(max(round(FILM_SECONDS / seconds), 1), 3),
+        episodes=min(max(round(VIDEO_SECONDS / seconds), 1), 3),
         seed=SEED,
-        size=FILM_SIDE,
+        size=VIDEO_SIDE,
         panel=False,
-        speed=min(max(seconds / FILM_SECONDS, 1.0), 3.0),
-        fps=FILM_FPS,
-        max_frames=round(2 * FILM_SECONDS * FILM_FPS),
+        speed=min(max(seconds / VIDEO_SECONDS, 1.0), 3.0),
+        fps=VIDEO_FPS,
+        max_frames=round(2 * VIDEO_SECONDS * VIDEO_FPS),
     )
 
 
@@ -134,16 +134,16 @@ def main() -> None:
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("--scores", nargs="*", type=full_id, metavar="TASK")
-    parser.add_argument("--films", nargs="*", type=full_id, metavar="TASK")
+    parser.add_argument("--videos", nargs="*", type=full_id, metavar="TASK")
     args = parser.parse_args()
     for task_id in BUILT_IN:
         scores, gif = pages.recorded_scores(), FOLDER / f"{stem(task_id)}.gif"
         if task_id not in scores or _is_asked(args.scores, task_id):
             print("measuring", task_id, flush=True)
             save_scores({**scores, task_id: measure(task_id)})
-        if not gif.exists() or _is_asked(args.films, task_id):
+        if not gif.exists() or _is_asked(args.videos, task_id):
             print("recording", task_id, flush=True)
-            film(task_id, gif)
+            video(task_id, gif)
     for path, text in texts().items():
         path.write_text(text, encoding="utf-8")
 

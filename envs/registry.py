@@ -7,7 +7,7 @@ from collections.abc import Callable
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from marl_comm.core.errors import unknown
+from marl_comm.core.support.errors import unknown
 
 if TYPE_CHECKING:
     from marl_comm.core.batch import BatchEnv
@@ -120,7 +120,7 @@ def batch_env(
     The environment reuses its buffers: each step overwrites the arrays that the last returned.
     """
     from marl_comm.core.batch import BatchEnv
-    from marl_comm.core.curriculum import eased_starts
+    from marl_comm.core.play.curriculum import eased_starts
 
     name = full_id(task_id)
     task = make_task(name, **options)

@@ -8,7 +8,7 @@ if (_LINK := Path(__file__).with_name("envs")).is_file():
     __path__.append(str(_LINK.parents[1]))
 
 from marl_comm.adapters.registration import register_all
-from marl_comm.core.lazy import lazy_names
+from marl_comm.core.support.lazy import lazy_names
 
 if TYPE_CHECKING:
     from marl_comm.adapters.foreign import add_channel

@@ -1,6 +1,6 @@
 """All that a method of your own needs. docs/own-methods.md is the guide."""
 
-from marl_comm.core.errors import require_extra
+from marl_comm.core.support.errors import require_extra
 
 require_extra("baselines", "a method of your own")
 
@@ -32,7 +32,7 @@ from marl_comm.baselines.models.readers import AttentionReader, Reader
 from marl_comm.baselines.models.team import TeamNetwork
 from marl_comm.baselines.models.turn import Turn, Utterance
 from marl_comm.baselines.rollout.batch import Batch, Rollout
-from marl_comm.core.settings import setting
+from marl_comm.core.support.settings import setting
 from marl_comm.core.worlds import Spec
 
 __all__ = [

@@ -20,9 +20,9 @@ from pettingzoo import test as zoo
 from marl_comm.adapters.encodings import ENCODINGS, PRIORITIES
 from marl_comm.adapters.gym import TeamEnv
 from marl_comm.adapters.parallel import TaskEnv, TurnEnv, parallel_env
-from marl_comm.core.lazy import lazy_names
-from marl_comm.core.mistakes import TaskError, is_users
-from marl_comm.core.trial import find_doubts
+from marl_comm.core.play.smoke_test import lint_task
+from marl_comm.core.support.lazy import lazy_names
+from marl_comm.core.support.task_errors import TaskError, is_users
 from marl_comm.envs import make_task
 
 if TYPE_CHECKING:
@@ -62,11 +62,11 @@ def _check_rules(task_id: str, keywords: dict[str, Any]) -> None:
     if not is_users(type(task)):
         return
     try:
-        doubts = find_doubts(task, task_id, keywords.get("channel"))
+        suspicions = lint_task(task, task_id, keywords.get("channel"))
     except TaskError as error:
-        doubts = [str(error)]
-    if doubts:
-        raise AssertionError(f"{task_id} fails the trial of its rules, at " + "\n".join(doubts))
+        suspicions = [str(error)]
+    if suspicions:
+        raise AssertionError(f"{task_id} fails the trial of its rules, at " + "\n".join(suspicions))
 
 
 def _pettingzoo(make: Make) -> None:

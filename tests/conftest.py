@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from marl_comm.core import imports
+from marl_comm.core.support import imports
 
 
 @pytest.fixture(autouse=True)

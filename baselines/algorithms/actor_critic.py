@@ -7,14 +7,14 @@ from typing import Any, ClassVar, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from marl_comm.baselines.algorithms.base import Algorithm, Stats, fade
+from marl_comm.baselines.algorithms.base import Algorithm, Stats, decay
 from marl_comm.baselines.algorithms.entropy import EntropySteering
 from marl_comm.baselines.algorithms.returns import masked_mean, standardised
 from marl_comm.baselines.config.settings import Config, CriticConfig
 from marl_comm.baselines.models.critics import ActorValueHead
 from marl_comm.baselines.models.output import NetworkOutput
 from marl_comm.baselines.rollout.batch import Batch, Rollout
-from marl_comm.core.settings import setting
+from marl_comm.core.support.settings import setting
 from marl_comm.core.worlds import Spec
 
 _MOMENT_DECAY = 0.9
@@ -139,7 +139,7 @@ class ActorCritic(Algorithm):
         config = self.config
         means = masked_mean(torch.stack([policy_loss, value_loss, entropy]), batch.active)
         stats = dict(zip(("policy_loss", "value_loss", "entropy"), means.tolist(), strict=True))
-        bonus = fade(config.entropy, config.entropy_end, progress)
+        bonus = decay(config.entropy, config.entropy_end, progress)
         if self.steering:
             stats |= self.steering.figures(entropy, advantages, batch, progress)
             bonus = stats["entropy_bonus"]

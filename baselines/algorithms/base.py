@@ -19,7 +19,7 @@ from marl_comm.baselines.models.normalising import Moments, RunningNorm
 from marl_comm.baselines.models.output import NetworkOutput
 from marl_comm.baselines.models.team import TeamNetwork
 from marl_comm.baselines.rollout.batch import Batch, Rollout
-from marl_comm.core.partners import seats_of
+from marl_comm.core.play.partners import seats_of
 from marl_comm.core.worlds import Spec
 
 Stats = dict[str, float]
@@ -144,7 +144,7 @@ class Algorithm(Part):
 
     def apply(self, gradient: Tensor, progress: float) -> Stats:
         """The second half of `update`: a step at the schedule's learning rate."""
-        lr = fade(self.config.lr, self.config.lr_end, progress)
+        lr = decay(self.config.lr, self.config.lr_end, progress)
         return {"grad_norm": self.optimiser.apply(gradient.to(self.device), lr)}
 
     def rewards(self, batch: Batch) -> Tensor:
@@ -236,6 +236,6 @@ def make_algorithm(spec: Spec, config: Config, seed: int, device: str = "cpu") -
         return config.parts["update"](spec, config, seed, torch.device(device))
 
 
-def fade(start: float, share_left: float, progress: float) -> float:
+def decay(start: float, share_left: float, progress: float) -> float:
     """A straight line from `start` to `share_left` of it."""
     return start * (1 - progress * (1 - share_left))

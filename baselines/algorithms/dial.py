@@ -14,7 +14,7 @@ from marl_comm.baselines.config.settings import Config
 from marl_comm.baselines.models.output import NetworkOutput
 from marl_comm.baselines.rollout.batch import Batch, Rollout
 from marl_comm.baselines.rollout.metrics import MetricAccumulator
-from marl_comm.core.settings import setting
+from marl_comm.core.support.settings import setting
 
 
 @dataclass(frozen=True, kw_only=True)

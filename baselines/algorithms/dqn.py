@@ -12,8 +12,8 @@ from marl_comm.baselines.algorithms.replay import Arrays, Replay, Transitions
 from marl_comm.baselines.config.validate import frame_bytes
 from marl_comm.baselines.rollout.batch import Batch, Rollout
 from marl_comm.baselines.rollout.metrics import MetricAccumulator
-from marl_comm.core.errors import require_memory
-from marl_comm.core.settings import setting
+from marl_comm.core.support.errors import require_memory
+from marl_comm.core.support.settings import setting
 from marl_comm.core.worlds import Spec
 
 _FIELDS = ("inbox", "mask", "active", "entered", "move", "speech", "reward", "finished", "ended")

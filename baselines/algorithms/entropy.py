@@ -8,7 +8,7 @@ from torch import Tensor
 from marl_comm.baselines.algorithms.returns import masked_mean
 from marl_comm.baselines.models.action_heads import ActionHead
 from marl_comm.baselines.rollout.batch import Batch
-from marl_comm.core.partners import seats_of
+from marl_comm.core.play.partners import seats_of
 from marl_comm.core.worlds import Spec
 
 # Weights are in units of the advantages' size, and a gap is a share of the entropy's range.

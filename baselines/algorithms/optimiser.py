@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from marl_comm.baselines.config.settings import Config
 from marl_comm.baselines.kernels.dense import MAX_WIDTH
 from marl_comm.baselines.kernels.optimiser import adam, orthogonalise_all
-from marl_comm.baselines.kernels.plain import suits
+from marl_comm.baselines.kernels.plain import is_supported
 
 _DECAY, _SQUARE_DECAY, _EPSILON = 0.9, 0.999, 1e-5
 _SMALLEST_SIDE = 16  # of a matrix that Muon takes; a thinner one is an output or a tiny input
@@ -57,7 +57,7 @@ class Optimiser:
         free = iter(torch.autograd.grad(loss, self._free, materialize_grads=True))
         parts = [next(free) if p.requires_grad else torch.zeros_like(p) for p in self._parameters]
         parts = [part.to_dense() if part.is_sparse else part for part in parts]
-        if suits(self.weights):
+        if is_supported(self.weights):
             return torch.from_numpy(np.concatenate([part.numpy() for part in parts], None))
         return torch.cat([part.reshape(-1) for part in parts])
 
@@ -81,18 +81,20 @@ class Optimiser:
     def _adam(self, gradient: Tensor, clip: float) -> Tensor:
         """Update the moments. Returns Adam's step or, for Muon's weights, the first moment."""
         bias, square_bias = 1 - _DECAY**self._steps, 1 - _SQUARE_DECAY**self._steps
-        if suits(gradient):
+        if is_supported(gradient):  # one compiled pass is several times as fast as torch's Adam
             arrays = [
                 t.numpy() for t in (gradient.contiguous(), self._mean, self._square, self._by_muon)
             ]
             numbers = clip, 1 - _DECAY, 1 - _SQUARE_DECAY, bias, square_bias, _EPSILON
             adam(*arrays, np.array(numbers, np.float32), step := np.empty_like(arrays[1]))
             return torch.from_numpy(step)
-        gradient = gradient * clip
-        self._mean.lerp_(gradient, 1 - _DECAY)
-        self._square.lerp_(gradient.square_(), 1 - _SQUARE_DECAY)
-        spread = (self._square / square_bias).sqrt_().add_(_EPSILON).mul_(bias)
-        return self._mean / spread.masked_fill_(self._by_muon, 1)
+        from torch.optim.adam import adam as torch_adam  # a second to import
+
+        moved, count = torch.zeros_like(gradient), torch.tensor(self._steps - 1.0)
+        state: Any = [moved], [gradient * clip], [self._mean], [self._square], [], [count]
+        betas: dict[str, Any] = {"beta1": _DECAY, "beta2": _SQUARE_DECAY, "eps": _EPSILON}
+        torch_adam(*state, amsgrad=False, lr=1.0, weight_decay=0.0, maximize=False, **betas)
+        return torch.where(self._by_muon, self._mean, -moved)
 
     def state_dict(self) -> dict[str, Any]:
         moments = {"mean": self._mean, "square": self._square}
@@ -107,7 +109,7 @@ class Optimiser:
 
 def orthogonalise(flat: Tensor, matrices: np.ndarray) -> None:
     """Bring the singular values of each (offset, rows, columns) of a vector near 1, in place."""
-    if suits(flat) and flat.is_contiguous() and matrices[:, 1:].max() <= MAX_WIDTH:
+    if is_supported(flat) and flat.is_contiguous() and matrices[:, 1:].max() <= MAX_WIDTH:
         orthogonalise_all(flat, matrices, _NEWTON_SCHULZ)
         return
     for offset, rows, columns in matrices.tolist():

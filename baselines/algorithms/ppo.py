@@ -21,7 +21,7 @@ from marl_comm.baselines.algorithms.returns import gae, masked_mean
 from marl_comm.baselines.models.output import NetworkOutput
 from marl_comm.baselines.rollout.batch import Batch, Rollout, Tensors
 from marl_comm.baselines.rollout.metrics import MetricAccumulator
-from marl_comm.core.settings import setting
+from marl_comm.core.support.settings import setting
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -16,8 +16,8 @@ from marl_comm.baselines.config.settings import Config
 from marl_comm.baselines.models.action_heads import Exploration, QValues
 from marl_comm.baselines.models.output import NetworkOutput
 from marl_comm.baselines.rollout.batch import Batch
-from marl_comm.core.errors import MAX_JOINT_ACTIONS
-from marl_comm.core.settings import setting
+from marl_comm.core.support.errors import MAX_JOINT_ACTIONS
+from marl_comm.core.support.settings import setting
 from marl_comm.core.worlds import Spec
 
 

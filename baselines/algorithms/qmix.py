@@ -18,8 +18,8 @@ from marl_comm.baselines.models.layers import linear
 from marl_comm.baselines.models.mixers import MonotonicMixer, SumMixer
 from marl_comm.baselines.models.output import NetworkOutput
 from marl_comm.baselines.rollout.batch import Batch, Rollout
-from marl_comm.core.errors import require_memory
-from marl_comm.core.settings import setting
+from marl_comm.core.support.errors import require_memory
+from marl_comm.core.support.settings import setting
 from marl_comm.core.worlds import Spec
 
 

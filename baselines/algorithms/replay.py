@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from marl_comm.core.errors import require_memory
+from marl_comm.core.support.errors import require_memory
 
 Arrays = dict[str, np.ndarray]
 SEEN = ("frame", "inbox", "mask")  # the fields that an actor reads

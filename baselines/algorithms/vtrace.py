@@ -11,7 +11,7 @@ from marl_comm.baselines.algorithms.actor_critic import (
 from marl_comm.baselines.algorithms.base import Stats
 from marl_comm.baselines.algorithms.returns import vtrace
 from marl_comm.baselines.rollout.batch import Rollout
-from marl_comm.core.settings import setting
+from marl_comm.core.support.settings import setting
 
 
 @dataclass(frozen=True, kw_only=True)

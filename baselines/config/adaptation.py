@@ -104,8 +104,8 @@ def _exploration(spec: Spec, traits: Traits, usual: Mapping[str, Any]) -> Iterat
     searching = spec.largest_team > 2 and traits.length > _SHORT
     if searching and usual["losses"] == ("signalling",):
         yield Adaptation("most of what each sees is not worth a word", {"losses": ()})
-    if traits.length <= _SHORT and usual["message_head"] == "quantised":
-        # Each word must name one thing, and a grid has no reason to keep near things apart.
+    if traits.length <= _SHORT and spec.largest_team == 2 and usual["message_head"] == "quantised":
+        # A naming game, where a grid would give two like things one word.
         words = {"message_head": "gumbel", "signalling_weight": 0.2}
         yield Adaptation("words in short episodes", words, ("code_levels",))
     if usual.get("boltzmann") and traits.sparse and traits.length > _SHORT:

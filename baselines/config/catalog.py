@@ -11,7 +11,7 @@ from marl_comm.baselines.config.compose import make_config
 from marl_comm.baselines.config.registry import IMPORT_HINT, UnregisteredError, check_name
 from marl_comm.baselines.config.settings import Config
 from marl_comm.core.channel import Channel
-from marl_comm.core.errors import unknown
+from marl_comm.core.support.errors import unknown
 
 SHAPE = ("symbols", "length", "vector", "addressed")
 """The fields of a channel that are the method's. All others are the experiment's."""

@@ -7,7 +7,7 @@ from typing import Any
 
 from marl_comm.baselines.config.registry import ALGORITHMS, LOSSES, REGISTRIES, Registry
 from marl_comm.baselines.config.settings import Config
-from marl_comm.core.settings import setting, validated
+from marl_comm.core.support.settings import setting, validated
 
 _Choice = tuple[Registry[Any], str, Any]  # with a part's name and class
 

@@ -14,9 +14,9 @@ from marl_comm.adapters.foreign.given import env_name
 from marl_comm.adapters.foreign.names import is_foreign
 from marl_comm.baselines.config.files import content_digest
 from marl_comm.core.channel import Channel
-from marl_comm.core.mixing import MixedWorlds, joint_spec
-from marl_comm.core.settings import Settings
+from marl_comm.core.play.mixing import MixedWorlds, joint_spec
 from marl_comm.core.spec import task_spec
+from marl_comm.core.support.settings import Settings
 from marl_comm.core.task import Task
 from marl_comm.core.worlds import Spec, Worlds
 from marl_comm.envs import batch_env, full_id, make_task
@@ -82,7 +82,7 @@ class EnvConfig:
             return tuple(map(self.comparable, value))
         return content_digest(value, self.reads_file) if isinstance(value, Path) else value
 
-    def true_starts(self) -> Self:
+    def without_aids(self) -> Self:
         """Without any training aid, as a team is scored."""
         return self.changed(**self.unaided())
 

@@ -14,8 +14,8 @@ from marl_comm.baselines.config.request import Request
 from marl_comm.baselines.config.saved import FindPartners, Partner, SavedTeam, TeamRef
 from marl_comm.baselines.config.sources import BASELINE, PARTNER, START, TASK, USERS, Layers
 from marl_comm.core.channel import Channel
-from marl_comm.core.errors import whole_number
-from marl_comm.core.partners import by_seat
+from marl_comm.core.play.partners import by_seat
+from marl_comm.core.support.errors import whole_number
 
 # The faults that act on one kind of message only, and what that kind is called.
 _NEEDS = {"flip": "symbols", "noise": "vector", "bits": "vector"}

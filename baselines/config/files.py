@@ -7,7 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from marl_comm.core.text import decode_text
+from marl_comm.core.support.text import decode_text
 
 FORMAT = 1
 _MAX_BYTES = 2**20

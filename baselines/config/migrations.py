@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from marl_comm.baselines.config.compose import all_config_classes
-from marl_comm.core.settings import validated
+from marl_comm.core.support.settings import validated
 
 # A file could give these whatever its runs' parts, as a sweep over several baselines does.
 _OF_SOME_PARTS = ("temperature", "dru_sigma", "key_size", "pool")

@@ -17,7 +17,7 @@ from marl_comm.baselines.config.settings import Config
 from marl_comm.baselines.config.sources import DEFAULT, FILE, PRESET, START, TASK
 from marl_comm.baselines.config.validate import validate
 from marl_comm.core.channel import Channel
-from marl_comm.core.errors import whole_number
+from marl_comm.core.support.errors import whole_number
 
 
 @dataclass(frozen=True)

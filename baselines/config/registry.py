@@ -8,7 +8,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
 
 from marl_comm.baselines.config.settings import Config, RuntimeConfig
-from marl_comm.core.errors import unknown
+from marl_comm.core.support.errors import unknown
 from marl_comm.core.worlds import Spec
 
 if TYPE_CHECKING:
@@ -44,7 +44,7 @@ class Part:
 
     @classmethod
     def check(cls, spec: Spec, config: Any) -> None:
-        """Raise `ValueError`, with the mend, if this part cannot work with that task or config."""
+        """Raise `ValueError`, with the fix, if this part cannot work with that task or config."""
 
 
 P = TypeVar("P", bound=Part)

@@ -14,7 +14,7 @@ from marl_comm.baselines.config.migrations import split_settings
 from marl_comm.baselines.config.settings import RuntimeConfig
 from marl_comm.baselines.config.sources import FILE, GIVEN
 from marl_comm.core.channel import Channel
-from marl_comm.core.errors import unknown
+from marl_comm.core.support.errors import unknown
 
 TABLES = ("channel", "options", "settings", "partner")
 PRESETS = ("task", "none", "plain")

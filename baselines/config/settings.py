@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any, ClassVar, Literal, Self
 
-from marl_comm.core.settings import Settings, setting
+from marl_comm.core.support.settings import Settings, setting
 from marl_comm.core.worlds import Spec
 
 MAX_LAYER = 8192

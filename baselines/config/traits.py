@@ -49,7 +49,7 @@ _known: dict[str, tuple[object, Traits]] = {}
 
 def traits_of(env: EnvConfig) -> Traits:
     """Measured once for each task in a process, since a sweep plans many runs of it."""
-    silent = replace(env, channel=Channel.off()).true_starts()
+    silent = replace(env, channel=Channel.off()).without_aids()
     options = {name: silent.comparable(value) for name, value in silent.options.items()}
     key, maker = repr((env.task, options, env.max_cycles)), silent.maker()
     if key not in _known or _known[key][0] != maker:  # a notebook may define the task anew

@@ -8,9 +8,9 @@ from marl_comm.baselines.config.compose import chosen_parts
 from marl_comm.baselines.config.environment import EnvConfig
 from marl_comm.baselines.config.registry import COMMUNICATORS, HEADS, READERS
 from marl_comm.baselines.config.settings import Config
-from marl_comm.core.errors import require_memory
-from marl_comm.core.link import link_bytes
-from marl_comm.core.partners import seats_of
+from marl_comm.core.link.state import link_bytes
+from marl_comm.core.play.partners import seats_of
+from marl_comm.core.support.errors import require_memory
 from marl_comm.core.worlds import Spec
 
 # Weights, gradients, two moments, a step's temporaries, the best team and a checkpoint's bytes

@@ -24,8 +24,8 @@ from marl_comm.baselines.config.compose import chosen_parts
 from marl_comm.baselines.config.plan import Plan
 from marl_comm.baselines.config.registry import REGISTRIES, is_built_in
 from marl_comm.baselines.config.saved import TeamRef
-from marl_comm.core.compiler import rule, rules_of
-from marl_comm.core.imports import user_imports
+from marl_comm.core.jit.compiler import rule, rules_of
+from marl_comm.core.support.imports import user_imports
 from marl_comm.envs.registry import BUILT_IN, register_task, task_class, task_ids
 
 

@@ -24,6 +24,12 @@ _PRIVATE = {
     "RAY_worker_niceness": "0",  # by default, any other busy program would starve the workers
     "OMP_NUM_THREADS": "1",
 }
+PRIVATE_PATCHES = {
+    "ray._private.ray_constants.ENABLE_RAY_CLUSTER": False,
+    "ray._private.node.Node.start_api_server": lambda *_, **__: None,
+}
+"""Every use of Ray's private parts. Ray reads the first as it is imported. And without a dashboard
+it still starts that server's process, which reports usage and probes metadata addresses."""
 
 
 @contextmanager
@@ -50,14 +56,16 @@ def ray_session(address: str | None, cores: int = 0) -> Iterator[None]:
 
 def private_ray() -> AbstractContextManager[object]:
     """Within this, Ray's nodes listen on loopback alone and talk to nothing outside."""
-    from ray._private import node, ray_constants
-
-    # Ray has no setting for either: it reads the first as it is imported, and without a dashboard
-    # it still starts that server's process, which reports usage and probes metadata addresses.
     with ExitStack() as stack:
         stack.enter_context(patch.dict(os.environ, _PRIVATE))
-        stack.enter_context(patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False))
-        stack.enter_context(patch.object(node.Node, "start_api_server", lambda *_, **__: None))
+        for target, value in PRIVATE_PATCHES.items():
+            try:
+                stack.enter_context(patch(target, value))
+            except (AttributeError, ImportError):  # there is no public way, and no safe one without
+                raise ValueError(
+                    f"Ray {ray.__version__} has no {target}, so it cannot be kept off the network; "
+                    "install the version in constraints.txt, or start a cluster and name it"
+                ) from None
         return stack.pop_all()
 
 

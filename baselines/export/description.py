@@ -5,7 +5,7 @@ from typing import Any
 
 from marl_comm.baselines.export.graph import MoveGraph, Port
 from marl_comm.baselines.policy import Policy
-from marl_comm.core.files import MARK
+from marl_comm.core.support.files import MARK
 from marl_comm.core.worlds import ROUND, Spec
 
 FORMAT = 1

@@ -75,8 +75,8 @@ class MoveGraph(nn.Module):
             size = own.message_head.sample_noise(np.random.default_rng(0), (1, 1)).shape[-1]
             shape = (net.exchanges, net.addresses * size)
             ports["message_noise"] = Port(shape, distribution=own.message_head.noise_distribution)
-        shape = (net.exchanges * net.own_noise_size,)
-        return ports | {"network_noise": Port(shape, distribution=own.noise_distribution)}
+        size = net.exchanges * net.own_noise_size
+        return ports | {"network_noise": Port((size,), distribution=own.noise_distribution)}
 
     def forward(self, *tensors: Tensor) -> tuple[Tensor, ...]:
         # The networks take [batch, agent, ...], here with one agent.
@@ -145,7 +145,7 @@ class MoveGraph(nn.Module):
         return torch.cat([older] * bool(older.shape[-1]) + parts, -1)
 
     def _move(self, logits: Tensor, noise: Tensor | None) -> Tensor:
-        if not self.spec.controls:
+        if noise is None or not self.spec.controls:
             return self._choice(logits, noise)
         mean, log_std = SquashedGaussian.mean_and_log_std(logits)
         return torch.tanh(mean + log_std.exp() * noise)

@@ -15,8 +15,8 @@ import torch
 from marl_comm.baselines.export.description import describe
 from marl_comm.baselines.export.graph import MoveGraph
 from marl_comm.baselines.policy import Policy, load_policy
-from marl_comm.core.errors import require_extra
-from marl_comm.core.files import MARK, check_output, write_all
+from marl_comm.core.support.errors import require_extra
+from marl_comm.core.support.files import MARK, check_output, write_all
 
 DESCRIPTION = "team.json"
 _EXAMPLE_BATCH = 3  # torch would take a size of 0 or 1 to be fixed

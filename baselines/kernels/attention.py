@@ -8,10 +8,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from marl_comm.baselines.kernels.plain import suits, suits_backward, torch_gradients
+from marl_comm.baselines.kernels.plain import is_backward_supported, is_supported, torch_gradients
 from marl_comm.baselines.kernels.support import ONE, exp, floats_at, kernel
 from marl_comm.baselines.kernels.vectors import WIDTH, dot, load, spread, store
-from marl_comm.core.compiler import rule
+from marl_comm.core.jit.compiler import rule
 
 _TILE = 32  # rows whose inboxes stay in the cache from the keys to the values
 _EMPTY = -1e9  # the match of an empty slot; finite, so that an empty inbox gives no NaN
@@ -23,7 +23,9 @@ def attend(inbox: Tensor, queries: Tensor, heads: int = 1, sink: bool = False) -
     With queries of no columns, that is the mean of the slots that hold a message. A `sink` is one
     more slot, of zeros. Flags and empty slots get no gradient, since no speaker would be given it.
     """
-    if not (suits(inbox, queries) and inbox.shape[:-2] == queries.shape[:-1] and inbox.numel()):
+    if not (
+        is_supported(inbox, queries) and inbox.shape[:-2] == queries.shape[:-1] and inbox.numel()
+    ):
         return _by_torch(heads, sink, inbox, queries)
     if torch.is_grad_enabled():
         return _Attend.apply(inbox, queries, heads, sink)
@@ -96,7 +98,7 @@ class _Attend(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, given: Tensor) -> tuple[Tensor | None, ...]:
         tensors = ctx.saved_tensors
-        if not suits_backward([given]) or [t.data_ptr() for t in tensors] != ctx.addresses:
+        if not is_backward_supported([given]) or [t.data_ptr() for t in tensors] != ctx.addresses:
             compute = functools.partial(_by_torch, *ctx.layout)
             return *torch_gradients(compute, tensors, ctx.needs_input_grad[:2], [given]), None, None
         gradients = ctx.call.begin_backward(given)

@@ -7,9 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from marl_comm.baselines.kernels.plain import suits_backward, torch_gradients
+from marl_comm.baselines.kernels.plain import is_backward_supported, torch_gradients
 from marl_comm.baselines.kernels.support import exp, kernel
-from marl_comm.core.compiler import rule
+from marl_comm.core.jit.compiler import rule
 
 
 def sample(logits: Tensor, uniform: np.ndarray) -> tuple[Tensor, Tensor]:
@@ -52,7 +52,7 @@ class Evaluate(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, *given: Tensor) -> tuple[Tensor | None, ...]:
         tensors = ctx.saved_tensors
-        if not suits_backward(given):
+        if not is_backward_supported(given):
             return tuple(torch_gradients(evaluate_by_torch, tensors, [True, False], given))
         gradient = np.empty_like(ctx.held[1][0])
         _gradient_kernel(*ctx.held, torch.stack(given).numpy().reshape(2, -1), gradient)

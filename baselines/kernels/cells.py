@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from marl_comm.baselines.kernels.support import ONE, floats_at, helper, sigmoid
-from marl_comm.core.compiler import rule
+from marl_comm.core.jit.compiler import rule
 
 KEPT = 5  # blocks of a cell's size that a row keeps for the way back
 _TWO = np.float32(2)

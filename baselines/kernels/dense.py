@@ -12,7 +12,12 @@ from torch.nn import functional as F
 
 from marl_comm.baselines.kernels.matmul import NO_FLOOR, add_product, add_rows, matmul, transpose
 from marl_comm.baselines.kernels.norm import norm_backward, norm_forward
-from marl_comm.baselines.kernels.plain import NORM_EPSILON, suits, suits_backward, torch_gradients
+from marl_comm.baselines.kernels.plain import (
+    NORM_EPSILON,
+    is_backward_supported,
+    is_supported,
+    torch_gradients,
+)
 from marl_comm.baselines.kernels.support import Arena, as_rows, floats_at, kernel
 
 MAX_WIDTH = 512  # past this, weights leave the cache and BLAS is the faster
@@ -66,7 +71,7 @@ class PreparedStack:
     def __call__(self) -> np.ndarray:
         """The output for what the buffer now holds. The next call overwrites it."""
         if (addresses := [weight.data_ptr() for weight in self._weights]) != self._addresses:
-            if not (suits(*self._weights) and all(w.is_contiguous() for w in self._weights)):
+            if not (is_supported(*self._weights) and all(w.is_contiguous() for w in self._weights)):
                 raise RuntimeError(
                     "a team that is in play must keep its float32 weights on the CPU"
                 )
@@ -171,7 +176,7 @@ class _DenseStack(torch.autograd.Function):
     def backward(ctx: Any, *given: Tensor | None) -> tuple[Tensor | None, ...]:
         tensors, needed = ctx.saved_tensors[: len(ctx.addresses)], ctx.needs_input_grad[1:]
         # Checkpointing, or a new `.data`, can have moved what the table points at.
-        if not suits_backward(given) or [t.data_ptr() for t in tensors] != ctx.addresses:
+        if not is_backward_supported(given) or [t.data_ptr() for t in tensors] != ctx.addresses:
             compute = functools.partial(_by_torch, ctx.layout)
             return None, *torch_gradients(compute, tensors, needed, given)
         gradients = ctx.call.begin_backward(given, needed)

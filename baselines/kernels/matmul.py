@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 from llvmlite import binding, ir
 from numba import types
-from numba.core import cgutils
 from numba.extending import intrinsic
 
 from marl_comm.baselines.kernels.support import floats_at, helper
+from marl_comm.core.jit.numba_private import cgutils
 
 # A block fills 12 registers of AVX2 or AVX-512. Its size does not change the order of any sum.
 ROWS, LANES = 6, 32 if binding.get_host_cpu_features().get("avx512f") else 16

@@ -7,7 +7,7 @@ import numpy as np
 from marl_comm.baselines.kernels.plain import NORM_EPSILON
 from marl_comm.baselines.kernels.support import ONE, floats_at, helper
 from marl_comm.baselines.kernels.vectors import WIDTH, dot, load, relu, spread, store, total
-from marl_comm.core.compiler import rule
+from marl_comm.core.jit.compiler import rule
 
 _EPSILON = np.float32(NORM_EPSILON)
 

@@ -50,7 +50,7 @@ _WEIGHTS: dict[type, tuple[str, ...]] = {
 _FORWARDS = {kind: vars(kind)["forward"] for kind in _WEIGHTS}
 
 
-def suits(*tensors: Tensor) -> bool:
+def is_supported(*tensors: Tensor) -> bool:
     """Whether the kernels take these tensors, and torch would do nothing here but compute."""
     # Dynamo folds the first question to a constant, and so never meets the others.
     if not enabled or (
@@ -108,7 +108,7 @@ def is_plain(module: nn.Module) -> bool:
     That is so if each is of a class of this package, or is a plain layer, and nothing watches. It
     can change at any time, so ask at each call.
     """
-    return suits() and _is_plain_tree(module)
+    return is_supported() and _is_plain_tree(module)
 
 
 class Watch:
@@ -127,7 +127,7 @@ class Watch:
     def holds(self) -> bool:
         """Whether nothing has been hooked or replaced."""
         return (
-            suits()
+            is_supported()
             and not any(self._hooks)
             and not any(map(operator.contains, self._attributes, repeat("forward")))
             and self._make_up() == self._before
@@ -162,9 +162,9 @@ def torch_gradients(
     return [next(found) if need else None for need in needed]
 
 
-def suits_backward(given: Iterable[Tensor | None]) -> bool:
+def is_backward_supported(given: Iterable[Tensor | None]) -> bool:
     """Whether a kernel may take this pass backward. Under `create_graph` it may not."""
-    return not torch.is_grad_enabled() and suits(*[own for own in given if own is not None])
+    return not torch.is_grad_enabled() and is_supported(*[own for own in given if own is not None])
 
 
 def _is_floats(tensor: Any) -> bool:

@@ -10,7 +10,7 @@ from torch.nn import functional as F
 
 from marl_comm.baselines.kernels import cells
 from marl_comm.baselines.kernels.matmul import NO_FLOOR, add_product, add_rows, matmul, transpose
-from marl_comm.baselines.kernels.plain import suits_backward, torch_gradients
+from marl_comm.baselines.kernels.plain import is_backward_supported, torch_gradients
 from marl_comm.baselines.kernels.support import Arena, floats_at, kernel
 
 _TILE = 48
@@ -89,7 +89,7 @@ class _Recur(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, given: Tensor) -> tuple[Tensor | None, ...]:
         tensors = ctx.saved_tensors
-        if not suits_backward([given]) or [t.data_ptr() for t in tensors] != ctx.addresses:
+        if not is_backward_supported([given]) or [t.data_ptr() for t in tensors] != ctx.addresses:
             return tuple(torch_gradients(_by_torch, tensors, ctx.needs_input_grad, [given]))
         of_states = given.clone(memory_format=torch.contiguous_format)
         gradients = ctx.call.begin_backward(of_states)

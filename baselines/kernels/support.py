@@ -15,7 +15,8 @@ from numba import types
 from numba.extending import intrinsic
 from torch import Tensor
 
-from marl_comm.core.compiler import compile_entry, rule
+from marl_comm.core.jit.compiler import compile_entry, rule
+from marl_comm.core.jit.numba_private import value_of
 
 ONE = np.float32(1)  # a plain 1 would make the arithmetic double, and halve its speed
 _LINE = 16  # numbers in a line of the cache
@@ -101,7 +102,7 @@ def floats_at(_: Any, address: Any, count: Any) -> Any:
         data = builder.inttoptr(arguments[0], array.data.type)
         layout = {"shape": [arguments[1]], "strides": [four], "itemsize": four}
         context.populate_array(array, data=data, meminfo=None, **layout)
-        return array._getvalue()
+        return value_of(array)
 
     return kind(types.int64, types.int64), generate
 

@@ -12,7 +12,7 @@ from numba import types
 from numba.extending import intrinsic, models, overload, register_model
 
 from marl_comm.baselines.kernels.matmul import VectorBuilder
-from marl_comm.core.compiler import rule
+from marl_comm.core.jit.compiler import rule
 
 WIDTH = 8
 _KIND = ir.VectorType(ir.FloatType(), WIDTH)

@@ -16,7 +16,7 @@ from marl_comm.baselines.models.layers import MLP, Tower, linear
 from marl_comm.baselines.models.message_heads import MessageHead
 from marl_comm.baselines.models.output import NetworkOutput
 from marl_comm.baselines.models.team import TeamNetwork
-from marl_comm.core.settings import setting
+from marl_comm.core.support.settings import setting
 from marl_comm.core.worlds import Spec
 
 if TYPE_CHECKING:

@@ -12,7 +12,7 @@ from marl_comm.baselines.config.settings import Config
 from marl_comm.baselines.losses.base import AuxiliaryLoss
 from marl_comm.baselines.models.message_heads import by_word
 from marl_comm.baselines.models.output import NetworkOutput
-from marl_comm.core.settings import setting
+from marl_comm.core.support.settings import setting
 from marl_comm.core.worlds import Spec
 
 if TYPE_CHECKING:

@@ -17,7 +17,7 @@ class Sizes(NamedTuple):
     """The columns of what a communicator takes and gives."""
 
     state: int
-    said: int  # the logits of one message; 0 where words are actions
+    message_logits: int  # of one message; 0 where words are actions
     heard: int  # a message in the inbox, after its flag
     moves: int  # the logits of a move
     exchanges: int  # not columns: how often it speaks and listens in a move
@@ -51,7 +51,7 @@ class Communicator(Module):
 
     def message_layer(self, inputs: int, messages: int = 1) -> nn.Linear:
         """A last layer for `speak`, which follows `message_gain` and `message_lr_scale`."""
-        layer = linear(inputs, messages * self.sizes.said, self.config.message_gain)
+        layer = linear(inputs, messages * self.sizes.message_logits, self.config.message_gain)
         vars(layer)["lr_scale"] = self.config.message_lr_scale
         return layer
 
@@ -60,7 +60,7 @@ class Communicator(Module):
         return torch.zeros(*shape, 0)
 
     def speak(self, state: Tensor, turn: Turn) -> Tensor | Utterance:
-        """The logits for the message head: [..., said], or [..., address * said]."""
+        """The logits for the message head: one message's, or each address's side by side."""
         raise NotImplementedError
 
     def listen(self, state: Tensor, inbox: Tensor, turn: Turn) -> Tensor:
@@ -72,9 +72,9 @@ class Communicator(Module):
         return logits
 
 
-def make_speaker(spec: Spec, config: Any, state_size: int, said: int) -> nn.Module:
+def make_speaker(spec: Spec, config: Any, state_size: int, logits: int) -> nn.Module:
     """A layer on the actor's state, or a network of its own on the view, as the config says."""
-    size = said * max(1, spec.addresses)
+    size = logits * max(1, spec.addresses)
     speaker: nn.Module
     if config.message_from == "actor":
         speaker = linear(state_size, size, config.message_gain)
@@ -102,7 +102,9 @@ class DefaultCommunicator(Communicator):
         super().__init__(spec, config, sizes)
         each = range(sizes.exchanges)
         self.speakers = nn.ModuleList(
-            make_speaker(spec, config, sizes.state, sizes.said) for _ in each if sizes.said
+            make_speaker(spec, config, sizes.state, sizes.message_logits)
+            for _ in each
+            if sizes.message_logits
         )
         readers = [config.parts["reader"](spec, config, sizes.heard, sizes.state) for _ in each]
         self.readers = nn.ModuleList(readers)

@@ -14,7 +14,7 @@ from marl_comm.baselines.config.settings import Config, CriticConfig
 from marl_comm.baselines.models.encoders import make_encoder
 from marl_comm.baselines.models.groups import Groups
 from marl_comm.baselines.models.layers import MLP, Module, Tower, linear, side_by_side
-from marl_comm.core.settings import setting
+from marl_comm.core.support.settings import setting
 from marl_comm.core.worlds import Spec
 
 if TYPE_CHECKING:

@@ -17,7 +17,12 @@ from torch.nn import functional as F
 from marl_comm.baselines.kernels.attention import Attention, attend
 from marl_comm.baselines.kernels.dense import StackCall, dense_stack
 from marl_comm.baselines.kernels.inbox import add_to_senders
-from marl_comm.baselines.kernels.plain import is_plain, suits, suits_backward, torch_gradients
+from marl_comm.baselines.kernels.plain import (
+    is_backward_supported,
+    is_plain,
+    is_supported,
+    torch_gradients,
+)
 from marl_comm.baselines.kernels.recurrence import Recurrence, recur
 from marl_comm.baselines.models.layers import project
 from marl_comm.baselines.models.message_heads import BitHead, VectorHead
@@ -43,7 +48,7 @@ def takes(net: TeamNetwork, frames: Batch) -> bool:
         and len(first.trunk.layers) > 0
         and first.trunk.activation == "relu"
         and not first.trunk.norms
-        and suits(*given)
+        and is_supported(*given)
         and not any(tensor.requires_grad for tensor in given)
         and is_plain(net)
         and not frames.summed.any()
@@ -170,7 +175,7 @@ class _Unroll(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, *given: Tensor) -> tuple[Tensor | None, ...]:
         tensors = ctx.saved_tensors
-        if not suits_backward(given):
+        if not is_backward_supported(given):
             compute = functools.partial(_step_by_step, ctx.net, ctx.frames)
             return None, None, *torch_gradients(compute, tensors, ctx.needs_input_grad[2:], given)
         for i, group in enumerate(ctx.groups):

@@ -11,7 +11,7 @@ from torch.nn import functional as F
 
 from marl_comm.baselines.config.registry import Part
 from marl_comm.baselines.kernels.dense import MAX_WIDTH, dense_stack
-from marl_comm.baselines.kernels.plain import only_calls, plain_weights, suits
+from marl_comm.baselines.kernels.plain import is_supported, only_calls, plain_weights
 from marl_comm.baselines.kernels.recurrence import recur
 from marl_comm.core.worlds import Spec
 
@@ -50,7 +50,7 @@ def side_by_side(*parts: Tensor) -> Tensor:
 
 def project(layer: nn.Linear, inputs: Tensor) -> Tensor:
     """`layer(inputs)`."""
-    if suits(inputs) and inputs.numel() >= _LEAST_NUMBERS:
+    if is_supported(inputs) and inputs.numel() >= _LEAST_NUMBERS:
         weights = plain_weights([layer], nn.Linear)
         if weights and max(weights[0].shape) <= MAX_WIDTH:
             return dense_stack([inputs], weights, True)[1]
@@ -76,7 +76,7 @@ class MLP(nn.Module):
 
     def forward(self, *parts: Tensor) -> Tensor:
         """From inputs [..., column], as if side by side, to [..., size]."""
-        if suits(*parts) and (outputs := self._by_kernel(parts)):
+        if is_supported(*parts) and (outputs := self._by_kernel(parts)):
             return outputs[1]
         features = side_by_side(*parts)
         for layer, norm in zip_longest(self.layers, self.norms):
@@ -86,7 +86,7 @@ class MLP(nn.Module):
 
     def then(self, last: nn.Linear, *parts: Tensor) -> tuple[Tensor, Tensor]:
         """Its features, and what a last layer makes of them."""
-        fused = suits(*parts) and only_calls(self, _MLP_FORWARD)
+        fused = is_supported(*parts) and only_calls(self, _MLP_FORWARD)
         if fused and (outputs := self._by_kernel(parts, last)):
             return outputs
         features = self(*parts)
@@ -165,7 +165,7 @@ class Memory(nn.Module):
         return torch.cat(self.cell(rows, before.chunk(2, -1)), -1).view(state.shape)
 
     def _plain_weights(self, inputs: Tensor, state: Tensor) -> list[Tensor] | None:
-        if not (self.compiled and suits(inputs, state) and inputs.numel()):
+        if not (self.compiled and is_supported(inputs, state) and inputs.numel()):
             return None
         return plain_weights(
             [self.cell], nn.GRUCell if self.size == self.state_size else nn.LSTMCell

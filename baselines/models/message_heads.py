@@ -15,7 +15,7 @@ from marl_comm.baselines.models.codebook import grid_codebook
 from marl_comm.baselines.models.layers import Module
 from marl_comm.baselines.models.sampling import gumbel
 from marl_comm.core.channel import Channel
-from marl_comm.core.settings import setting
+from marl_comm.core.support.settings import setting
 from marl_comm.core.worlds import Spec
 
 _NEIGHBOUR_LOGIT = 8.0  # how far a quantised word is ahead of the next, at its very point

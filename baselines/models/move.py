@@ -154,14 +154,16 @@ class Move:
     def _fitted(self, said: Utterance) -> Utterance:
         """What was said to all is said to each address."""
         net, given = self.net, said.logits.shape[-1]
-        if given not in (net.said_size, net.addresses * net.said_size):
+        if given not in (net.message_logits_size, net.addresses * net.message_logits_size):
             each = f", or {net.addresses} times that" if net.addresses > 1 else ""
             raise ValueError(
                 f"speak gave {given} logits, and the message head takes {net.said_size}{each}"
             )
         if net.addresses == 1:
             return said
-        logits = said.logits.tile(net.addresses) if given == net.said_size else said.logits
+        logits = (
+            said.logits.tile(net.addresses) if given == net.message_logits_size else said.logits
+        )
         audience = said.audience
         if audience is not None:
             audience = audience.expand(*audience.shape[:-1], net.addresses)

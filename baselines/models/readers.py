@@ -10,7 +10,7 @@ from marl_comm.baselines.config.registry import register_reader
 from marl_comm.baselines.config.settings import Config, Layers
 from marl_comm.baselines.kernels.attention import attend
 from marl_comm.baselines.models.layers import MLP, Module, linear, project
-from marl_comm.core.settings import setting
+from marl_comm.core.support.settings import setting
 from marl_comm.core.worlds import Spec
 
 

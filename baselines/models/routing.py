@@ -7,7 +7,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from marl_comm.baselines.kernels.inbox import to_senders
-from marl_comm.baselines.kernels.plain import suits, suits_backward
+from marl_comm.baselines.kernels.plain import is_backward_supported, is_supported
 from marl_comm.core.worlds import Spec
 
 
@@ -45,7 +45,7 @@ def through_channel(said: Tensor, inbox: Tensor, source: Tensor, summed: Tensor)
 
     inbox [..., slot, 1 + width]; the others as in `Route`.
     """
-    if suits(said, inbox):
+    if is_supported(said, inbox):
         return _Route.apply(said, inbox, source, summed)
     sent = said[source.clamp(min=0)] * (source >= 0).unsqueeze(-1)
     sent = torch.where(summed.unsqueeze(-1), sent.sum(-2, keepdim=True), sent)
@@ -66,7 +66,7 @@ class _Route(torch.autograd.Function):
         if summed.any():
             of_sums = of_slot * summed.unsqueeze(-1)
             of_slot = of_slot - of_sums + of_sums.sum(-2, keepdim=True)
-        if suits_backward([of_slot]):
+        if is_backward_supported([of_slot]):
             return to_senders(of_slot, source, ctx.messages), None, None, None
         # Row 0 takes the empty slots, and column 0 the flags. Both are dropped.
         links, rows = of_slot.flatten(0, -2), source.flatten().clamp(min=-1) + 1

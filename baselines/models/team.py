@@ -21,7 +21,7 @@ from marl_comm.baselines.models.networks import network_class
 from marl_comm.baselines.models.normalising import RunningNorm, view_columns
 from marl_comm.baselines.models.output import NetworkOutput
 from marl_comm.baselines.models.routing import Route
-from marl_comm.core.partners import seats_of
+from marl_comm.core.play.partners import seats_of
 from marl_comm.core.worlds import Spec
 
 if TYPE_CHECKING:
@@ -63,7 +63,7 @@ class TeamNetwork(nn.Module):
         self.ids = ids if config.agent_ids else ids[:, :0]
         """[agent, column]: the last columns of `Inputs.previous`."""
         self.speaks_last = first.speaks_last and not channel.rounds
-        self.said_size = head.size if head else 0
+        self.message_logits_size = head.size if head else 0
         self.logits_size = self.action_head.moves + self.exchanges * self.action_head.speeches
         # `Batch.noise` holds the head's for each message, and then the network's for each exchange.
         self.own_noise_size = first.sample_noise(rng, (1, 1)).shape[-1]

@@ -12,8 +12,8 @@ from marl_comm.baselines.rollout.batch import Batch, Rollout
 from marl_comm.baselines.rollout.metrics import LatestEpisodes, MetricAccumulator, message_figures
 from marl_comm.baselines.rollout.rounds import RoundActors, make_actors
 from marl_comm.baselines.rollout.speaking import Mode
-from marl_comm.core.faults import Fate
-from marl_comm.core.partners import Partners
+from marl_comm.core.link.faults import Fate
+from marl_comm.core.play.partners import Partners
 from marl_comm.core.worlds import Worlds
 
 Arrays = dict[str, np.ndarray]

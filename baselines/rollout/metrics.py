@@ -50,7 +50,7 @@ class LatestEpisodes:
             np.copyto(values, step.metrics[name], where=step.ended)
 
     def metrics(self) -> MetricAccumulator:
-        """Of those from true starts."""
+        """Of those from normal starts."""
         metrics = MetricAccumulator()
         if not np.isnan(self.values["length"]).any():
             counted = self.values.get("eased", 0) == 0

@@ -10,7 +10,7 @@ from marl_comm.baselines.models.team import TeamNetwork
 from marl_comm.baselines.rollout.actors import Seen
 from marl_comm.baselines.rollout.rounds import make_actors
 from marl_comm.baselines.rollout.speaking import Mode
-from marl_comm.core.mixing import narrow, widen, widen_mask, widen_vector
+from marl_comm.core.play.mixing import narrow, widen, widen_mask, widen_vector
 from marl_comm.core.worlds import ROUND, Action, Spec, Step
 
 

@@ -132,7 +132,7 @@ class Loop:
                 self._save_team(self.folder.snapshot(mark))
 
     def _evaluate(self) -> Row:
-        """From true starts. The best team is that with the best headline, and then return."""
+        """From normal starts. The best team is that with the best headline, and then return."""
         scores: Row = {}
         merit = [0.0, 0.0]
         for policy in self.policy.each_task():

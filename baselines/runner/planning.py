@@ -14,9 +14,9 @@ from marl_comm.baselines.models.team import TeamNetwork
 from marl_comm.baselines.policy import check_trust, find_partners, find_team, partners_network
 from marl_comm.baselines.runner.warm_start import load_start
 from marl_comm.baselines.runs.folder import RunFolder
-from marl_comm.core.partners import seats_of
-from marl_comm.core.settings import validated
-from marl_comm.core.trial import try_task
+from marl_comm.core.play.partners import seats_of
+from marl_comm.core.play.smoke_test import smoke_test_task
+from marl_comm.core.support.settings import validated
 
 _log = logging.getLogger("marl_comm")
 
@@ -84,8 +84,8 @@ def stored_plan(request: Request, folder: RunFolder, may_extend: bool = False) -
     return plan
 
 
-def try_tasks(plan: Plan) -> None:
+def smoke_test_tasks(plan: Plan) -> None:
     """Play each task of the user's for a moment, to report its mistakes before any training."""
     for env in map(plan.env.only, plan.env.tasks):
         if task := env.make_task():
-            try_task(task, env.task, env.channel)
+            smoke_test_task(task, env.task, env.channel)

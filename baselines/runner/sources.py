@@ -9,8 +9,8 @@ from marl_comm.baselines.models.normalising import Moments
 from marl_comm.baselines.policy import seat_partners
 from marl_comm.baselines.rollout.collector import Collector
 from marl_comm.baselines.rollout.metrics import MetricAccumulator
-from marl_comm.core.handicaps import VARIED, Handicaps
-from marl_comm.core.partners import by_seat
+from marl_comm.core.play.handicaps import VARIED, Handicaps
+from marl_comm.core.play.partners import by_seat
 from marl_comm.core.worlds import Worlds
 
 

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from marl_comm.baselines.runs.migrations import upgrade_state
-from marl_comm.core import files
-from marl_comm.core.errors import require_extra
+from marl_comm.core.support import files
+from marl_comm.core.support.errors import require_extra
 
 FORMAT = 3  # of a run folder and each file in it
 
@@ -20,7 +20,7 @@ _MENDS = {
     "policy": "restore it, or delete it and `train --resume` writes it from the checkpoint",
     "team": "restore it from a copy",
 }
-_AFTER_A_FAILURE = "make room, close what holds the file open or mend the folder, and resume"
+_AFTER_A_FAILURE = "make room, close what holds the file open or fix the folder, and resume"
 
 
 def write_atomically(path: Path, write: Callable[[Path], object]) -> None:

@@ -13,8 +13,8 @@ from marl_comm.baselines.runs.files import check_format, load_state, read_header
 from marl_comm.baselines.runs.logs import read_csv, write_growing
 from marl_comm.baselines.runs.migrations import Record, upgrade_asked, whole_numbers
 from marl_comm.baselines.runs.record import copies_of, run_ids, to_plan, to_record
-from marl_comm.core.files import write_all
-from marl_comm.core.text import decode_text
+from marl_comm.core.support.files import write_all
+from marl_comm.core.support.text import decode_text
 
 _DAMAGE = (AttributeError, KeyError, TypeError, ValueError)
 

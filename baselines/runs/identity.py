@@ -106,7 +106,7 @@ def identify(plan: Plan, weights: str | None = None, known: Mapping[str, Plan] =
     """A plan's identity. `known` has other runs by their weights, which it may descend from."""
     env, channel = plan.env, plan.env.channel
     aids, shape = env.aids(), channel.shape()
-    options = {n: x for n, x in options_of(env.true_starts()).items() if n not in aids}
+    options = {n: x for n, x in options_of(env.without_aids()).items() if n not in aids}
     pools = {f"partner.{agent}": pool for agent, pool in plan.partners.items()}
     teams = [x for pool in ([plan.init], *pools.values()) for x in pool if isinstance(x, TeamRef)]
     origins: dict[Any, Origin] = {team: _origin(team, known) for team in teams}

@@ -12,7 +12,7 @@ from itertools import zip_longest
 from pathlib import Path
 
 from marl_comm.baselines.runs.files import write_atomically, write_bytes
-from marl_comm.core.text import decode_text
+from marl_comm.core.support.text import decode_text
 
 Row = dict[str, float]
 
@@ -43,7 +43,7 @@ def read_csv(path: Path) -> list[Row]:
     """The inverse of `write_csv`, also after a spreadsheet has sorted and saved the file."""
     try:
         lines = [line for line in decode_text(path.read_bytes()).split("\n") if line.strip(",;\t ")]
-        delimiter = max(",;\t", key=lines[0].count) if lines else ","
+        delimiter = csv.Sniffer().sniff(lines[0], ",;\t").delimiter if lines else ","
         header, *table = list(csv.reader(lines, delimiter=delimiter, strict=True)) or [["steps"]]
         names = [name.strip().removeprefix("'") for name in header]
         if "steps" not in names:
@@ -80,7 +80,10 @@ def _row(names: Sequence[str], cells: Sequence[str], number: int) -> Row:
 
 
 def write_events(path: Path, rows: Sequence[Row], began: float) -> None:
-    """TensorBoard's scalars. It follows only a file that grows, so new rows are appended."""
+    """TensorBoard's scalars. It follows only a file that grows, so new rows are appended.
+
+    Its own writer would begin a new file, with a thread, at each resume.
+    """
     from tensorboard.compat.proto.event_pb2 import Event
     from tensorboard.summary.writer.record_writer import RecordWriter
 

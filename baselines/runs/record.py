@@ -28,8 +28,8 @@ from marl_comm.baselines.runs.migrations import (
 )
 from marl_comm.baselines.runs.values import from_json, to_json
 from marl_comm.core.channel import Channel
-from marl_comm.core.errors import whole_number
-from marl_comm.core.partners import UNTRAINED
+from marl_comm.core.play.partners import UNTRAINED
+from marl_comm.core.support.errors import whole_number
 
 _PACKAGES = ("torch", "numpy", "numba", "gymnasium", "pettingzoo")
 _IDENTITY = ("task", "options", "channel", "max_cycles", "algo", "seed", "settings")

@@ -71,9 +71,9 @@ def _shipped(name: str, task: str, variant: str) -> Path:
         raise ValueError(f"there is no run folder {name}{hint}") from None
     found = {path.name: path for path in SHIPPED.iterdir() if path.name.split("@")[0] == task_id}
     if task_id + variant not in found:
-        mend = f"train one with `marl-comm train {task_id}`, or use --team scripted"
+        fix = f"train one with `marl-comm train {task_id}`, or use --team scripted"
         raise ValueError(
             f"no trained team is shipped for {task_id}{variant}; "
-            + (f"choose from {', '.join(sorted(found))}" if found else mend)
+            + (f"choose from {', '.join(sorted(found))}" if found else fix)
         )
     return found[task_id + variant]

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from marl_comm.core.settings import Settings, validated
+from marl_comm.core.support.settings import Settings, validated
 
 _COLLECTIONS = {"$tuple": tuple, "$set": set, "$frozenset": frozenset}
 

@@ -18,8 +18,8 @@ from marl_comm.baselines.runs.folder import RunFolder
 from marl_comm.baselines.sweep.grid import Run
 from marl_comm.baselines.sweep.scheduler import (
     More,
-    News,
-    Tell,
+    OnProgress,
+    RunProgress,
     TrainerDiedError,
     one_line,
     schedule,
@@ -38,7 +38,7 @@ def train_on_cluster(
     jobs: int | None,
     address: str,
     more: More | None,
-) -> Generator[News, None, None]:
+) -> Generator[RunProgress, None, None]:
     """Train `jobs` runs at a time, by default one for each of the cluster's cores."""
     with ray_session(address):
         bundle = ray.put(CodeBundle.pack(run.plan for run in runs))
@@ -58,7 +58,7 @@ class _Actor:
     def __init__(self, bundle: Any, runtime: RuntimeConfig) -> None:
         self._order, self._remote = (bundle, runtime), _RemoteTrainer.remote()
 
-    def train(self, folder: RunFolder, tell: Tell, until: int | None) -> str | None:
+    def train(self, folder: RunFolder, tell: OnProgress, until: int | None) -> str | None:
         with folder.locked():
             files = folder.read_inputs() | folder.read_changed({})
             try:

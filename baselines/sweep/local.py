@@ -23,8 +23,8 @@ from marl_comm.baselines.runs.folder import RunFolder
 from marl_comm.baselines.sweep.grid import Run
 from marl_comm.baselines.sweep.scheduler import (
     More,
-    News,
-    Tell,
+    OnProgress,
+    RunProgress,
     TrainerDiedError,
     one_line,
     schedule,
@@ -41,7 +41,7 @@ def usable_cores() -> int:
 
 def train_here(
     runs: Sequence[Run], out: Path, runtime: RuntimeConfig, jobs: int | None, more: More | None
-) -> Generator[News, None, None]:
+) -> Generator[RunProgress, None, None]:
     """Train `jobs` runs at a time, by default one a core. A crash costs only the run in hand."""
     bundle, count = CodeBundle.pack(run.plan for run in runs), jobs or usable_cores()
     return schedule(runs, out, lambda: _Process(bundle, runtime), lambda: count, tries=1, more=more)
@@ -58,7 +58,7 @@ class _Process:
             start_new_session=True,  # Ctrl-C must reach the sweep alone, which passes the stop on
         )
 
-    def train(self, folder: RunFolder, tell: Tell, until: int | None) -> str | None:
+    def train(self, folder: RunFolder, tell: OnProgress, until: int | None) -> str | None:
         try:
             _send(self._process.stdin, (folder.path, until, *self._order))
             while isinstance(answer := pickle.load(self._process.stdout), float):

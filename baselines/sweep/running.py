@@ -8,9 +8,9 @@ from typing import Any
 from marl_comm.baselines.config.settings import RuntimeConfig
 from marl_comm.baselines.sweep.grid import Run, read_sweep
 from marl_comm.baselines.sweep.local import train_here
-from marl_comm.baselines.sweep.scheduler import More, News, unfinished
+from marl_comm.baselines.sweep.scheduler import More, RunProgress, unfinished
 from marl_comm.baselines.training import check_device
-from marl_comm.core.errors import require_extra, whole_number
+from marl_comm.core.support.errors import require_extra, whole_number
 
 
 def run_sweep(
@@ -21,7 +21,7 @@ def run_sweep(
     ray_address: str | None = None,
     device: str = RuntimeConfig.device,
     checkpoint_seconds: float = RuntimeConfig.checkpoint_seconds,
-    report: Callable[[News], object] | None = None,
+    report: Callable[[RunProgress], object] | None = None,
 ) -> list[Path]:
     """Train each run of a sweep file, or of a dict like one, and return their folders.
 
@@ -55,7 +55,7 @@ def train_runs(
     jobs: int | None,
     address: str | None,
     more: More | None = None,
-) -> Generator[News, None, None]:
+) -> Generator[RunProgress, None, None]:
     """Here or, with an address, on that cluster."""
     if jobs is not None:
         whole_number("jobs", jobs, 1)

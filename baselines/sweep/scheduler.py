@@ -15,17 +15,17 @@ from marl_comm.baselines.runner.interrupts import deferred_stop
 from marl_comm.baselines.runs.folder import RunFolder
 from marl_comm.baselines.sweep.grid import Run
 from marl_comm.baselines.sweep.matching import check_same_run
-from marl_comm.baselines.training import go_on
+from marl_comm.baselines.training import resume_run
 
 _NEWS_SECONDS = 0.5
 _POLL_SECONDS = 0.2
 
-Tell = Callable[[float], None]  # takes the share of a run's steps that are done
+OnProgress = Callable[[float], None]  # takes the share of a run's steps that are done
 More = Callable[[], Run | None]  # asked for a further run whenever a trainer would be idle
 
 
 @dataclass(frozen=True)
-class News:
+class RunProgress:
     """How far a run has come or, with `over`, how it ended."""
 
     name: str
@@ -41,7 +41,7 @@ class TrainerDiedError(Exception):
 class Trainer(Protocol):
     """Trains one run after another, since starting takes seconds."""
 
-    def train(self, folder: RunFolder, tell: Tell, until: int | None) -> str | None:
+    def train(self, folder: RunFolder, tell: OnProgress, until: int | None) -> str | None:
         """Go on with a run that has been begun, and return its error if it has one."""
 
     def close(self) -> None:
@@ -69,16 +69,16 @@ def unfinished(runs: Sequence[Run], out: Path) -> list[Run]:
 def schedule(
     runs: Sequence[Run],
     out: Path,
-    hire: Callable[[], Trainer],
+    make_trainer: Callable[[], Trainer],
     jobs: Callable[[], int],
     tries: int,
     more: More | None = None,
-) -> Generator[News, None, None]:
+) -> Generator[RunProgress, None, None]:
     """Train `jobs()` runs at a time. A run fails once `tries` trainers have died on it."""
     waiting, deaths = deque(runs), Counter[str]()
     busy: dict[str, tuple[Run, Trainer, threading.Thread]] = {}
     idle: list[Trainer] = []
-    inbox: queue.SimpleQueue[tuple[News, bool]] = queue.SimpleQueue()
+    inbox: queue.SimpleQueue[tuple[RunProgress, bool]] = queue.SimpleQueue()
 
     def has_work() -> bool:
         if not waiting and more and (run := more()):
@@ -89,7 +89,7 @@ def schedule(
         try:
             while not stop.is_set() and (busy or has_work()):
                 while len(busy) < jobs() and has_work():
-                    run, trainer = waiting.popleft(), idle.pop() if idle else hire()
+                    run, trainer = waiting.popleft(), idle.pop() if idle else make_trainer()
                     work = (run, RunFolder(out / run.name), trainer, inbox.put)
                     thread = threading.Thread(target=_oversee, args=work, daemon=True)
                     busy[run.name] = run, trainer, thread
@@ -125,7 +125,7 @@ def schedule(
 def train_one(
     folder: RunFolder,
     runtime: RuntimeConfig,
-    tell: Tell,
+    tell: OnProgress,
     until: int | None,
     stop: threading.Event | None = None,
 ) -> str | None:
@@ -141,7 +141,7 @@ def train_one(
             tell(min(1.0, status.steps / status.total))
 
     try:
-        go_on(folder, runtime, [as_callback(report, "on_start", "on_update")])
+        resume_run(folder, runtime, [as_callback(report, "on_start", "on_update")])
     except Exception as error:  # a user's task may raise anything
         return one_line(error)
     return None
@@ -154,7 +154,7 @@ def one_line(error: BaseException) -> str:
 
 
 def _oversee(
-    run: Run, folder: RunFolder, trainer: Trainer, post: Callable[[tuple[News, bool]], None]
+    run: Run, folder: RunFolder, trainer: Trainer, post: Callable[[tuple[RunProgress, bool]], None]
 ) -> None:
     """Begin the run's folder here, so that a trainer needs nothing but that folder."""
     error, died = None, False
@@ -164,9 +164,11 @@ def _oversee(
                 check_same_run(run.request, run.plan, folder)
             else:
                 folder.begin(run.plan)
-        error = trainer.train(folder, lambda share: post((News(run.name, share), False)), run.until)
+        error = trainer.train(
+            folder, lambda share: post((RunProgress(run.name, share), False)), run.until
+        )
     except TrainerDiedError as death:
         error, died = str(death), True
     except BaseException as failure:  # the sweep waits for a last word, whatever happens
         error = one_line(failure)
-    post((News(run.name, 0.0 if error else 1.0, over=True, error=error), died))
+    post((RunProgress(run.name, 0.0 if error else 1.0, over=True, error=error), died))

@@ -11,9 +11,9 @@ from marl_comm.baselines.runs.finding import UNREADABLE, leave_out
 from marl_comm.baselines.runs.identity import File, RunSet, StoredRun, into_sets, read_runs
 from marl_comm.baselines.runs.logs import as_text
 from marl_comm.baselines.runs.naming import label_sets, title_of
-from marl_comm.core.episodes import EVAL_SEED, reported
-from marl_comm.core.errors import whole_number
-from marl_comm.core.files import check_output, write_bytes
+from marl_comm.core.play.episodes import EVAL_SEED, reported
+from marl_comm.core.support.errors import whole_number
+from marl_comm.core.support.files import check_output, write_bytes
 
 
 def results_table(
@@ -68,7 +68,7 @@ def write_table(path: Path, rows: Sequence[dict[str, Any]]) -> None:
 def _labels(runs: Sequence[StoredRun]) -> dict[object, str]:
     by_title: dict[str, list[RunSet]] = {}
     for seeds in into_sets(runs):
-        by_title.setdefault(title_of(seeds.identity.plan.env.true_starts()), []).append(seeds)
+        by_title.setdefault(title_of(seeds.identity.plan.env.without_aids()), []).append(seeds)
     return {
         (run.identity.recipe, run.identity.weights): label
         for sets in by_title.values()

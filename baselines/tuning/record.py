@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any, Literal, Self
 
 from marl_comm.baselines.tuning.space import Space, Table
-from marl_comm.core.files import write_bytes
-from marl_comm.core.text import decode_text
+from marl_comm.core.support.files import write_bytes
+from marl_comm.core.support.text import decode_text
 
 FORMAT = 1
 

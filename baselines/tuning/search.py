@@ -23,15 +23,15 @@ from marl_comm.baselines.training import gather
 from marl_comm.baselines.tuning.record import Record, Trial
 from marl_comm.baselines.tuning.space import asked_table, search_space, tuned_settings
 from marl_comm.baselines.tuning.trials import RECORD, TUNING_SEEDS, TrainRuns, Trials
-from marl_comm.core.episodes import reported
-from marl_comm.core.errors import whole_number
-from marl_comm.core.files import check_output, write_bytes
+from marl_comm.core.play.episodes import reported
+from marl_comm.core.support.errors import whole_number
+from marl_comm.core.support.files import check_output, write_bytes
 
 BEST = "best.toml"
 _EPISODES_PER_CHECK = 8  # a fresh seed is scored on this many times `eval_episodes`
 
 
-class TuningNews(NamedTuple):
+class TuningProgress(NamedTuple):
     """How far one run of a search has come."""
 
     name: str  # its folder, within the search's
@@ -61,7 +61,7 @@ def tune(
     out: Path | str | None = None,
     fresh_seeds: int = 3,
     jobs: int | None = None,
-    report: Callable[[TuningNews], object] | None = None,
+    report: Callable[[TuningProgress], object] | None = None,
     **keywords: Any,
 ) -> Tuned:
     """Search the settings that a run's parts declare ranges for, and write `out`/best.toml.
@@ -94,7 +94,7 @@ def tune(
         check_output(out / BEST, lambda data: _digest(data) in record.written)
         search = Trials(record, plan, out)
         for trial, share in search.train(trials, train):
-            tell(TuningNews(f"trials/{trial.number}", share, trial, record.changes(trial)))
+            tell(TuningProgress(f"trials/{trial.number}", share, trial, record.changes(trial)))
         if (best := record.best) is None:
             raise ValueError(f"every trial failed; the first with: {record.trials[0].error}")
         _write_best(search, best)
@@ -154,7 +154,7 @@ def _fresh_scores(
     best: Trial,
     seeds: list[int],
     train: TrainRuns,
-    tell: Callable[[TuningNews], object],
+    tell: Callable[[TuningProgress], object],
 ) -> list[list[float]]:
     """Of the best trial's values, and then of the defaults. A run that fails scores NaN."""
     rows = [
@@ -166,7 +166,9 @@ def _fresh_scores(
         with closing(train(left)) as all_news:
             for news in all_news:
                 failed |= {news.name} if news.error else set()
-                tell(TuningNews(news.name, 1.0 if news.over else min(news.share, 0.99), None, {}))
+                tell(
+                    TuningProgress(news.name, 1.0 if news.over else min(news.share, 0.99), None, {})
+                )
     scores = {n: _score(search.out / n, search.plan) for n in runs.keys() - failed}
     return [[scores.get(run.name, np.nan) for run in row] for row in rows]
 

@@ -51,7 +51,7 @@ def search_space(plan: Plan) -> Space:
 
 def asked_table(request: Request, plan: Plan) -> Table:
     """What the user asked for, as a config file has it."""
-    table = {"task": plan.env.task, "algo": plan.algo}
+    table: Table = {"task": plan.env.task, "algo": plan.algo}
     table |= {n: getattr(request, n) for n in ("silent", "preset", "max_cycles", "init")}
     table |= {"options": request.options, "channel": request.channel, "partner": request.partner}
     table |= {"settings": {**request.optional, **request.settings}}
@@ -77,7 +77,7 @@ def trial_table(
 ) -> Table:
     """The config file of one trial. Another reader, say, takes the first one's settings with it."""
     settings = {**usual, **tried}
-    whole = plan.config.as_dict() | Request.from_table({"settings": settings}).settings
+    whole = {**plan.config.as_dict(), **Request.from_table({"settings": settings}).settings}
     kept = make_config({}, whole).docs().keys() - unused_settings(whole).keys()
     settings = {name: value for name, value in settings.items() if name in kept}
     return asked | {"settings": settings | asked.get("settings", {})}

@@ -12,7 +12,7 @@ from marl_comm.baselines.runner.planning import new_plan
 from marl_comm.baselines.runs.folder import RunFolder
 from marl_comm.baselines.runs.logs import read_csv
 from marl_comm.baselines.sweep.grid import Run
-from marl_comm.baselines.sweep.scheduler import News
+from marl_comm.baselines.sweep.scheduler import RunProgress
 from marl_comm.baselines.tuning.choosing import is_weak, propose
 from marl_comm.baselines.tuning.record import Record, Trial
 from marl_comm.baselines.tuning.space import Table, trial_table
@@ -24,7 +24,7 @@ _EVALUATIONS = 4  # so that one falls on each check
 _ATTEMPTS = 50  # to draw values that are new, and that planning does not refuse
 _TIE_BREAK = 1e-6  # the weight of the return beside the headline
 
-TrainRuns = Callable[..., Generator[News, None, None]]
+TrainRuns = Callable[..., Generator[RunProgress, None, None]]
 
 
 class Trials:

@@ -8,7 +8,7 @@ import numpy as np
 
 from marl_comm.core.channel import Channel
 from marl_comm.core.scene import Scene
-from marl_comm.core.settings import setting
+from marl_comm.core.support.settings import setting
 from marl_comm.core.task import Record, Rules, Task, TaskOptions, pack
 from marl_comm.envs.geo import rules as game
 from marl_comm.envs.geo import sight

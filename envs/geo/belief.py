@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from marl_comm.core.compiler import rule
+from marl_comm.core.jit.compiler import rule
 from marl_comm.core.task import Record
 from marl_comm.envs.geo.levels.model import MAX_DIAMONDS
 from marl_comm.envs.geo.physics import (

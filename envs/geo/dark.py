@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from marl_comm.core.compiler import rule
+from marl_comm.core.jit.compiler import rule
 from marl_comm.core.task import Record, Script
 from marl_comm.envs.geo.belief import own_body, update_belief
 from marl_comm.envs.geo.physics import BORDER, CIRCLE, FLOOR, LEFT, MAX_SIDE, SQUARE, WIDTH, foot

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from marl_comm.core.compiler import rule
-from marl_comm.core.rng import chance, uniform
+from marl_comm.core.jit.compiler import rule
+from marl_comm.core.jit.rng import chance, uniform
 from marl_comm.core.task import Record, Script
 from marl_comm.envs.geo.belief import own_body, update_belief
 from marl_comm.envs.geo.physics import (

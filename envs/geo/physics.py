@@ -9,7 +9,7 @@ import math
 
 import numpy as np
 
-from marl_comm.core.compiler import rule
+from marl_comm.core.jit.compiler import rule
 from marl_comm.core.task import Record
 
 WIDTH, HEIGHT, BORDER = 1280.0, 800.0, 40.0

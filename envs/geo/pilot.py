@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from marl_comm.core.compiler import rule
-from marl_comm.core.rng import uniform
+from marl_comm.core.jit.compiler import rule
+from marl_comm.core.jit.rng import uniform
 from marl_comm.core.task import Record, Script
 from marl_comm.envs.geo.belief import BELIEF, own_body, update_belief
 from marl_comm.envs.geo.physics import (

@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from marl_comm.core.compiler import rule
-from marl_comm.core.rows import fill
+from marl_comm.core.jit.compiler import rule
+from marl_comm.core.jit.rows import fill
 from marl_comm.core.scene import Colour
 from marl_comm.core.task import Record, Sight
 from marl_comm.envs.geo.physics import (

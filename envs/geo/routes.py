@@ -66,7 +66,7 @@ ROUTES: Mapping[str, Sequence[Routes]] = {
     "basic": [{"circle": [_fetch(0)], "square": [_fetch(0)]}],
     "lift": [{"circle": [(ANYWHERE, Leg(RIDE, 0))], "square": [(ANYWHERE, Leg(LIFT, 0))]}],
     # A learning square takes its own diamond first. So does the script, here and between the
-    # towers, or its eased starts would never show the way back to the lift.
+    # towers, or its curriculum starts would never show the way back to the lift.
     "dome": [
         {
             "circle": [_fetch(0, _on(300, 640, 1040)), (ANYWHERE, Leg(RIDE, 0, height=300))],

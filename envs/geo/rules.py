@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from marl_comm.core.compiler import rule
-from marl_comm.core.rng import randint, uniform
+from marl_comm.core.jit.compiler import rule
+from marl_comm.core.jit.rng import randint, uniform
 from marl_comm.core.task import Record
 from marl_comm.envs.geo.levels.model import MAX_DIAMONDS
 from marl_comm.envs.geo.physics import (

@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from marl_comm.core.compiler import rule
-from marl_comm.core.rows import put, put_one_hot, put_pair
+from marl_comm.core.jit.compiler import rule
+from marl_comm.core.jit.rows import put, put_one_hot, put_pair
 from marl_comm.core.task import Record, Sight
 from marl_comm.envs.geo.physics import (
     BORDER,
@@ -86,7 +86,7 @@ def _dealt_to_partner(world: Record, params: Record, body: int, diamond: int) ->
     """Whether split sight shows a diamond, which both could see, to the other body alone.
 
     The rules draw nothing once an episode has begun, so each bit of the world's random stream is
-    a coin that stays as it fell, and that an eased start tosses anew.
+    a coin that stays as it fell, and that a curriculum start tosses anew.
     """
     coin = (world.rng[0] >> np.uint64(diamond)) & np.uint64(1)
     shared = present(world, params, 1 - body) and params.seen_by[world.stage, diamond, 1 - body]

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from marl_comm.core.compiler import rule
+from marl_comm.core.jit.compiler import rule
 from marl_comm.core.task import Record
 from marl_comm.envs.geo.levels.model import MAX_DIAMONDS, MAX_PLACES, MAX_PLATFORMS, Level
 from marl_comm.envs.geo.levels.shapes import BORDERS

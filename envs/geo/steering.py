@@ -2,7 +2,7 @@
 
 import math
 
-from marl_comm.core.compiler import rule
+from marl_comm.core.jit.compiler import rule
 from marl_comm.core.task import Record
 from marl_comm.envs.geo.physics import GROWTH, SLIDE_GAIN, SLIDE_KEPT, SPIN_GAIN, SPIN_KEPT
 from marl_comm.envs.geo.rules import DOWN, GO_LEFT, GO_RIGHT, IDLE, UP

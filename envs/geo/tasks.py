@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from marl_comm.core.settings import setting
+from marl_comm.core.support.settings import setting
 from marl_comm.envs.geo.base import GeoOptions, GeoTask
 from marl_comm.envs.geo.dark import MEET_AT_THE_WALL
 from marl_comm.envs.geo.forage import FORAGE
@@ -14,7 +14,7 @@ from marl_comm.envs.geo.levels.files import EXAMPLE, expanded, load_level
 from marl_comm.envs.geo.levels.model import Level
 from marl_comm.envs.geo.physics import WIDTH
 from marl_comm.envs.geo.routes import Routes
-from marl_comm.envs.geo.solver.easing import PlannedOptions, search_ways, starts_along
+from marl_comm.envs.geo.solver.start_states import PlannedOptions, search_trajectories, starts_along
 from marl_comm.envs.geo.talk import NAME_THE_DROP
 
 
@@ -204,7 +204,7 @@ class UserLevel(GeoTask):
     **Rules.** The circle rolls and jumps. The square slides, and grows taller or flatter. The file
     says which of them play, and where the platforms and the diamonds are. The scripted team has
     no route for your level: it heads for the nearest diamond, and often falls short. So a
-    curriculum's eased starts come from the plans of [the solver](../any-level.md).
+    curriculum's curriculum starts come from the plans of [the solver](../any-level.md).
 
     **Who hears whom.** Each hears the other. A level with one body has no channel.
 
@@ -223,4 +223,4 @@ class UserLevel(GeoTask):
 
     def eased_starts(self) -> np.ndarray:
         """Worlds along the solver's plans, since the scripted team has no route."""
-        return starts_along(search_ways(self.stages), self)
+        return starts_along(search_trajectories(self.stages), self)

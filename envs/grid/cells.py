@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from marl_comm.core.compiler import rule
-from marl_comm.core.rng import randint
-from marl_comm.core.rows import put_one_hot, put_pair, read_one_hot
+from marl_comm.core.jit.compiler import rule
+from marl_comm.core.jit.rng import randint
+from marl_comm.core.jit.rows import put_one_hot, put_pair, read_one_hot
 
 STAY, LEFT, RIGHT, UP, DOWN = range(5)
 MOVES = ("stay", "left", "right", "up", "down")

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from marl_comm.core.compiler import rule
-from marl_comm.core.rng import chance, randint
+from marl_comm.core.jit.compiler import rule
+from marl_comm.core.jit.rng import chance, randint
 
 
 @rule

@@ -6,11 +6,11 @@ import numpy as np
 
 from marl_comm.core import scene as draw
 from marl_comm.core.channel import Channel
-from marl_comm.core.compiler import rule
-from marl_comm.core.rng import randint
-from marl_comm.core.rows import put, put_pair
+from marl_comm.core.jit.compiler import rule
+from marl_comm.core.jit.rng import randint
+from marl_comm.core.jit.rows import put, put_pair
 from marl_comm.core.scene import Scene
-from marl_comm.core.settings import setting
+from marl_comm.core.support.settings import setting
 from marl_comm.core.task import Record, Rules, Script, Sight, Task, TaskOptions
 from marl_comm.envs.grid import cells, claims
 from marl_comm.envs.grid.board import Board, shown

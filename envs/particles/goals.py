@@ -3,8 +3,8 @@
 import numpy as np
 
 from marl_comm.core import scene as draw
-from marl_comm.core.compiler import rule
-from marl_comm.core.rows import put
+from marl_comm.core.jit.compiler import rule
+from marl_comm.core.jit.rows import put
 from marl_comm.core.task import Record
 from marl_comm.envs.particles.plane import Camera
 

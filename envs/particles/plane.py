@@ -5,9 +5,9 @@ import math
 import numpy as np
 
 from marl_comm.core import scene as draw
-from marl_comm.core.compiler import rule
-from marl_comm.core.rng import uniform
-from marl_comm.core.rows import put_pair
+from marl_comm.core.jit.compiler import rule
+from marl_comm.core.jit.rng import uniform
+from marl_comm.core.jit.rows import put_pair
 from marl_comm.core.scene import Anchor, Colour, Disc, Line, Polygon, Scene
 from marl_comm.core.task import Fields, Record, Sight, Task
 

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from marl_comm.core import scene as draw
-from marl_comm.core.compiler import rule
-from marl_comm.core.rows import put_pair
+from marl_comm.core.jit.compiler import rule
+from marl_comm.core.jit.rows import put_pair
 from marl_comm.core.scene import Scene
-from marl_comm.core.settings import setting
+from marl_comm.core.support.settings import setting
 from marl_comm.core.task import Record, Rules, Script, Sight, TaskOptions
 from marl_comm.envs.particles.plane import (
     DT,

@@ -8,10 +8,10 @@ import numpy as np
 
 from marl_comm.core import scene as draw
 from marl_comm.core.channel import Channel
-from marl_comm.core.compiler import rule
-from marl_comm.core.errors import MAX_AGENTS
+from marl_comm.core.jit.compiler import rule
 from marl_comm.core.scene import Anchor, Colour, Disc, Line, Point, Rect, Scene
-from marl_comm.core.settings import setting
+from marl_comm.core.support.errors import MAX_AGENTS
+from marl_comm.core.support.settings import setting
 from marl_comm.core.task import Record, Rules, Script, Task, TaskOptions
 from marl_comm.envs.swarm import discs
 from marl_comm.envs.swarm.discs import OBJECT, ROBOT, scatter_robots, tick

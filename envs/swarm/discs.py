@@ -8,9 +8,9 @@ import math
 
 import numpy as np
 
-from marl_comm.core.compiler import rule
-from marl_comm.core.rng import randint, uniform
-from marl_comm.core.rows import fill
+from marl_comm.core.jit.compiler import rule
+from marl_comm.core.jit.rng import randint, uniform
+from marl_comm.core.jit.rows import fill
 from marl_comm.core.task import Fields, Record
 
 STOP, FORWARD, LEFT, RIGHT = range(4)

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from marl_comm.core.compiler import rule
+from marl_comm.core.jit.compiler import rule
 from marl_comm.core.task import Record
 from marl_comm.envs.swarm.discs import FORWARD, LEFT, OBJECT, RIGHT, STOP, direction
 from marl_comm.envs.swarm.views import POSE, SIGHTING, read_place

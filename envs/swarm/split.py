@@ -3,7 +3,7 @@
 import math
 
 from marl_comm.core import scene as draw
-from marl_comm.core.compiler import rule
+from marl_comm.core.jit.compiler import rule
 from marl_comm.core.task import Record
 from marl_comm.envs.swarm.arena import SwarmTask, swarm_rules
 from marl_comm.envs.swarm.discs import place_in_a_ring, separation

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from marl_comm.core.compiler import rule
-from marl_comm.core.rows import put, put_pair
+from marl_comm.core.jit.compiler import rule
+from marl_comm.core.jit.rows import put, put_pair
 from marl_comm.core.task import Record, Sight
 from marl_comm.envs.swarm.discs import TOUCH, direction
 

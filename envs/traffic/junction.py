@@ -7,11 +7,11 @@ from typing import ClassVar
 import numpy as np
 
 from marl_comm.core.channel import Channel
-from marl_comm.core.compiler import rule
-from marl_comm.core.rng import chance, randint
-from marl_comm.core.rows import fill, put, put_one_hot, put_pair, read_one_hot
+from marl_comm.core.jit.compiler import rule
+from marl_comm.core.jit.rng import chance, randint
+from marl_comm.core.jit.rows import fill, put, put_one_hot, put_pair, read_one_hot
 from marl_comm.core.scene import Disc, Scene
-from marl_comm.core.settings import setting
+from marl_comm.core.support.settings import setting
 from marl_comm.core.task import Record, Rules, Script, Sight, Task, TaskOptions
 from marl_comm.envs.grid import cells
 from marl_comm.envs.grid.cells import X, Y

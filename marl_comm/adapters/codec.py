@@ -7,7 +7,7 @@ import numpy as np
 from gymnasium import spaces
 
 from marl_comm.adapters.encodings import Encoding, make_encoding
-from marl_comm.core.errors import require_memory, unknown
+from marl_comm.core.support.errors import require_memory, unknown
 from marl_comm.core.worlds import ROUND, Spec
 
 _BOX_BYTES = 14  # for each number: two bounds, whether each is finite, and one observation

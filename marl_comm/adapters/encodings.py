@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from marl_comm.core.actions import as_array
 from marl_comm.core.channel import Channel
-from marl_comm.core.errors import MAX_JOINT_ACTIONS, unknown
+from marl_comm.core.jit.actions import as_array
+from marl_comm.core.support.errors import MAX_JOINT_ACTIONS, unknown
 
 Shape = tuple[int, ...]
 

@@ -12,7 +12,7 @@ from gymnasium.envs.registration import EnvSpec
 from marl_comm.adapters.codec import Codec
 from marl_comm.adapters.parallel import ByAgent, TaskEnv, parallel_env
 from marl_comm.adapters.rendering import RENDER_MODES
-from marl_comm.core.actions import as_array
+from marl_comm.core.jit.actions import as_array
 
 MASK = "action_mask"
 

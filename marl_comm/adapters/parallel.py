@@ -12,7 +12,7 @@ from marl_comm.adapters.codec import Codec
 from marl_comm.adapters.rendering import RENDER_MODES, Screen
 from marl_comm.core.batch import BatchEnv
 from marl_comm.core.channel import Channel
-from marl_comm.core.errors import unknown
+from marl_comm.core.support.errors import unknown
 from marl_comm.core.worlds import Step
 from marl_comm.envs import batch_env
 

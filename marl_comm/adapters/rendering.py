@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from gymnasium import logger
 
-from marl_comm.core.errors import require_extra, unknown
+from marl_comm.core.support.errors import require_extra, unknown
 from marl_comm.core.worlds import Worlds
 
 RENDER_MODES = ["human", "rgb_array"]

@@ -10,7 +10,7 @@ from marl_comm.adapters.gym import pick
 from marl_comm.adapters.parallel import final_info
 from marl_comm.adapters.rendering import Screen
 from marl_comm.core.batch import BatchEnv
-from marl_comm.core.errors import MissingExtraError
+from marl_comm.core.support.errors import MissingExtraError
 from marl_comm.core.worlds import Step
 from marl_comm.envs import batch_env
 

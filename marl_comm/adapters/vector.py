@@ -15,7 +15,7 @@ from marl_comm.adapters.gym import MASK, as_team, each_action, pick, team_spaces
 from marl_comm.adapters.rendering import RENDER_MODES, Screen
 from marl_comm.adapters.vector_masks import MaskedSampler, batch_masks
 from marl_comm.core.batch import BatchEnv
-from marl_comm.core.errors import require_memory, unknown
+from marl_comm.core.support.errors import require_memory, unknown
 from marl_comm.core.worlds import Step
 from marl_comm.envs import batch_env
 

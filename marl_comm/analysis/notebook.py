@@ -14,11 +14,11 @@ from typing import TYPE_CHECKING, Any
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 
-from marl_comm.analysis.charts import Style, hue, metric_label
-from marl_comm.analysis.findings import findings
-from marl_comm.analysis.openers import opener
-from marl_comm.analysis.report import read_report, report_body
-from marl_comm.core.errors import require_extra
+from marl_comm.analysis.output.charts import Style, hue, metric_label
+from marl_comm.analysis.protocol.factories import opener
+from marl_comm.analysis.protocol.findings import findings
+from marl_comm.analysis.protocol.report import read_report, report_body
+from marl_comm.core.support.errors import require_extra
 
 if TYPE_CHECKING:
     from marl_comm.baselines import Policy
@@ -56,17 +56,17 @@ def show_episode(
     panel: bool = True,
     **keywords: Any,
 ) -> Inline:
-    """A film of a team. `size` and `panel` are as for `record`, and the rest as for `analyze`."""
+    """A video of a team. `size` and `panel` are as for `record`, and the rest as for `analyze`."""
     require_extra("render", "show_episode")
     from marl_comm.viewer.record import record
 
     open_team, subject = opener(run, team, seed, **keywords)
     worlds, players = open_team(1, {})
     with tempfile.TemporaryDirectory() as folder:
-        film = Path(folder, "episode.gif")
-        record(worlds, players, film, episodes=episodes, seed=seed, size=size, panel=panel)
+        video = Path(folder, "episode.gif")
+        record(worlds, players, video, episodes=episodes, seed=seed, size=size, panel=panel)
         text = f"{subject.title(worlds)}, playing {worlds.spec.name}"
-        return Inline(text, _image("gif", film.read_bytes()))
+        return Inline(text, _image("gif", video.read_bytes()))
 
 
 class LiveCurves:

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from marl_comm.core.episodes import reported
+from marl_comm.core.play.episodes import reported
 
 LEAST_FOR_IQM = 5  # seeds
 _TAIL = 0.025

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from marl_comm.core.batch import BatchEnv
-from marl_comm.core.partners import UNTRAINED, by_seat, seats_of
+from marl_comm.core.play.partners import UNTRAINED, by_seat, seats_of
 from marl_comm.core.worlds import Worlds
 
 if TYPE_CHECKING:
@@ -71,7 +71,7 @@ class Subject:
             env.task == worlds.spec.name
             and all(
                 env.comparable(value) == env.comparable(wanted[name])
-                for name, value in env.spelt_out().true_starts().options.items()
+                for name, value in env.spelt_out().without_aids().options.items()
             )
             for env in self._trained_on()
         )

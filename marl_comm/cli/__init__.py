@@ -10,9 +10,9 @@ from importlib import import_module
 
 import marl_comm
 from marl_comm.cli.flags import Parser
-from marl_comm.core.errors import MissingExtraError, unknown
-from marl_comm.core.imports import import_user_module
-from marl_comm.core.mistakes import TaskError, TaskWarning, users_slip
+from marl_comm.core.support.errors import MissingExtraError, unknown
+from marl_comm.core.support.imports import import_user_module
+from marl_comm.core.support.task_errors import TaskError, TaskWarning, explain_users_error
 
 COMMANDS = {
     "list": "List the tasks",
@@ -85,7 +85,7 @@ def _explain(error: Exception) -> str | None:
         return f"out of memory ({line[:200] or 'MemoryError'}); use fewer worlds or smaller sizes"
     if isinstance(error, RuntimeError) and "home directory" in line:
         return "a path begins with ~ and a name that is no user's; write ~/NAME or ./~NAME"
-    if slip := users_slip(error):
+    if slip := explain_users_error(error):
         return slip
     expected = (ValueError, TypeError, OSError, ArithmeticError, MissingExtraError)
     return line or repr(error) if isinstance(error, expected) else None

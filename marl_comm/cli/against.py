@@ -4,7 +4,7 @@ import argparse
 from functools import partial
 
 from marl_comm.cli import figures
-from marl_comm.core.errors import require_extra
+from marl_comm.core.support.errors import require_extra
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from marl_comm.cli import figures, teams
-from marl_comm.core.episodes import EVAL_SEED
-from marl_comm.core.errors import require_extra
+from marl_comm.core.play.episodes import EVAL_SEED
+from marl_comm.core.support.errors import require_extra
 
 if TYPE_CHECKING:
     from marl_comm.core.worlds import Team, Worlds
@@ -33,10 +33,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     require_extra("baselines", "analyze")
-    from marl_comm.analysis.findings import findings
-    from marl_comm.analysis.protocol import measure
-    from marl_comm.analysis.report import check_report_path, write_figures, write_report
-    from marl_comm.analysis.transcripts import write_messages
+    from marl_comm.analysis.protocol.findings import findings
+    from marl_comm.analysis.protocol.measures import measure
+    from marl_comm.analysis.protocol.report import check_report_path, write_figures, write_report
+    from marl_comm.analysis.protocol.transcripts import write_messages
 
     _check_flags(args)
     home = teams.run_folder(args.run) or Path()
@@ -64,9 +64,9 @@ def run(args: argparse.Namespace) -> None:
 
 def _check_flags(args: argparse.Namespace) -> None:
     """Whatever can be refused before the work."""
-    from marl_comm.analysis.charts import Style, check_formats
-    from marl_comm.analysis.outputs import output_folder
-    from marl_comm.analysis.transcripts import check_corpus_path
+    from marl_comm.analysis.output.charts import Style, check_formats
+    from marl_comm.analysis.output.paths import output_folder
+    from marl_comm.analysis.protocol.transcripts import check_corpus_path
 
     if args.mute:
         raise ValueError("analyze scores the muted team by itself; leave out --mute")

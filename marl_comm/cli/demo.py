@@ -8,7 +8,7 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 from marl_comm.cli.progress import TrainingProgress
-from marl_comm.core.errors import require_extra
+from marl_comm.core.support.errors import require_extra
 
 TASK = "geo_guide-v0"
 EPISODES = 2000

@@ -8,8 +8,8 @@ from typing import Any
 from marl_comm.cli.eval_levels import LevelScores, level_table
 from marl_comm.cli.teams import add_team_arguments, open_policy, open_team, subject
 from marl_comm.core.channel import Channel
-from marl_comm.core.episodes import EVAL_SEED
-from marl_comm.core.errors import whole_number
+from marl_comm.core.play.episodes import EVAL_SEED
+from marl_comm.core.support.errors import whole_number
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -31,7 +31,7 @@ def run(args: argparse.Namespace) -> None:
 def _score(args: argparse.Namespace) -> dict[str, Any]:
     from marl_comm.analysis.stats import summarise
     from marl_comm.analysis.subject import script_is_mute
-    from marl_comm.core.episodes import MOST_WORLDS, play_episodes
+    from marl_comm.core.play.episodes import MOST_WORLDS, play_episodes
 
     worlds, team = open_team(args, min(args.episodes, MOST_WORLDS))
     name = args.team or "trained"

@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from marl_comm.core.errors import require_extra
+from marl_comm.core.support.errors import require_extra
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

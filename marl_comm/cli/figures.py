@@ -7,8 +7,8 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from marl_comm.core.episodes import EVAL_SEED
-from marl_comm.core.files import write_all
+from marl_comm.core.play.episodes import EVAL_SEED
+from marl_comm.core.support.files import write_all
 
 if TYPE_CHECKING:
     from marl_comm.analysis.studies.study import Study
@@ -78,8 +78,8 @@ def add_study_arguments(parser: argparse.ArgumentParser, name: str) -> None:
 
 def run_study(args: argparse.Namespace, study: Callable[..., Study]) -> None:
     """Check where to write, then call `study` with the scoring flags, and print and save it."""
-    from marl_comm.analysis.charts import Style
-    from marl_comm.analysis.outputs import kind_of
+    from marl_comm.analysis.output.charts import Style
+    from marl_comm.analysis.output.paths import kind_of
     from marl_comm.analysis.studies.study import check_study_path
 
     outs = [check_study_path(out) for out in args.out or [args.usual_out]]

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NoReturn
 
 from marl_comm.core.channel import Channel
-from marl_comm.core.errors import unknown
+from marl_comm.core.support.errors import unknown
 
 TASK_PREFIX = "--task."
 

@@ -35,7 +35,7 @@ def _show_page(task_id: str) -> None:
     from rich.console import Console
     from rich.markdown import Markdown
 
-    from marl_comm.analysis.pages import task_page
+    from marl_comm.analysis.output.pages import task_page
 
     encoding = sys.stdout.encoding or "utf-8"
     page = task_page(task_id).encode(encoding, "replace").decode(encoding)

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import numpy as np
 
-from marl_comm.core.errors import require_extra
-from marl_comm.core.files import MARK, check_output, write_bytes
+from marl_comm.core.support.errors import require_extra
+from marl_comm.core.support.files import MARK, check_output, write_bytes
 from marl_comm.envs.geo.levels import LevelEntry, LevelWarning, list_levels
 from marl_comm.envs.geo.levels.files import expanded, load_level
 from marl_comm.envs.geo.levels.model import Level
@@ -38,7 +38,7 @@ def describe_level_file(path: Path, index: int | None, png: Path | None) -> None
         for note in entry.notes:
             print(f"Level {entry.index}: {note}.")
     if all(entry.refused for entry in chosen):
-        raise ValueError(f"no level of {path} can be played; mend one as the list says")
+        raise ValueError(f"no level of {path} can be played; fix one as the list says")
     if png is not None:
         with warnings.catch_warnings(action="ignore", category=LevelWarning):  # already given
             draw_levels([load_level(path, index or 1)], png)

@@ -20,7 +20,7 @@ def run(args: argparse.Namespace) -> None:
 
 
 def _row(task_id: str) -> dict[str, Any]:
-    from marl_comm.analysis.pages import describe_channel, summary
+    from marl_comm.analysis.output.pages import describe_channel, summary
     from marl_comm.envs.registry import make_task
 
     task = make_task(task_id)

@@ -5,7 +5,7 @@ import logging
 
 from marl_comm.cli import teams
 from marl_comm.cli.watch import find_agent
-from marl_comm.core.errors import require_extra
+from marl_comm.core.support.errors import require_extra
 
 _log = logging.getLogger("marl_comm")
 

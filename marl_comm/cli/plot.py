@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 
 from marl_comm.cli import figures
-from marl_comm.core.errors import require_extra
+from marl_comm.core.support.errors import require_extra
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -19,7 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     require_extra("baselines", "plot")
-    from marl_comm.analysis.plots import plot
+    from marl_comm.analysis.compare.plots import plot
 
     summary, *others = plot(
         args.folders,

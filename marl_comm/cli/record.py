@@ -6,7 +6,7 @@ from pathlib import Path
 
 from marl_comm.cli import teams
 from marl_comm.cli.watch import add_view_arguments, find_agent
-from marl_comm.core.errors import require_extra
+from marl_comm.core.support.errors import require_extra
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

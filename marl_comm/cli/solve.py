@@ -9,7 +9,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 from marl_comm.cli.info_levels import printable
-from marl_comm.core.errors import require_extra
+from marl_comm.core.support.errors import require_extra
 from marl_comm.envs.geo.levels.files import expanded, read_levels
 from marl_comm.envs.geo.physics import TICK_SECONDS
 from marl_comm.envs.geo.solver.planner import BUDGET, TICKS, shortfall
@@ -30,7 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--seed", type=int, default=0, help="Of the start and of the search (default: 0)")
     add("--json", action="store_true", help="Print JSON, with each plan's moves")
     add("--watch", action="store_true", help="Show the plan in a window")
-    add("--record", type=expanded, metavar="FILM", help="Record the plan to a .gif or .mp4")
+    add("--record", type=expanded, metavar="VIDEO", help="Record the plan to a .gif or .mp4")
 
 
 def run(args: argparse.Namespace) -> None:
@@ -103,15 +103,15 @@ def _check_can_show(args: argparse.Namespace) -> None:
 
 
 def _show(args: argparse.Namespace, solution: Solution) -> None:
+    from marl_comm.viewer.playback import Playback
     from marl_comm.viewer.record import record
-    from marl_comm.viewer.show import Show
     from marl_comm.viewer.watch import Watch
 
     if solution.moves is None:
         raise ValueError("there is no plan to show; try a larger --budget, or another --seed")
     env, team = level_env(args.file, solution.index), PlanTeam(solution.moves)
 
-    class Replay(Show):
+    class Replay(Playback):
         def restart(self, seed: int | None = None) -> None:
             super().restart(args.seed)  # the plan is for this start only
 

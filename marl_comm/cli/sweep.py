@@ -12,11 +12,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from marl_comm.baselines.config.settings import RuntimeConfig
-from marl_comm.core.errors import require_extra, whole_number
+from marl_comm.core.support.errors import require_extra, whole_number
 
 if TYPE_CHECKING:
     from marl_comm.baselines.sweep.grid import Run
-    from marl_comm.baselines.sweep.scheduler import News
+    from marl_comm.baselines.sweep.scheduler import RunProgress
 
 SOME_FAILED = 1
 _QUIET_SECONDS = 30  # without a terminal, the longest wait for a line
@@ -81,10 +81,10 @@ def _list(runs: Sequence[Run], left: Sequence[Run]) -> None:
         print(f"  {state}  {run.plan.config.steps:>13,} steps  {run.name}")
 
 
-def _follow(all_news: Iterable[News], runs: Sequence[Run]) -> list[News]:
+def _follow(all_news: Iterable[RunProgress], runs: Sequence[Run]) -> list[RunProgress]:
     """Print a line for each run that ends, and return the failures."""
     began = printed = time.monotonic()
-    ended: list[News] = []
+    ended: list[RunProgress] = []
     shares: dict[str, float] = {}
     for news in all_news:
         now, shares[news.name] = time.monotonic(), news.share
@@ -102,7 +102,7 @@ def _follow(all_news: Iterable[News], runs: Sequence[Run]) -> list[News]:
     return [news for news in ended if news.error]
 
 
-def _with_bars(all_news: Iterable[News], count: int) -> Iterator[News]:
+def _with_bars(all_news: Iterable[RunProgress], count: int) -> Iterator[RunProgress]:
     """Pass the news on, with a bar for the sweep and one for each run in training."""
     from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from marl_comm.cli.flags import add_partner_flag, add_task_flags
-from marl_comm.core.errors import require_extra, whole_number
+from marl_comm.core.support.errors import require_extra, whole_number
 
 if TYPE_CHECKING:
     from marl_comm.analysis.subject import Subject
@@ -48,7 +48,7 @@ def add_team_arguments(parser: argparse.ArgumentParser, seed: int = 0) -> None:
 
 def open_team(args: argparse.Namespace, num_envs: int = 1) -> tuple[Worlds, Team]:
     """The worlds, with autoreset off, and the team that the flags ask for."""
-    from marl_comm.core.partners import (
+    from marl_comm.core.play.partners import (
         UNTRAINED,
         PartneredTeam,
         by_seat,

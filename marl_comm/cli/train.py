@@ -12,7 +12,7 @@ from marl_comm.baselines.config.request import PRESETS
 from marl_comm.baselines.config.settings import Config, RuntimeConfig
 from marl_comm.cli.flags import Parser, add_partner_flag, add_settings, add_task_flags
 from marl_comm.cli.progress import TrainingProgress
-from marl_comm.core.errors import missing_packages, require_extra
+from marl_comm.core.support.errors import missing_packages, require_extra
 
 _SAME_NAMES = ("out", "silent", "max_cycles", "init", "partner", "config")  # flag and keyword
 

@@ -13,10 +13,10 @@ from typing import TYPE_CHECKING
 from marl_comm.baselines.config.settings import RuntimeConfig
 from marl_comm.cli.flags import Parser
 from marl_comm.cli.train import add_run_flags, run_keywords
-from marl_comm.core.errors import require_extra
+from marl_comm.core.support.errors import require_extra
 
 if TYPE_CHECKING:
-    from marl_comm.baselines.tuning.search import Tuned, TuningNews
+    from marl_comm.baselines.tuning.search import Tuned, TuningProgress
 
 _QUIET_SECONDS = 30  # the longest wait for a line
 
@@ -52,7 +52,7 @@ class _Lines:
         self._trials, self._shares = trials, dict[str, float]()
         self._began = self._printed = time.monotonic()
 
-    def __call__(self, news: TuningNews) -> None:
+    def __call__(self, news: TuningProgress) -> None:
         from marl_comm.baselines.runs.naming import spell
 
         now, trial, self._shares[news.name] = time.monotonic(), news.trial, news.share

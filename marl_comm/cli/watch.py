@@ -4,7 +4,7 @@ import argparse
 from collections.abc import Sequence
 
 from marl_comm.cli import teams
-from marl_comm.core.errors import require_extra, unknown
+from marl_comm.core.support.errors import require_extra, unknown
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -15,13 +15,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     require_extra("render", "watch")
-    from marl_comm.viewer.show import Show
+    from marl_comm.viewer.playback import Playback
     from marl_comm.viewer.watch import Watch
     from marl_comm.viewer.window import require_display
 
     require_display("watch")
     worlds, team = teams.open_team(args)
-    watch = Watch(Show(worlds, team, args.seed), args.speed)
+    watch = Watch(Playback(worlds, team, args.seed), args.speed)
     watch.show.see_as(None if args.agent is None else find_agent(args.agent, worlds.spec.agents))
     watch.paused = args.paused
     watch.run()

@@ -9,19 +9,19 @@ from typing import Any
 import numba
 import numpy as np
 
-from marl_comm.core import rng
-from marl_comm.core.actions import Intake
 from marl_comm.core.channel import Channel
-from marl_comm.core.compiler import compile_entry
-from marl_comm.core.driver import CORE_FIELDS, RESTART, Buffers, build_driver
-from marl_comm.core.errors import require_memory, whole_number
-from marl_comm.core.link import Link, link_bytes, require_link_memory
-from marl_comm.core.mistakes import is_users
-from marl_comm.core.rehearsal import locating
+from marl_comm.core.checking.dry_run import locating
+from marl_comm.core.jit import rng
+from marl_comm.core.jit.actions import ActionValidator
+from marl_comm.core.jit.compiler import compile_entry
+from marl_comm.core.jit.driver import CORE_FIELDS, RESTART, Buffers, build_driver
+from marl_comm.core.jit.threads import ThreadPool
+from marl_comm.core.link.state import Link, link_bytes, require_link_memory
 from marl_comm.core.scene import Scene
 from marl_comm.core.spec import listed_slots, task_spec, team_returns
+from marl_comm.core.support.errors import require_memory, whole_number
+from marl_comm.core.support.task_errors import is_users
 from marl_comm.core.task import Task, pack, records
-from marl_comm.core.threads import Crew
 from marl_comm.core.worlds import Spec, Step
 
 _METRIC_FIELDS = {"return": "team_return", "length": "t"}
@@ -216,9 +216,9 @@ class BatchEnv:
             self.last, slots=slots, nearest=nearest, listed=bool(task.slots), wrap=task.wrap
         )
         if spec.controls:
-            self._moves = Intake("moves", (envs, agents, spec.controls))
+            self._moves = ActionValidator("moves", (envs, agents, spec.controls))
         else:
-            self._moves = Intake("moves", (envs, agents), spec.num_moves)
+            self._moves = ActionValidator("moves", (envs, agents), spec.num_moves)
         own = {"worlds": self.worlds, "moves": self._moves.values}
         own["acted"] = np.zeros((envs, agents), bool)
         own["episodes"] = np.zeros((envs, 1), np.uint64)
@@ -239,8 +239,8 @@ class BatchEnv:
         edges = np.linspace(0, self.num_envs, min(self.threads, self.num_envs) + 1).astype(int)
         shares = [slice(low, high) for low, high in pairwise(edges)]
         moves, exchanges = zip(*(self._jobs(drive(part), part) for part in shares), strict=True)
-        self._advance = moves[0] if len(shares) == 1 else Crew(moves)
-        self._exchange = exchanges[0] if len(shares) == 1 else Crew(exchanges)
+        self._advance = moves[0] if len(shares) == 1 else ThreadPool(moves)
+        self._exchange = exchanges[0] if len(shares) == 1 else ThreadPool(exchanges)
 
     def _jobs(self, drive: Callable[[int], int], worlds: slice) -> tuple[Callable[[], None], ...]:
         """The call that moves some of the worlds, and an exchange in them."""
@@ -296,8 +296,8 @@ def require_worlds_memory(spec: Spec, envs: int, slots: int, own: int = 0) -> No
     flying = link_bytes(spec.channel, agents, slots)
     if flying > 2 * held:
         require_link_memory(spec.channel, envs, agents, slots)
-    mend = "use fewer worlds or agents" + (", or a smaller channel" if spec.channel.on else "")
-    require_memory(envs * (held + flying), f"{envs:,} worlds of {spec.name}", mend)
+    fix = "use fewer worlds or agents" + (", or a smaller channel" if spec.channel.on else "")
+    require_memory(envs * (held + flying), f"{envs:,} worlds of {spec.name}", fix)
 
 
 def restore_arrays(arrays: Mapping[str, np.ndarray], saved: Mapping[str, np.ndarray]) -> None:

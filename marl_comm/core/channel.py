@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal
 
-from marl_comm.core.settings import Settings, setting
+from marl_comm.core.support.settings import Settings, setting
 
 MAX_MESSAGES = 2**31 - 1
 MAX_ADDRESSED_TEAM = 256  # its messages grow with the square of its size

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from marl_comm.core.channel import MAX_ADDRESSED_TEAM, Channel
-from marl_comm.core.errors import MAX_AGENTS
-from marl_comm.core.mistakes import is_users
+from marl_comm.core.support.errors import MAX_AGENTS
+from marl_comm.core.support.task_errors import is_users
 from marl_comm.core.task import Task
 from marl_comm.core.worlds import ROUND, Spec
 
@@ -14,9 +14,9 @@ from marl_comm.core.worlds import ROUND, Spec
 def task_spec(task: Task, name: str, channel: Channel | None = None) -> Spec:
     """The spec of `task` on `channel`, or on its own. Compiles nothing."""
     if is_users(type(task)):
-        from marl_comm.core.statement import check_statement  # which imports Numba
+        from marl_comm.core.checking.declaration import check_declaration  # which imports Numba
 
-        check_statement(task, name)
+        check_declaration(task, name)
     if len(task.roles) > MAX_AGENTS:
         raise ValueError(f"{len(task.roles):,} agents are over the limit of {MAX_AGENTS:,}")
     if channel is None:

@@ -11,7 +11,7 @@ import numpy as np
 
 from marl_comm.core.channel import Channel
 from marl_comm.core.scene import Scene
-from marl_comm.core.settings import Settings, setting
+from marl_comm.core.support.settings import Settings, setting
 
 Record = Any
 """One element of a structured array. Rules read and write its fields as attributes."""
@@ -135,7 +135,7 @@ class Task:
 
     def scene(self, world: Record, agent: int | None = None) -> Scene:
         """The picture of one world: all of it, or only what `agent` can see."""
-        from marl_comm.core.statement import stated_at  # which imports Numba
+        from marl_comm.core.checking.declaration import stated_at  # which imports Numba
 
         raise stated_at(self, "scene").error(
             f"{type(self).__name__} has no scene method, so it cannot be drawn",

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from marl_comm.core import rng
 from marl_comm.core.batch import BatchEnv
-from marl_comm.core.compiler import compile_entry, rule
-from marl_comm.core.rows import fill, read_one_hot
-from marl_comm.core.statement import check_rule
+from marl_comm.core.checking.declaration import check_rule
+from marl_comm.core.jit import rng
+from marl_comm.core.jit.compiler import compile_entry, rule
+from marl_comm.core.jit.rows import fill, read_one_hot
 from marl_comm.core.task import pack, records
 from marl_comm.core.worlds import Action, Step
 

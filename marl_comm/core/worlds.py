@@ -15,7 +15,7 @@ from marl_comm.core.channel import Channel
 from marl_comm.core.scene import Scene
 
 if TYPE_CHECKING:
-    from marl_comm.core.link import Link
+    from marl_comm.core.link.state import Link
 
 ROUND = "round"  # the last part of a view, on a channel with rounds
 

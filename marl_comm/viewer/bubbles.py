@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 import pygame
 
-from marl_comm.core.faults import Fate
+from marl_comm.core.link.faults import Fate
 from marl_comm.core.scene import (
     GREY,
     INK,

@@ -8,7 +8,6 @@ from collections.abc import Sequence
 import numpy as np
 import pygame
 
-from marl_comm.core.errors import whole_number
 from marl_comm.core.scene import (
     INK,
     Colour,
@@ -22,6 +21,7 @@ from marl_comm.core.scene import (
     Shape,
     Text,
 )
+from marl_comm.core.support.errors import whole_number
 from marl_comm.viewer import sprites
 
 __all__ = ["scene_to_array"]

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import pygame
 
-from marl_comm.core.faults import Fate
+from marl_comm.core.link.faults import Fate
 from marl_comm.core.scene import GREEN, GREY, INK, MIST, WHITE, Anchor, Colour, Disc, Line, Rect
 from marl_comm.core.worlds import Spec
 from marl_comm.viewer.bubbles import content_width, draw_content, draw_cross

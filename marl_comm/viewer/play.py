@@ -6,11 +6,11 @@ import pygame
 
 from marl_comm.adapters.foreign.worlds import ForeignWorlds
 from marl_comm.core.batch import BatchEnv
-from marl_comm.core.partners import filled_in
+from marl_comm.core.play.partners import filled_in
 from marl_comm.core.worlds import Action, Team, Worlds
 from marl_comm.viewer.frame import Captions
+from marl_comm.viewer.playback import Playback
 from marl_comm.viewer.seats import BOTH_HANDS, LEFT_HAND, RIGHT_HAND, Seat
-from marl_comm.viewer.show import Show
 from marl_comm.viewer.watch import SHARED_HELP, Watch
 
 _SLOWEST_REAL_TIME = 0.2  # seconds a tick; a slower world waits for its players
@@ -33,7 +33,7 @@ class Play(Watch):
             raise ValueError("one keyboard seats one person or two, each as a different agent")
         layouts = (BOTH_HANDS,) if len(agents) == 1 else (LEFT_HAND, RIGHT_HAND)
         self.seats = [Seat(worlds, *pair) for pair in zip(agents, layouts, strict=True)]
-        super().__init__(Show(worlds, team, seed, self._steer))
+        super().__init__(Playback(worlds, team, seed, self._steer))
         slow = self.show.tick_seconds > _SLOWEST_REAL_TIME
         self.by_turns = slow or any(seat.has_menu for seat in self.seats)
         self._begun = False

@@ -7,13 +7,13 @@ from pathlib import Path
 
 import pygame
 
-from marl_comm.core.errors import require_memory, whole_number
-from marl_comm.core.files import check_output, write_atomically
+from marl_comm.core.support.errors import require_memory, whole_number
+from marl_comm.core.support.files import check_output, write_atomically
 from marl_comm.core.worlds import Team, Worlds
 from marl_comm.viewer.draw import blank, picture_size, to_array
-from marl_comm.viewer.films import WRITERS, Shot, is_our_film
 from marl_comm.viewer.frame import Captions, draw_bare, draw_full
-from marl_comm.viewer.show import Show
+from marl_comm.viewer.playback import Playback
+from marl_comm.viewer.video import WRITERS, Shot, is_our_film
 
 __all__ = ["record"]
 
@@ -40,7 +40,7 @@ def record(
     """Write `team`'s episodes to `out`, a .gif or .mp4, which appears only once it is whole.
 
     `worlds` is one world with autoreset off. `size` is (width, height), or the longer side of a
-    picture in the scene's proportions. Without `panel`, the film holds only the world and its
+    picture in the scene's proportions. Without `panel`, the video holds only the world and its
     speech bubbles. With `agent`, it shows only what that agent sees and hears. `speed` is
     relative to the task's own pace, and `fps` is about the most frames a second.
     """
@@ -54,11 +54,13 @@ def record(
     if agent is not None and whole_number("agent", agent, 0) >= len(worlds.spec.agents):
         raise ValueError(f"agent must be below {len(worlds.spec.agents)}, not {agent}")
 
-    show = Show(worlds, team, seed)
+    show = Playback(worlds, team, seed)
     show.see_as(agent)
     usual = _SIZE_WITH_PANEL if panel else _LONGER_SIDE
     width, height = picture_size(worlds.scene(0, agent), usual if size is None else size)
-    require_memory(width * height * _PIXEL_BYTES, f"a film of {width} x {height}", "lower its size")
+    require_memory(
+        width * height * _PIXEL_BYTES, f"a video of {width} x {height}", "lower its size"
+    )
     surface = blank((width, height))
     shots = islice(_shots(show, surface, panel, episodes, speed, fps), max_frames)
     kind = out.suffix.lower()
@@ -67,7 +69,7 @@ def record(
 
 
 def check_film_path(out: Path) -> Path:
-    """`out`, if a film can be written under that name."""
+    """`out`, if a video can be written under that name."""
     if out.suffix.lower() not in WRITERS:
         raise ValueError(f"cannot tell the format of {out}; end its name in .gif or .mp4")
     if out.is_dir():
@@ -76,7 +78,7 @@ def check_film_path(out: Path) -> Path:
 
 
 def _shots(
-    show: Show, surface: pygame.Surface, panel: bool, episodes: int, speed: float, fps: float
+    show: Playback, surface: pygame.Surface, panel: bool, episodes: int, speed: float, fps: float
 ) -> Iterator[Shot]:
     ticks = math.ceil(speed / fps / show.tick_seconds - 1e-6)  # between two frames
     seconds = ticks * show.tick_seconds / speed

@@ -5,7 +5,7 @@ import warnings
 import numpy as np
 import pygame
 
-from marl_comm.core.errors import unknown
+from marl_comm.core.support.errors import unknown
 from marl_comm.core.worlds import Worlds
 from marl_comm.viewer import window
 from marl_comm.viewer.draw import blank, picture_size, to_array

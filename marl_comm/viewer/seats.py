@@ -82,7 +82,7 @@ BOTH_HANDS = Layout(
 )
 
 
-class Voice:
+class MessageInput:
     """The message that a person has chosen. It is said in every call until it is changed.
 
     On a vector channel, message 2k - 1 is +1 in the k-th number and message 2k is -1 there.
@@ -174,7 +174,7 @@ class Seat:
 
     def __init__(self, env: BatchEnv | ForeignWorlds, agent: int, layout: Layout) -> None:
         self.agent, self.name = agent, env.spec.agents[agent]
-        self.voice = Voice(env.spec, agent)
+        self.voice = MessageInput(env.spec, agent)
         self._layout, self._moves = layout, dict[str, int]()
         self._names: Sequence[str]
         self._mask: np.ndarray | None = None  # bool [move], as the worlds rewrite it

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from marl_comm.core.faults import Fate
-from marl_comm.core.link import Delivery
+from marl_comm.core.link.faults import Fate
+from marl_comm.core.link.state import Delivery
 from marl_comm.core.worlds import Worlds
 
 Content = tuple[int, ...] | tuple[float, ...] | None

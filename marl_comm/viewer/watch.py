@@ -4,7 +4,7 @@ import pygame
 
 from marl_comm.viewer import window
 from marl_comm.viewer.frame import Captions, draw_full
-from marl_comm.viewer.show import Show
+from marl_comm.viewer.playback import Playback
 
 FPS = 60
 SPEEDS = (0.125, 0.25, 0.5, 1.0, 2.0, 4.0, 8.0, 16.0)
@@ -22,7 +22,7 @@ _LINGER = 1.5  # seconds on an episode's last frame
 class Watch:
     """Runs a show against the clock, under the keyboard's control."""
 
-    def __init__(self, show: Show, speed: float = 1.0) -> None:
+    def __init__(self, show: Playback, speed: float = 1.0) -> None:
         if not SPEEDS[0] <= speed <= SPEEDS[-1]:
             raise ValueError(f"speed must be from {SPEEDS[0]:g} to {SPEEDS[-1]:g}, not {speed:g}")
         self.show, self.speed = show, speed

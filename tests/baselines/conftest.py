@@ -1,7 +1,11 @@
 """Two test-only tasks, and a baseline that learns on them without a run folder."""
 
 import dataclasses
+import os
+import shutil
+import sys
 from dataclasses import dataclass
+from importlib import import_module
 from pathlib import Path
 from typing import Literal
 
@@ -18,7 +22,7 @@ from marl_comm.baselines.config.request import Request
 from marl_comm.baselines.policy import Policy
 from marl_comm.baselines.rollout.collector import Collector
 from marl_comm.baselines.rollout.trained import TrainedTeam
-from marl_comm.core.episodes import play_episodes
+from marl_comm.core.play.episodes import play_episodes
 from marl_comm.envs import registry
 from marl_comm.tasks import Rules, Task, TaskOptions, chance, randint, rule, uniform
 
@@ -220,9 +224,9 @@ class Learner:
         return play_episodes(worlds, team, worlds.num_envs, seed=1)["success"].mean()
 
 
-@pytest.fixture(autouse=True)
+@pytest.fixture
 def probes(monkeypatch):
-    """Both tasks, in a registry that no other folder's tests see, and torch on one thread."""
+    """Both tasks, in a registry that no other tests see, and torch on one thread."""
     monkeypatch.setattr(registry, "_registered", {})
     monkeypatch.setattr(registry, "on_register", [])
     register_task("probe-v0", Probe)
@@ -236,3 +240,19 @@ def probes(monkeypatch):
 @pytest.fixture
 def learner():
     return Learner
+
+
+@pytest.fixture(scope="module")
+def home(tmp_path_factory):
+    """A user's folder, with their own task imported from it and a file for each of its moods."""
+    folder = tmp_path_factory.mktemp("home")
+    shutil.copy(Path(__file__).parent / "distributed/own_task.py", folder)
+    for mood in ("works", "raises", "crashes"):
+        (folder / mood).write_text(f"{mood} {os.getpid()}")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(registry, "_registered", {})
+        patch.setattr(registry, "on_register", [])
+        patch.syspath_prepend(folder)
+        import_module("own_task")
+        yield folder
+        del sys.modules["own_task"]

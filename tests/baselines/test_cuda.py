@@ -6,7 +6,10 @@ import torch
 from marl_comm.baselines import load_policy, train
 from marl_comm.baselines.config.catalog import baselines
 
-pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="torch finds no CUDA device")
+pytestmark = [
+    pytest.mark.usefixtures("probes"),
+    pytest.mark.skipif(not torch.cuda.is_available(), reason="torch finds no CUDA device"),
+]
 
 BRIEF = {"steps": 4096, "num_envs": 32, "rollout": 8, "evaluations": 1, "eval_episodes": 4}
 PARTS = [

@@ -16,6 +16,8 @@ from marl_comm.baselines.config.request import Request
 from marl_comm.baselines.runner.sources import LocalSource
 from marl_comm.envs.registry import BUILT_IN
 
+pytestmark = pytest.mark.usefixtures("probes")
+
 TINY = {"num_envs": 2, "rollout": 4, "hidden": [8], "memory_size": 8, "replay_size": 64}
 TINY |= {"warmup": 0, "n_step": 2, "updates_per_step": 1 / 8, "batch_size": 4}
 TINY |= {"epochs": 1, "minibatches": 1, "critic_hidden": [8], "message_hidden": [8]}
@@ -42,8 +44,8 @@ def test_it_makes_an_update(task, algo):
         return
     used = known_to(algo, task) - unused_settings(baseline(algo).settings).keys()
     settings = {name: TINY[name] for name in TINY.keys() & used}
-    true_starts = {"options": {"curriculum": 0.0}, "max_cycles": 3}
-    plan = make_plan(Request(task=task, algo=algo, settings=settings, **true_starts))
+    without_aids = {"options": {"curriculum": 0.0}, "max_cycles": 3}
+    plan = make_plan(Request(task=task, algo=algo, settings=settings, **without_aids))
     algorithm = make_algorithm(plan.env.spec(), plan.config, plan.seed)
     before = algorithm.optimiser.weights.clone()
     source = LocalSource(plan, plan.env.worlds(2), algorithm, plan.seed)

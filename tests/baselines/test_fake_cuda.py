@@ -13,6 +13,8 @@ from marl_comm.baselines.config.catalog import baselines
 from marl_comm.baselines.kernels import plain
 from marl_comm.baselines.runner.sources import LocalSource
 
+pytestmark = pytest.mark.usefixtures("probes")
+
 FAKE = runpy.run_path(Path(__file__).with_name("fake_cuda.py"))
 BRIEF = {"steps": 48, "num_envs": 4, "rollout": 4, "evaluations": 1, "eval_episodes": 2}
 EAGER = {"warmup": 0, "replay_size": 256, "batch_size": 4, "updates_per_step": 1 / 16}

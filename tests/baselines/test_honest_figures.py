@@ -11,6 +11,8 @@ from marl_comm.baselines.runs.logs import read_csv
 from marl_comm.cli import main
 from marl_comm.core.batch import BatchEnv
 
+pytestmark = pytest.mark.usefixtures("probes")
+
 
 def test_the_value_clip_does_nothing_before_a_weight_has_moved(learner):
     def value_loss(value_clip):

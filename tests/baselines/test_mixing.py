@@ -5,6 +5,8 @@ import torch
 
 from marl_comm import Channel
 
+pytestmark = pytest.mark.usefixtures("probes")
+
 MIX = "signal+hidden_reward"  # 2 agents with 9 moves, and 4 with 5
 
 

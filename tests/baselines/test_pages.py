@@ -11,6 +11,8 @@ from marl_comm.baselines import training
 from marl_comm.baselines.config.plan import make_plan
 from marl_comm.cli import main
 
+pytestmark = pytest.mark.usefixtures("probes")
+
 DOCS = Path(__file__).parents[2] / "docs"
 PAGES = {path: path.read_text("utf-8") for path in sorted((DOCS / "baselines").glob("*.md"))}
 GUIDE = DOCS / "baselines" / "README.md"

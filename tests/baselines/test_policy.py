@@ -5,6 +5,8 @@ import pytest
 
 from marl_comm import Channel
 
+pytestmark = pytest.mark.usefixtures("probes")
+
 KINDS = {
     "words": ("mappo", {"channel": Channel(symbols=3, length=2, loss=0.3, delay=1)}),
     "stack": ("a3c3", {"stack": 2, "sharing": "none", "previous_action": True}),

@@ -10,6 +10,8 @@ from marl_comm.baselines import load_policy, train
 from marl_comm.baselines.config.catalog import baselines
 from marl_comm.core.batch import BatchEnv
 
+pytestmark = pytest.mark.usefixtures("probes")
+
 BRIEF = {"steps": 96, "num_envs": 4, "rollout": 4, "hidden": [8], "eval_episodes": 2}
 EAGER = {"dqn": {"warmup": 0, "updates_per_step": 1 / 8, "replay_size": 200, "n_step": 1}}
 

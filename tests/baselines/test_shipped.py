@@ -14,9 +14,11 @@ from marl_comm.baselines.runs.folder import RunFolder
 from marl_comm.baselines.runs.teams import SHIPPED
 from marl_comm.envs.registry import BUILT_IN
 
+pytestmark = pytest.mark.usefixtures("probes")
+
 EPISODES = 200
 MARKS = tomllib.loads(
-    resources.files("marl_comm.analysis").joinpath("task_scores.toml").read_text("utf-8")
+    resources.files("marl_comm.analysis.output").joinpath("task_scores.toml").read_text("utf-8")
 )
 # The share of the way from random play to the script that a shipped team must have come.
 FLOOR = 0.9

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 import marl_comm
-from marl_comm.analysis.pages import manual, table, task_page
+from marl_comm.analysis.output.pages import manual, table, task_page
 from marl_comm.cli import main
 from marl_comm.envs.registry import BUILT_IN, task_class
 
@@ -101,6 +101,6 @@ def test_the_pages_match_their_tasks():
 
 
 def test_every_task_has_a_small_film():
-    films = list((ROOT / "docs" / "tasks").glob("*.gif"))
-    assert len(films) == len(BUILT_IN)
-    assert sum(film.stat().st_size for film in films) < 10_000_000
+    videos = list((ROOT / "docs" / "tasks").glob("*.gif"))
+    assert len(videos) == len(BUILT_IN)
+    assert sum(video.stat().st_size for video in videos) < 10_000_000

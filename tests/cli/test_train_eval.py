@@ -287,7 +287,7 @@ def test_bad_input_is_refused_in_one_line(refusal, run, line, cause):
 
 
 @pytest.mark.parametrize(
-    ("line", "mend"),
+    ("line", "fix"),
     [
         ("train signal --algo dqn --replay-size 100000000", "lower replay_size"),
         ("eval signal --team random --channel.vector 4096 --channel.delay 1024", "delay"),
@@ -299,9 +299,9 @@ def test_bad_input_is_refused_in_one_line(refusal, run, line, cause):
         (f"train geo_circle --task.observation pixels --conv 8192 {FEW_IMAGES}", "lower conv"),
     ],
 )
-def test_a_size_that_does_not_fit_is_refused_first(refusal, monkeypatch, line, mend):
-    monkeypatch.setattr("marl_comm.core.memory.free_memory", lambda: (5 * 2**30, "here"))
-    assert re.search(f"would take .* and 5.0 GiB are free here; .*{mend}", refusal(line))
+def test_a_size_that_does_not_fit_is_refused_first(refusal, monkeypatch, line, fix):
+    monkeypatch.setattr("marl_comm.core.support.memory.free_memory", lambda: (5 * 2**30, "here"))
+    assert re.search(f"would take .* and 5.0 GiB are free here; .*{fix}", refusal(line))
 
 
 def test_a_tilde_is_the_home_folder(command, refusal, tmp_path, monkeypatch):
@@ -319,7 +319,7 @@ def test_a_tilde_is_the_home_folder(command, refusal, tmp_path, monkeypatch):
 
 def test_eval_prints_json_that_has_no_nan(command, monkeypatch):
     scores = {"return": np.array([np.nan, 1.0]), "length": np.array([np.inf, 1.0])}
-    monkeypatch.setattr("marl_comm.core.episodes.play_episodes", lambda *_: scores)
+    monkeypatch.setattr("marl_comm.core.play.episodes.play_episodes", lambda *_: scores)
     with np.errstate(invalid="ignore"):
         printed = command("eval signal --team random --episodes 2 --json")
     metrics = json.loads(printed, parse_constant=pytest.fail)["metrics"]

@@ -9,7 +9,7 @@ import pytest
 
 from marl_comm.baselines import train
 from marl_comm.cli import main
-from marl_comm.core.files import write_all
+from marl_comm.core.support.files import write_all
 
 TINY = {"steps": 32, "num_envs": 8, "rollout": 4, "hidden": [8], "evaluations": 0}
 LEVEL = "square = { x = 200, y = 700 }\ndiamonds = [{ x = 400, y = 700 }]\n"
@@ -77,7 +77,7 @@ def test_a_users_file_is_kept(line, name, capsys):
 def test_an_earlier_output_outlasts_a_full_disk(line, name, capsys, monkeypatch, room_for):
     """That the second try comes as far as writing shows that a command replaces its own."""
     if "--corpus" in line:  # whose page is larger, and would fail first
-        monkeypatch.setattr("marl_comm.analysis.report.write_report", lambda *_: ("", ""))
+        monkeypatch.setattr("marl_comm.analysis.protocol.report.write_report", lambda *_: ("", ""))
     assert main(line.format(name).split()) == 0
     with room_for(Path(name).stat().st_size * 3 // 4):
         said = refusal(line.format(name), capsys)

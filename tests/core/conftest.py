@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from marl_comm.core.batch import BatchEnv
-from marl_comm.core.compiler import rule
-from marl_comm.core.rng import random
+from marl_comm.core.jit.compiler import rule
+from marl_comm.core.jit.rng import random
 from marl_comm.core.task import Rules, Task
 
 AGENTS = 4

@@ -7,7 +7,7 @@ import pytest
 
 import marl_comm
 from marl_comm import Channel
-from marl_comm.core.episodes import play_episodes
+from marl_comm.core.play.episodes import play_episodes
 from marl_comm.core.teams import RandomTeam, ScriptedTeam
 
 END = 1

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from marl_comm.baselines.config.settings import RuntimeConfig
-from marl_comm.baselines.sweep.scheduler import News
+from marl_comm.baselines.sweep.scheduler import RunProgress
 from marl_comm.baselines.training import train_request
 
 ROOT = Path(__file__).parents[2]
@@ -33,7 +33,7 @@ def scripts(tmp_path, monkeypatch):
         for run in runs:
             scores.trained.append(run.name)
             train_request(run.request, out / run.name, RuntimeConfig())
-            yield News(run.name, 1.0, over=True)
+            yield RunProgress(run.name, 1.0, over=True)
 
     scores, tables = (
         load(ROOT / name, monkeypatch) for name in ("benchmarks/scores.py", "docs/build_results.py")

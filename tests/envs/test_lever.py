@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from marl_comm.core.episodes import play_episodes
+from marl_comm.core.play.episodes import play_episodes
 from marl_comm.core.teams import RandomTeam, ScriptedTeam
 from marl_comm.envs.registry import batch_env, make_task
 
@@ -48,9 +48,9 @@ def test_the_vocabulary_is_the_least_that_spells_a_number(steps, words):
 
 
 @pytest.mark.parametrize(
-    ("options", "mend"),
+    ("options", "fix"),
     [({"pool": 4}, "raise pool"), ({"pool": 20_000, "talk_steps": 1}, "raise talk_steps")],
 )
-def test_impossible_pools_are_refused(options, mend):
-    with pytest.raises(ValueError, match=mend):
+def test_impossible_pools_are_refused(options, fix):
+    with pytest.raises(ValueError, match=fix):
         make_task("lever-v0", **options)

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from marl_comm.core.episodes import play_episodes
+from marl_comm.core.play.episodes import play_episodes
 from marl_comm.core.teams import ScriptedTeam
 from marl_comm.envs.grid.cells import LEFT, STAY, UP
 from marl_comm.envs.registry import batch_env, make_task

@@ -7,7 +7,7 @@ import pytest
 
 import marl_comm
 from marl_comm.cli import main
-from marl_comm.core.episodes import play_episodes
+from marl_comm.core.play.episodes import play_episodes
 from marl_comm.core.teams import ScriptedTeam
 from marl_comm.envs import registry
 from marl_comm.testing import check_task

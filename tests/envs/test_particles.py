@@ -5,7 +5,7 @@ import pytest
 from mpe2 import simple_reference_v3, simple_speaker_listener_v4, simple_spread_v4
 
 import marl_comm
-from marl_comm.core.episodes import play_episodes
+from marl_comm.core.play.episodes import play_episodes
 from marl_comm.core.teams import RandomTeam, ScriptedTeam
 from marl_comm.envs.particles.plane import BOUND, LEFT, RIGHT, STAY
 

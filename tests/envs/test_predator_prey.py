@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from marl_comm.core.episodes import play_episodes
+from marl_comm.core.play.episodes import play_episodes
 from marl_comm.core.teams import ScriptedTeam
 from marl_comm.envs.grid.cells import DOWN, LEFT, RIGHT, STAY, UP
 from marl_comm.envs.registry import batch_env, make_task

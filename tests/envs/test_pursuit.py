@@ -3,7 +3,7 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from marl_comm.core.episodes import play_episodes
+from marl_comm.core.play.episodes import play_episodes
 from marl_comm.core.teams import RandomTeam, ScriptedTeam
 from marl_comm.envs.grid.cells import LEFT, RIGHT, STAY
 from marl_comm.envs.grid.pursuit import GONE

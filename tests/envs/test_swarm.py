@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import marl_comm
-from marl_comm.core.episodes import play_episodes
+from marl_comm.core.play.episodes import play_episodes
 from marl_comm.core.teams import ScriptedTeam
 from marl_comm.envs.registry import make_task
 from marl_comm.envs.swarm.discs import FORWARD, LEFT, OBJECT, RIGHT, ROBOT, STOP, TOUCH

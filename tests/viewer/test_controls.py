@@ -9,15 +9,15 @@ import marl_comm
 from marl_comm import Channel
 from marl_comm.adapters.foreign import foreign_worlds
 from marl_comm.cli import main
-from marl_comm.core.episodes import play_episodes
-from marl_comm.core.faults import Fate
+from marl_comm.core.link.faults import Fate
+from marl_comm.core.play.episodes import play_episodes
 from marl_comm.core.spec import task_spec
 from marl_comm.core.teams import RandomTeam, ScriptedTeam
 from marl_comm.envs import make_task
 from marl_comm.viewer.play import Play
+from marl_comm.viewer.playback import Playback
 from marl_comm.viewer.render import Renderer
-from marl_comm.viewer.seats import BOTH_HANDS, Seat, Voice
-from marl_comm.viewer.show import Show
+from marl_comm.viewer.seats import BOTH_HANDS, MessageInput, Seat
 from marl_comm.viewer.watch import Watch
 
 from ..adapters.doors import doors
@@ -51,7 +51,7 @@ def x_of(env, agent):
 @pytest.fixture
 def watch():
     env = one_world("signal", wait=5)
-    return Watch(Show(env, ScriptedTeam(env, 0), seed=0))
+    return Watch(Playback(env, ScriptedTeam(env, 0), seed=0))
 
 
 @pytest.mark.slow
@@ -59,7 +59,7 @@ def test_watching_tick_by_tick_plays_the_episode_that_scoring_does():
     env = one_world("geo_lift")
     scored = play_episodes(env, ScriptedTeam(env, 0), 1, seed=3)
     state = env.last.state.copy()
-    show = Show(env, ScriptedTeam(env, 0), seed=3)
+    show = Playback(env, ScriptedTeam(env, 0), seed=3)
     while not show.ended:
         show.tick()
     assert (show.steps, show.team_return) == (scored["length"], scored["return"])
@@ -192,7 +192,7 @@ def test_held_keys_add_up_under_continuous_control():
 )
 def test_digits_choose_a_message(channel, digits, said, monkeypatch):
     monkeypatch.setattr("time.monotonic", lambda: 5.0)
-    voice = Voice(task_spec(make_task("signal"), "signal", channel), 0)
+    voice = MessageInput(task_spec(make_task("signal"), "signal", channel), 0)
     for digit in digits:
         voice.type(digit)
     assert voice.text() == said
@@ -200,7 +200,7 @@ def test_digits_choose_a_message(channel, digits, said, monkeypatch):
 
 def test_watching_passes_over_exchanges_and_a_single_step_shows_each():
     env = one_world("signal", wait=5, channel=Channel(symbols=9, rounds=2))
-    watch = Watch(Show(env, ScriptedTeam(env, 0), seed=0))
+    watch = Watch(Playback(env, ScriptedTeam(env, 0), seed=0))
     watch.show.tick()
     assert watch.show.steps == 1
     tap(watch, pygame.K_RIGHT, pygame.K_RIGHT)

@@ -6,9 +6,9 @@ from PIL import Image, ImageSequence
 import marl_comm
 from marl_comm.cli import main
 from marl_comm.core.teams import RandomTeam, ScriptedTeam
-from marl_comm.viewer.films import write_gif
 from marl_comm.viewer.record import record
 from marl_comm.viewer.render import Renderer
+from marl_comm.viewer.video import write_gif
 
 
 @pytest.fixture
@@ -55,8 +55,8 @@ def test_a_task_with_ticks_is_filmed_within_its_steps(tmp_path):
 
 def test_an_mp4_keeps_the_pace_at_an_odd_size(signal, tmp_path):
     out = record(signal, RandomTeam(0), tmp_path / "a.MP4", size=(301, 201), fps=10)
-    with imageio.get_reader(out) as film:
-        assert [frame.shape for frame in film] == [(202, 302, 3)] * 30
+    with imageio.get_reader(out) as video:
+        assert [frame.shape for frame in video] == [(202, 302, 3)] * 30
 
 
 def test_a_failed_recording_leaves_the_old_file_alone(signal, tmp_path):

@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 import marl_comm
 from marl_comm import Channel
-from marl_comm.core.faults import Fate
-from marl_comm.core.link import Link
+from marl_comm.core.link.faults import Fate
+from marl_comm.core.link.state import Link
 from marl_comm.core.scene import BLUE, Anchor, Disc, Picture, Scene
 from marl_comm.core.teams import RandomTeam
 from marl_comm.core.worlds import Spec, Step
@@ -17,8 +17,8 @@ from marl_comm.viewer.bubbles import draw_talk
 from marl_comm.viewer.draw import Canvas, blank, to_array
 from marl_comm.viewer.frame import Captions, draw_full
 from marl_comm.viewer.placing import Room
+from marl_comm.viewer.playback import Playback
 from marl_comm.viewer.render import Renderer
-from marl_comm.viewer.show import Show
 from marl_comm.viewer.talk import Transcript, Utterance, utterances
 
 SPEAKER, LISTENER = 0, 1
@@ -125,7 +125,7 @@ class Crowd:
     ],
 )
 def test_talk_shows_in_any_worlds_and_at_any_size(agents, channel, anchored):
-    show = Show(Crowd(agents, channel, anchored), RandomTeam(0), seed=0)
+    show = Playback(Crowd(agents, channel, anchored), RandomTeam(0), seed=0)
     silence = Renderer("rgb_array").render(show.worlds)
     show.tick()
     assert np.array_equal(silence, Renderer("rgb_array").render(show.worlds)) != channel.on

@@ -6,8 +6,9 @@ from typing import Any
 import numba
 import numpy as np
 from llvmlite import ir
-from numba.core import cgutils
 from numba.extending import intrinsic, overload
+
+from marl_comm.core.jit.numba_private import cgutils
 
 _LINE = 64  # bytes
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from marl_comm.core.compiler import rule
-from marl_comm.core.rng import randint
+from marl_comm.core.jit.compiler import rule
+from marl_comm.core.jit.rng import randint
 from marl_comm.core.task import Record
 from marl_comm.envs.geo import rules as game
 from marl_comm.envs.geo.any_level.prefetch import prefetch

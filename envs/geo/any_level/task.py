@@ -10,9 +10,9 @@ from typing import Any, Literal
 import numpy as np
 
 from marl_comm.core.channel import Channel
-from marl_comm.core.errors import require_memory
 from marl_comm.core.scene import Scene
-from marl_comm.core.settings import setting
+from marl_comm.core.support.errors import require_memory
+from marl_comm.core.support.settings import setting
 from marl_comm.core.task import Record, Rules
 from marl_comm.envs.geo.any_level import rules, view
 from marl_comm.envs.geo.any_level.script import RECALL_OR_CHASE
@@ -26,8 +26,13 @@ from marl_comm.envs.geo.levels.sets import is_level_file, load_levels
 from marl_comm.envs.geo.physics import BODIES, centre
 from marl_comm.envs.geo.picture import draw_world
 from marl_comm.envs.geo.rules import world_fields
-from marl_comm.envs.geo.solver.easing import PlannedOptions, Way, search_ways, starts_along
 from marl_comm.envs.geo.solver.planner import Planner
+from marl_comm.envs.geo.solver.start_states import (
+    PlannedOptions,
+    Trajectory,
+    search_trajectories,
+    starts_along,
+)
 from marl_comm.envs.geo.stages import TableSize, stage_tables
 
 MAX_LEVELS = 2**16
@@ -191,8 +196,12 @@ class AnyLevel(GeoTask):
 
     def eased_starts(self) -> np.ndarray:
         """Worlds along each level's plan."""
-        ways = search_ways(self.stages) if self._own else map(_way, self.stages, self._plans)
-        return starts_along(ways, self)
+        trajectories = (
+            search_trajectories(self.stages)
+            if self._own
+            else map(_trajectory, self.stages, self._plans)
+        )
+        return starts_along(trajectories, self)
 
     def level_labels(self) -> dict[int, str]:
         """The name of each level, by its index."""
@@ -247,6 +256,6 @@ def _hides(level: Level) -> bool:
     return odd_start or any(diamond.seen_by != BODIES for diamond in level.diamonds)
 
 
-def _way(level: Level, plan: np.ndarray) -> Way:
+def _trajectory(level: Level, plan: np.ndarray) -> Trajectory:
     planner = Planner(level)
-    return Way.along(planner, planner.draw_start(), plan)
+    return Trajectory.along(planner, planner.draw_start(), plan)

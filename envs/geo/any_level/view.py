@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from marl_comm.core.compiler import rule
-from marl_comm.core.rows import copy_into, fill, put, put_one_hot, put_pair
+from marl_comm.core.jit.compiler import rule
+from marl_comm.core.jit.rows import copy_into, fill, put, put_one_hot, put_pair
 from marl_comm.core.task import Record, Sight
 from marl_comm.envs.geo.any_level.arc import (
     CONTACTS,

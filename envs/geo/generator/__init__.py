@@ -12,10 +12,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from marl_comm.core.errors import unknown, whole_number
-from marl_comm.core.files import MARK, check_output, write_bytes
+from marl_comm.core.support.errors import unknown, whole_number
+from marl_comm.core.support.files import MARK, check_output, write_bytes
 from marl_comm.envs.geo.generator.diamonds import LONGEST_PLAN, lay_diamonds
-from marl_comm.envs.geo.generator.layouts import Dice, random_platforms, random_starts, random_team
+from marl_comm.envs.geo.generator.layouts import Rng, random_platforms, random_starts, random_team
 from marl_comm.envs.geo.levels.files import MAX_LEVELS, expanded
 from marl_comm.envs.geo.levels.model import Diamond, Level
 from marl_comm.envs.geo.levels.shapes import Area
@@ -55,15 +55,15 @@ class Generated(NamedTuple):
 @functools.lru_cache(maxsize=2**16)
 def generate(seed: int, split: str, number: int) -> Generated:
     """One level. Starts are at an odd x in the test split only, so the splits never share one."""
-    dice = _dice(seed, split, number)
-    team, hard, name = random_team(dice), dice.chance(_HARD), f"{split} {number}"
+    rng = _rng(seed, split, number)
+    team, hard, name = random_team(rng), rng.chance(_HARD), f"{split} {number}"
     while True:
-        platforms = random_platforms(dice, team)
-        if not (starts := random_starts(dice, team, platforms, odd=split == "test")):
+        platforms = random_platforms(rng, team)
+        if not (starts := random_starts(rng, team, platforms, odd=split == "test")):
             continue
         circle, square = starts.get("circle"), starts.get("square")
         bare = Level(name, circle, square, platforms, (_UNREACHABLE,), SECONDS)
-        if not (trail := lay_diamonds(bare, dice)):
+        if not (trail := lay_diamonds(bare, rng)):
             continue
         points = sorted(trail.diamonds)  # their order must not tell which to take first
         level = replace(bare, diamonds=tuple(Diamond((Area(x, y, x, y),)) for x, y in points))
@@ -79,12 +79,12 @@ def generate(seed: int, split: str, number: int) -> Generated:
 
 def numbers_with(seed: int, split: str, team: tuple[str, ...] | None, count: int) -> list[int]:
     """The numbers of the first levels that have just these bodies, or any."""
-    numbers = (n for n in itertools.count(1) if team in (None, random_team(_dice(seed, split, n))))
+    numbers = (n for n in itertools.count(1) if team in (None, random_team(_rng(seed, split, n))))
     return list(itertools.islice(numbers, count))
 
 
-def _dice(seed: int, split: str, number: int) -> Dice:
-    return Dice(f"{seed} {split} {number}")
+def _rng(seed: int, split: str, number: int) -> Rng:
+    return Rng(f"{seed} {split} {number}")
 
 
 def generate_many(seed: int, split: str, numbers: Sequence[int]) -> list[Generated]:

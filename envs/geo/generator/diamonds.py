@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from marl_comm.envs.geo.generator.layouts import Dice
+from marl_comm.envs.geo.generator.layouts import Rng
 from marl_comm.envs.geo.levels.model import Level
 from marl_comm.envs.geo.levels.shapes import BORDERS, Point
 from marl_comm.envs.geo.physics import (
@@ -43,14 +43,14 @@ class Trail(NamedTuple):
     plan: np.ndarray  # [step, body]
 
 
-def lay_diamonds(bare: Level, dice: Dice) -> Trail | None:
+def lay_diamonds(bare: Level, rng: Rng) -> Trail | None:
     """Search a few legs, each to a hard place, then put more diamonds on the way there."""
-    planner = Planner(bare, dice.whole(0, 2**32))
+    planner = Planner(bare, rng.whole(0, 2**32))
     world, bodies = planner.draw_start(), [BODIES.index(body) for body in bare.starts]
     first_seen = np.full((2, *_CELLS), _NEVER)  # [body, column, row]: as a count of nodes
     avoid = [start.area.middle for start in bare.starts.values()]
     walls = np.array([*BORDERS, *(platform.area for platform in bare.platforms)])
-    wanted = dice.pick([(1, 1), (2, 3), (3, 4), (4, 2), (MOST_DIAMONDS, 1)])
+    wanted = rng.pick([(1, 1), (2, 3), (3, 4), (4, 2), (MOST_DIAMONDS, 1)])
     diamonds: list[Point] = []
     plan, passed, clock, last_body = np.zeros((0, 2), np.int8), [], 0, -1
     legs = min(wanted, _LEGS[len(bodies)])
@@ -78,7 +78,7 @@ def lay_diamonds(bare: Level, dice: Dice) -> Trail | None:
     path = np.concatenate(passed)
     spots = _spots(path)
     worth = _hardness(first_seen, spots, path, bodies) ** 0.5
-    worth *= np.reshape([dice.random() for _ in range(worth.size)], worth.shape)
+    worth *= np.reshape([rng.random() for _ in range(worth.size)], worth.shape)
     while len(diamonds) < wanted and (worth := worth * _clear(spots, walls, avoid)).any():
         diamonds.append(tuple(spots.reshape(-1, 2)[worth.argmax()].tolist()))
         avoid.append(diamonds[-1])

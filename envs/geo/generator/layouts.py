@@ -23,7 +23,7 @@ _HIGH_START = {BODIES: 0.3, ("circle",): 0.4, ("square",): 0.9}  # the square ca
 _ONE_BODY = 0.15  # the share of pieces that block one body only
 
 
-class Dice:
+class Rng:
     """Random choices that a seed fixes in every version of Python, as only `random()` is."""
 
     def __init__(self, seed: str) -> None:
@@ -52,87 +52,87 @@ def _box(x: float, y: float, width: float, height: float) -> Area:
     return Area(x, y, min(x + width, EAST), min(y + height, FLOOR))
 
 
-def _ledge(dice: Dice, _: Area) -> list[Area]:
-    width = dice.length(100, 480)
-    x = dice.length(120, EAST - 80 - width)
-    return [_box(x, dice.length(190, 640), width, dice.length(20, 60))]
+def _ledge(rng: Rng, _: Area) -> list[Area]:
+    width = rng.length(100, 480)
+    x = rng.length(120, EAST - 80 - width)
+    return [_box(x, rng.length(190, 640), width, rng.length(20, 60))]
 
 
-def _shelf(dice: Dice, _: Area) -> list[Area]:
-    width = dice.length(140, 700)
-    return [_box(BORDER, dice.length(190, 620), width, dice.length(20, 60))]
+def _shelf(rng: Rng, _: Area) -> list[Area]:
+    width = rng.length(140, 700)
+    return [_box(BORDER, rng.length(190, 620), width, rng.length(20, 60))]
 
 
-def _storey(dice: Dice, _: Area) -> list[Area]:
+def _storey(rng: Rng, _: Area) -> list[Area]:
     """A floor from wall to wall, with holes."""
-    y, thickness, x = dice.length(220, 600), dice.length(20, 50), BORDER
+    y, thickness, x = rng.length(220, 600), rng.length(20, 50), BORDER
     parts: list[Area] = []
-    holes = dice.pick([(1, 3), (2, 2), (3, 1)])
+    holes = rng.pick([(1, 3), (2, 2), (3, 1)])
     for hole in range(1, holes + 1):
-        edge = dice.length(x + 120 * (hole > 1), BORDER + 1100 * hole / holes)
+        edge = rng.length(x + 120 * (hole > 1), BORDER + 1100 * hole / holes)
         if x < edge and x < EAST:
             parts.append(_box(x, y, edge - x, thickness))
-        x = edge + dice.length(*dice.pick([(_SLOT, 1), ((100, 170), 2), ((180, 300), 1)]))
+        x = edge + rng.length(*rng.pick([(_SLOT, 1), ((100, 170), 2), ((180, 300), 1)]))
     return [*parts, _box(x, y, EAST, thickness)] if x < EAST else parts
 
 
-def _islands(dice: Dice, _: Area) -> list[Area]:
+def _islands(rng: Rng, _: Area) -> list[Area]:
     """Ledges in a row, level or stepped, with gaps to cross."""
-    x, y = dice.length(BORDER, 240), dice.length(200, 480)
+    x, y = rng.length(BORDER, 240), rng.length(200, 480)
     parts: list[Area] = []
-    drop = dice.pick([(0.0, 1), (dice.length(40, 160), 2)])
+    drop = rng.pick([(0.0, 1), (rng.length(40, 160), 2)])
     while x < EAST - 120 and y < FLOOR - 100 and len(parts) < 4:
-        parts.append(_box(x, y, dice.length(120, 340), 30))
-        x, y = parts[-1].right + dice.length(60, 260), y + drop
+        parts.append(_box(x, y, rng.length(120, 340), 30))
+        x, y = parts[-1].right + rng.length(60, 260), y + drop
     return parts
 
 
-def _pillar(dice: Dice, ground: Area) -> list[Area]:
-    width = dice.length(30, 260)
-    height = min(dice.length(*dice.pick([((50, 300), 3), (_LIFT, 2)])), ground.top - 160)
-    gap = dice.length(*_LOW_GAP) if height > 100 and dice.chance(0.45) else 0
-    x = dice.length(ground.left, ground.right - width)
+def _pillar(rng: Rng, ground: Area) -> list[Area]:
+    width = rng.length(30, 260)
+    height = min(rng.length(*rng.pick([((50, 300), 3), (_LIFT, 2)])), ground.top - 160)
+    gap = rng.length(*_LOW_GAP) if height > 100 and rng.chance(0.45) else 0
+    x = rng.length(ground.left, ground.right - width)
     return [_box(x, ground.top - height, width, height - gap)]
 
 
-def _plateau(dice: Dice, _: Area) -> list[Area]:
-    height = dice.length(*dice.pick([((60, 300), 1), (_LIFT, 1)]))
-    return [_box(BORDER, FLOOR - height, dice.length(140, 480), height)]
+def _plateau(rng: Rng, _: Area) -> list[Area]:
+    height = rng.length(*rng.pick([((60, 300), 1), (_LIFT, 1)]))
+    return [_box(BORDER, FLOOR - height, rng.length(140, 480), height)]
 
 
-def _curtain(dice: Dice, ground: Area) -> list[Area]:
+def _curtain(rng: Rng, ground: Area) -> list[Area]:
     """A wall that hangs from the ceiling."""
-    gap = dice.length(*dice.pick([(_LOW_GAP, 2), ((100, 300), 1)]))
-    x = dice.length(max(ground.left, 160), min(ground.right, EAST - 160))
-    return [_box(x, BORDER, dice.length(30, 160), ground.top - gap - BORDER)]
+    gap = rng.length(*rng.pick([(_LOW_GAP, 2), ((100, 300), 1)]))
+    x = rng.length(max(ground.left, 160), min(ground.right, EAST - 160))
+    return [_box(x, BORDER, rng.length(30, 160), ground.top - gap - BORDER)]
 
 
-def _stairs(dice: Dice, _: Area) -> list[Area]:
-    count, width, rise = dice.whole(2, 4), dice.length(130, 260), dice.length(50, 190)
+def _stairs(rng: Rng, _: Area) -> list[Area]:
+    count, width, rise = rng.whole(2, 4), rng.length(130, 260), rng.length(50, 190)
     heights = [min(rise * (count - step), 560) for step in range(count)]
     return [_box(BORDER + n * width, FLOOR - high, width, high) for n, high in enumerate(heights)]
 
 
-def _pit(dice: Dice, _: Area) -> list[Area]:
+def _pit(rng: Rng, _: Area) -> list[Area]:
     """Two walls, on the floor or on a ledge of their own."""
-    inside, wall, depth = dice.length(100, 340), dice.length(30, 120), dice.length(80, 380)
-    x = dice.length(140, EAST - 100 - inside - 2 * wall)
-    base = FLOOR if dice.chance(0.6) else dice.length(depth + 180, 640)
+    inside, wall, depth = rng.length(100, 340), rng.length(30, 120), rng.length(80, 380)
+    x = rng.length(140, EAST - 100 - inside - 2 * wall)
+    base = FLOOR if rng.chance(0.6) else rng.length(depth + 180, 640)
     sides = [_box(left, base - depth, wall, depth) for left in (x, x + wall + inside)]
     return sides if base == FLOOR else [*sides, _box(x, base, inside + 2 * wall, 30)]
 
 
-def _room(dice: Dice, _: Area) -> list[Area]:
+def _room(rng: Rng, _: Area) -> list[Area]:
     """A roof on two walls, with a door under one or both."""
-    width, height = dice.length(260, 560), dice.length(180, 480)
-    x, top = dice.length(140, EAST - 100 - width), FLOOR - height
-    door = dice.length(*dice.pick([(_LOW_GAP, 2), ((100, 130), 1)]))
-    back = door * dice.chance(0.5)
+    width, height = rng.length(260, 560), rng.length(180, 480)
+    x, top = rng.length(140, EAST - 100 - width), FLOOR - height
+    door = rng.length(*rng.pick([(_LOW_GAP, 2), ((100, 130), 1)]))
+    back = door * rng.chance(0.5)
     walls = [_box(x, top, 30, height - door), _box(x + width - 30, top, 30, height - back)]
     return [_box(x, top, width, 30), *walls]
 
 
-_Piece = Callable[[Dice, Area], list[Area]]
+_Piece = Callable[[Rng, Area], list[Area]]
 # Each piece's weight for both bodies, for the circle and for the square.
 _PIECES: dict[_Piece, tuple[int, int, int]] = {
     _ledge: (4, 5, 3),
@@ -148,29 +148,29 @@ _PIECES: dict[_Piece, tuple[int, int, int]] = {
 }
 
 
-def random_team(dice: Dice) -> tuple[str, ...]:
+def random_team(rng: Rng) -> tuple[str, ...]:
     """The bodies of a level."""
-    return dice.pick(list(_TEAMS.items()))
+    return rng.pick(list(_TEAMS.items()))
 
 
-def random_platforms(dice: Dice, team: tuple[str, ...]) -> tuple[Platform, ...]:
+def random_platforms(rng: Rng, team: tuple[str, ...]) -> tuple[Platform, ...]:
     """One to five pieces, none of which crowds another."""
     column = list(_TEAMS).index(team)
     pieces = [(piece, weights[column]) for piece, weights in _PIECES.items()]
-    wanted = dice.pick([(1, 1 if len(team) == 2 else 0.3), (2, 3), (3, 4), (4, 3), (5, 1)])
+    wanted = rng.pick([(1, 1 if len(team) == 2 else 0.3), (2, 3), (3, 4), (4, 3), (5, 1)])
     platforms: list[Platform] = []
     for _ in range(4 * wanted):
-        flip = dice.chance(0.5)
+        flip = rng.chance(0.5)
         wide = [p.area for p in platforms if p.area.right - p.area.left > 250 and p.area.top > 280]
-        ground = dice.pick([(_GROUND, 2), *((area, 1) for area in wide)])
-        areas = dice.pick(pieces)(dice, ground.mirrored() if flip else ground)
+        ground = rng.pick([(_GROUND, 2), *((area, 1) for area in wide)])
+        areas = rng.pick(pieces)(rng, ground.mirrored() if flip else ground)
         areas = [area.mirrored() if flip else area for area in areas]
         crowded = any(_crowds(area, other.area) for area in areas for other in platforms)
         sliver = any(min(a.right - a.left, a.bottom - a.top) < 2 * _GRID for a in areas)
         if crowded or sliver or len(platforms) + len(areas) > MOST_PLATFORMS:
             continue
-        one_body = dice.chance(_ONE_BODY if len(team) == 2 else _ONE_BODY / 3)
-        blocks = (BODIES[dice.whole(0, 1)],) if one_body else BODIES
+        one_body = rng.chance(_ONE_BODY if len(team) == 2 else _ONE_BODY / 3)
+        blocks = (BODIES[rng.whole(0, 1)],) if one_body else BODIES
         platforms += [Platform(area, blocks) for area in areas]
         if not (wanted := wanted - 1):
             break
@@ -189,13 +189,13 @@ def _overlap(a: Box, b: Box) -> bool:
 
 
 def random_starts(
-    dice: Dice, team: tuple[str, ...], platforms: Sequence[Platform], odd: bool
+    rng: Rng, team: tuple[str, ...], platforms: Sequence[Platform], odd: bool
 ) -> dict[str, Start] | None:
     """A start for each body, on or just over a surface, or None if there is no room.
 
     `odd` says whether x is an odd or an even number.
     """
-    high = dice.chance(_HIGH_START[team])
+    high = rng.chance(_HIGH_START[team])
     starts: dict[str, Start] = {}
     taken: list[Box] = []
     for body in team:
@@ -203,9 +203,9 @@ def random_starts(
         walls = [p.area for p in platforms if body in p.blocks]
         tops = [(a, (FLOOR - a.top) ** 2) for a in walls if high and a.right - a.left >= 100]
         for _ in range(20):
-            surface = dice.pick([(_GROUND, 200**2), *tops])
-            x = 2.0 * dice.whole(int(surface.left + 40) // 2, int(surface.right - 40) // 2) + odd
-            y = surface.top - half - dice.length(0, 60) * dice.chance(0.3)
+            surface = rng.pick([(_GROUND, 200**2), *tops])
+            x = 2.0 * rng.whole(int(surface.left + 40) // 2, int(surface.right - 40) // 2) + odd
+            y = surface.top - half - rng.length(0, 60) * rng.chance(0.3)
             box = Area(x - half, y - half, x + half, y + half)
             if box.in_world(BORDER) and not any(_overlap(box, wall) for wall in (*walls, *taken)):
                 starts[body] = Start(Area(x, y, x, y))

@@ -8,9 +8,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from marl_comm.core.errors import whole_number
-from marl_comm.core.text import decode_text
-from marl_comm.envs.geo.levels.doubts import doubts, notes
+from marl_comm.core.support.errors import whole_number
+from marl_comm.core.support.text import decode_text
+from marl_comm.envs.geo.levels.lint import lint, notes
 from marl_comm.envs.geo.levels.model import Level, LevelWarning
 from marl_comm.envs.geo.levels.toml_format import toml_levels
 from marl_comm.envs.geo.levels.xml_format import xml_levels
@@ -89,7 +89,7 @@ def _place(path: Path | str, index: int, name: str) -> str:
 
 
 def _doubted(level: Level, place: str) -> Level:
-    for doubt in doubts(level):
+    for doubt in lint(level):
         warnings.warn(f"{place}: {doubt}", LevelWarning, stacklevel=3)
     return level
 

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from marl_comm.core.errors import unknown
+from marl_comm.core.support.errors import unknown
 from marl_comm.envs.geo.levels.model import (
     DEFAULT_TIME_LIMIT,
     MAX_COORDINATE,

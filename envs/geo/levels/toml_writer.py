@@ -1,8 +1,9 @@
 """Writing levels in our own format."""
 
-import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
+
+import tomli_w
 
 from marl_comm.envs.geo.levels.model import Diamond, Level, Platform, Start
 from marl_comm.envs.geo.levels.shapes import Area
@@ -11,24 +12,18 @@ from marl_comm.envs.geo.levels.toml_format import FORMAT
 
 def levels_as_toml(levels: Sequence[Level]) -> str:
     """The text of a file that reads back as these levels."""
-    return "\n".join(
-        [f"format = {FORMAT}", *(line for level in levels for line in _lines(level)), ""]
-    )
+    return tomli_w.dumps(_tidy({"format": FORMAT, "levels": list(map(_level, levels))}))
 
 
-def _lines(level: Level) -> Iterator[str]:
-    yield from ("", "[[levels]]", f"name = {_value(level.name)}")
-    yield f"time_limit = {_value(level.time_limit)}"
-    if level.mirror:
-        yield "mirror = true"
-    for body, start in level.starts.items():
-        yield f"{body} = {_value(_start(start))}"
-    lists = {
-        "platforms": map(_platform, level.platforms),
-        "diamonds": map(_diamond, level.diamonds),
+def _level(level: Level) -> dict[str, Any]:
+    return {
+        "name": level.name,
+        "time_limit": level.time_limit,
+        "mirror": level.mirror or None,
+        **{body: _start(start) for body, start in level.starts.items()},
+        "platforms": list(map(_platform, level.platforms)),
+        "diamonds": list(map(_diamond, level.diamonds)),
     }
-    for key, tables in lists.items():
-        yield from (f"{key} = [", *(f"    {_value(table)}," for table in tables), "]")
 
 
 def _start(start: Start) -> dict[str, Any]:
@@ -57,13 +52,10 @@ def _only(bodies: tuple[str, ...]) -> str | None:
     return bodies[0] if len(bodies) == 1 else None
 
 
-def _value(value: Any) -> str:
-    """On one line. A table's keys that hold None are left out."""
+def _tidy(value: Any) -> Any:
+    """Without the keys that hold None, and with whole numbers as a person would write them."""
     if isinstance(value, dict):
-        pairs = (f"{key} = {_value(item)}" for key, item in value.items() if item is not None)
-        return f"{{ {', '.join(pairs)} }}"
+        return {key: _tidy(item) for key, item in value.items() if item is not None}
     if isinstance(value, list):
-        return f"[{', '.join(map(_value, value))}]"
-    if isinstance(value, float) and value.is_integer():
-        return str(int(value))
-    return json.dumps(value, ensure_ascii=False)
+        return list(map(_tidy, value))
+    return int(value) if isinstance(value, float) and value.is_integer() else value

@@ -10,7 +10,7 @@ from xml.etree.ElementTree import Element
 
 from defusedxml import DefusedXmlException, ElementTree
 
-from marl_comm.core.errors import unknown
+from marl_comm.core.support.errors import unknown
 from marl_comm.envs.geo.levels.model import (
     DEFAULT_TIME_LIMIT,
     MAX_COORDINATE,
@@ -81,7 +81,7 @@ class _Reader:
             message = f"{self._source}, {place}: ignoring the {what()}"
             warnings.warn(message, LevelWarning, stacklevel=2)
         elif self._warnings == _MAX_WARNINGS + 1:
-            message = f"{self._source}: more is ignored; mend what is named above to see it"
+            message = f"{self._source}: more is ignored; fix what is named above to see it"
             warnings.warn(message, LevelWarning, stacklevel=2)
 
     def level(self, element: Element, name: str) -> Level:

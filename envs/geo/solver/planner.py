@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from marl_comm.core import rng
-from marl_comm.core.compiler import compile_entry
+from marl_comm.core.jit import rng
+from marl_comm.core.jit.compiler import compile_entry
 from marl_comm.core.task import Record, pack, records
 from marl_comm.envs.geo.levels.model import Level, steps_in
 from marl_comm.envs.geo.physics import BODIES

@@ -8,8 +8,8 @@ The generator searches too, so a change to what is drawn here changes the levels
 
 import numpy as np
 
-from marl_comm.core.compiler import borrowed, rule
-from marl_comm.core.rng import chance, randint, random
+from marl_comm.core.jit.compiler import borrowed, rule
+from marl_comm.core.jit.rng import chance, randint, random
 from marl_comm.core.task import Record
 from marl_comm.envs.geo.physics import CIRCLE, SQUARE
 from marl_comm.envs.geo.rules import DOWN, IDLE, step_discrete

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from marl_comm.core.compiler import borrowed, rule
-from marl_comm.core.rng import chance, randint
+from marl_comm.core.jit.compiler import borrowed, rule
+from marl_comm.core.jit.rng import chance, randint
 from marl_comm.core.task import Record
 from marl_comm.envs.geo.solver.search import play_step, random_move
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from marl_comm.core.batch import BatchEnv
-from marl_comm.core.errors import whole_number
+from marl_comm.core.support.errors import whole_number
 from marl_comm.core.worlds import Step
 from marl_comm.envs.geo.levels import LevelWarning
 from marl_comm.envs.geo.levels.files import LevelEntry, list_levels, load_level

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from marl_comm.core.lazy import lazy_names
+from marl_comm.core.support.lazy import lazy_names
 
 if TYPE_CHECKING:
     from marl_comm.adapters.foreign.making import foreign_env, foreign_worlds

@@ -6,7 +6,7 @@ from itertools import combinations
 
 import numpy as np
 
-from marl_comm.adapters.foreign.trial import LENGTHS
+from marl_comm.adapters.foreign.random_play import LENGTHS
 
 Rewards = Callable[[int], tuple[np.ndarray, np.ndarray]]
 """`Trial.rewards`: for so many steps, their rewards [step, agent] and whether each ended."""

@@ -10,9 +10,9 @@ from gymnasium import spaces
 from marl_comm.adapters.foreign.env_copy import EnvCopy, Outcome
 from marl_comm.adapters.foreign.image_codec import read_numbers, write_image
 from marl_comm.adapters.foreign.infos import POSITION, read_position
-from marl_comm.adapters.foreign.survey import THUMBNAIL, Survey
+from marl_comm.adapters.foreign.probe import THUMBNAIL, EnvProbe
 from marl_comm.core.batch import restore_arrays
-from marl_comm.core.link import Link
+from marl_comm.core.link.state import Link
 from marl_comm.core.worlds import Step
 
 _log = logging.getLogger("marl_comm")
@@ -21,12 +21,12 @@ _log = logging.getLogger("marl_comm")
 class Bridge:
     """Plays the copies, writes what they show into `last`, and carries their messages."""
 
-    def __init__(self, envs: list[EnvCopy], survey: Survey, *, autoreset: bool) -> None:
-        self.envs, self.survey, self._autoreset = envs, survey, autoreset
-        self.last = Step.blank(survey.spec, len(envs), autoreset)
-        channel = survey.spec.channel
+    def __init__(self, envs: list[EnvCopy], probe: EnvProbe, *, autoreset: bool) -> None:
+        self.envs, self.probe, self._autoreset = envs, probe, autoreset
+        self.last = Step.blank(probe.spec, len(envs), autoreset)
+        channel = probe.spec.channel
         self.link = Link(
-            self.last, slots=channel.nearest or survey.spec.slots, nearest=bool(channel.nearest)
+            self.last, slots=channel.nearest or probe.spec.slots, nearest=bool(channel.nearest)
         )
         self.steps = np.zeros(len(envs), np.int64)  # of each copy's episode
         self.max_cycles: int | None = None
@@ -60,9 +60,9 @@ class Bridge:
 
     def show(self, env: int) -> None:
         """Write one copy's views, masks and state. Inboxes and absent agents get zeros."""
-        step, spec, copy = self.last, self.survey.spec, self.envs[env]
+        step, spec, copy = self.last, self.probe.spec, self.envs[env]
         step.vector[env], step.image[env], step.mask[env] = 0, 0, False
-        for index, seat in enumerate(self.survey.seats):
+        for index, seat in enumerate(self.probe.seats):
             allowed = None
             if seat.agent in copy.obs:
                 frame, numbers = seat.see(copy)
@@ -88,7 +88,7 @@ class Bridge:
         return self.last.arrays() | self.link.arrays() | {"steps": self.steps}
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _rebuild, (self.envs, self.survey, self._autoreset, self.max_cycles, self.arrays())
+        return _rebuild, (self.envs, self.probe, self._autoreset, self.max_cycles, self.arrays())
 
     def _move(self, env: int, actions: dict[Any, Any]) -> Outcome:
         outcome = self.envs[env].step(actions)
@@ -113,18 +113,18 @@ class Bridge:
 
     def _place(self, env: int) -> None:
         """Tell the link where the agents are."""
-        spec, wires, copy = self.survey.spec, self.link.wires, self.envs[env]
+        spec, wires, copy = self.probe.spec, self.link.wires, self.envs[env]
         if not (spec.channel.radius or spec.channel.nearest):
             return
         active, ended = self.last.active[env], self.last.ended[env] and self.steps[env]
-        for index, seat in enumerate(self.survey.seats):
+        for index, seat in enumerate(self.probe.seats):
             # The last infos of an episode often hold only its results.
             if active[index] and (not ended or POSITION in copy.infos.get(seat.agent, ())):
                 wires.position[env, index] = read_position(copy.infos, seat.agent, spec.name)
 
     def _state(self, env: int) -> np.ndarray:
-        spec = self.survey.spec
-        if self.survey.own_state:
+        spec = self.probe.spec
+        if self.probe.own_state:
             return self._own_state(env)
         if spec.image_shape is None:
             return self.last.vector[env, :, : spec.world_view_size]
@@ -138,31 +138,31 @@ class Bridge:
         """Some have no state once an agent has left, as multiwalker. The last one then stands."""
         copy = self.envs[env].env
         try:
-            return np.reshape(copy.state(), self.survey.spec.state_size)
+            return np.reshape(copy.state(), self.probe.spec.state_size)
         except Exception as error:
             if copy.agents and not self._state_has_failed:
                 self._state_has_failed = True
                 message = "%s's state() failed in mid-episode (%s); critics get the last good one."
-                _log.warning(message, self.survey.spec.name, error)
+                _log.warning(message, self.probe.spec.name, error)
             return self.last.state[env]
 
     def _present(self, env: int) -> np.ndarray:
         agents = set(self.envs[env].agents)
-        return np.array([seat.agent in agents for seat in self.survey.seats])
+        return np.array([seat.agent in agents for seat in self.probe.seats])
 
     def _row(self, by_agent: Mapping[Any, Any]) -> np.ndarray:
-        return np.array([by_agent.get(seat.agent, 0) for seat in self.survey.seats])
+        return np.array([by_agent.get(seat.agent, 0) for seat in self.probe.seats])
 
 
 def _rebuild(
     envs: list[EnvCopy],
-    survey: Survey,
+    probe: EnvProbe,
     autoreset: bool,
     max_cycles: int | None,
     saved: Mapping[str, np.ndarray],
 ) -> Bridge:
     """A link's compiled functions cannot be copied, so a copy of a bridge makes its own."""
-    bridge = Bridge(envs, survey, autoreset=autoreset)
+    bridge = Bridge(envs, probe, autoreset=autoreset)
     bridge.max_cycles = max_cycles
     restore_arrays(bridge.arrays(), saved)
     return bridge

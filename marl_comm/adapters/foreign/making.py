@@ -14,16 +14,16 @@ from marl_comm.adapters.foreign.from_gymnasium import MASK_METHOD, as_parallel
 from marl_comm.adapters.foreign.given import Factory, env_name
 from marl_comm.adapters.foreign.infos import ReadMetrics
 from marl_comm.adapters.foreign.loading import first_line, load_factory
-from marl_comm.adapters.foreign.survey import Survey, survey
+from marl_comm.adapters.foreign.probe import EnvProbe, probe_env
+from marl_comm.adapters.foreign.random_play import RandomPlay, repeats
 from marl_comm.adapters.foreign.teams import Teams
-from marl_comm.adapters.foreign.trial import Trial, repeats
 from marl_comm.adapters.foreign.worlds import ForeignWorlds
 from marl_comm.adapters.foreign.wrapper import ChannelEnv
 from marl_comm.core.channel import Channel
-from marl_comm.core.errors import whole_number
+from marl_comm.core.support.errors import whole_number
 
 _KEPT_TRIALS = 8  # each holds an environment
-_trials: dict[Hashable, Trial] = {}
+_trials: dict[Hashable, RandomPlay] = {}
 
 _log = logging.getLogger("marl_comm")
 
@@ -69,7 +69,7 @@ def _prepare(
     read_metrics: ReadMetrics = True,
     mask_method: str = MASK_METHOD,
     **options: Any,
-) -> tuple[Callable[..., ParallelEnv], Survey, Callable[[], Trial]]:
+) -> tuple[Callable[..., ParallelEnv], EnvProbe, Callable[[], RandomPlay]]:
     name = env_name(target)
     factory = load_factory(name)
     make = _limited(partial(_call, name, factory, mask_method, **options), max_cycles)
@@ -77,7 +77,7 @@ def _prepare(
     key: Hashable = (name, getattr(factory, "func", factory), max_cycles, read_images, mask_method)
     key = (key, repr(options) if _is_plain(options) else object())
 
-    def trial(seats: Sequence[AgentSpaces]) -> Trial:
+    def trial(seats: Sequence[AgentSpaces]) -> RandomPlay:
         if key not in _trials:
             if not repeats(partial(EnvCopy.made, make), seats):
                 _log.warning(
@@ -87,10 +87,10 @@ def _prepare(
                 )
             if len(_trials) == _KEPT_TRIALS:
                 del _trials[next(iter(_trials))]
-            _trials[key] = Trial(EnvCopy.made(make), seats, max_cycles)
+            _trials[key] = RandomPlay(EnvCopy.made(make), seats, max_cycles)
         return _trials[key]
 
-    found = survey(
+    found = probe_env(
         EnvCopy.made(make),
         name,
         channel,

@@ -9,7 +9,7 @@ import numpy as np
 from gymnasium import spaces
 
 from marl_comm.adapters.codec import fit_move
-from marl_comm.core.errors import MAX_JOINT_ACTIONS
+from marl_comm.core.support.errors import MAX_JOINT_ACTIONS
 
 _CHOICES = (spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Hashable, Sequence
 
 from marl_comm.adapters.foreign.alliances import Rewards, by_correlation, by_equal_pay
-from marl_comm.core.errors import unknown
+from marl_comm.core.support.errors import unknown
 
 Teams = str | Sequence[Sequence[str]]
 """A rule's name; or lists of agents or roles, which as text read "knight+archer,zombie"."""

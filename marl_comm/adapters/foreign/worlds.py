@@ -15,14 +15,14 @@ from marl_comm.adapters.foreign.bridge import Bridge
 from marl_comm.adapters.foreign.env_copy import EnvCopy
 from marl_comm.adapters.foreign.generators import callers_generators_kept
 from marl_comm.adapters.foreign.infos import HEADLINES, EpisodeInfos, Metric, find_facts, read_fact
-from marl_comm.adapters.foreign.survey import Survey
-from marl_comm.adapters.foreign.trial import Trial
-from marl_comm.core import rng
-from marl_comm.core.actions import Intake
+from marl_comm.adapters.foreign.probe import EnvProbe
+from marl_comm.adapters.foreign.random_play import RandomPlay
 from marl_comm.core.batch import require_worlds_memory, restore_arrays
-from marl_comm.core.errors import require_memory, whole_number
-from marl_comm.core.memory import used_memory
+from marl_comm.core.jit import rng
+from marl_comm.core.jit.actions import ActionValidator
 from marl_comm.core.scene import Picture, Scene
+from marl_comm.core.support.errors import require_memory, whole_number
+from marl_comm.core.support.memory import used_memory
 from marl_comm.core.worlds import Step
 
 ENDLESS = 10_000  # steps after which a scored episode with no limit is taken never to end
@@ -41,19 +41,19 @@ class ForeignWorlds:
     def __init__(
         self,
         make: Callable[..., ParallelEnv],
-        survey: Survey,
-        trial: Callable[[], Trial],
+        probe: EnvProbe,
+        trial: Callable[[], RandomPlay],
         num_envs: int,
         *,
         autoreset: bool = True,
         max_cycles: int | None = None,
     ) -> None:
-        spec = self.spec = survey.spec
+        spec = self.spec = probe.spec
         self.num_envs, self.autoreset = whole_number("num_envs", num_envs, 1), autoreset
         require_worlds_memory(spec, num_envs, spec.slots)
-        self._make, self._seats, self._trial = make, survey.seats, trial
-        self._reported, self._warns_of_success = survey.reported, True
-        self._bridge = Bridge(self._copies(), survey, autoreset=autoreset)
+        self._make, self._seats, self._trial = make, probe.seats, trial
+        self._reported, self._warns_of_success = probe.reported, True
+        self._bridge = Bridge(self._copies(), probe, autoreset=autoreset)
         self._bridge.max_cycles = max_cycles
         self._unwarned = max_cycles is None and not autoreset  # that episodes are being cut
         if self._unwarned:  # whoever waits for every world to end must not wait for ever
@@ -61,9 +61,9 @@ class ForeignWorlds:
         self.link, self.last, self.channel = self._bridge.link, self._bridge.last, spec.channel
         team = (num_envs, len(spec.agents))
         if spec.controls:
-            self._moves = Intake("moves", (*team, spec.controls))
+            self._moves = ActionValidator("moves", (*team, spec.controls))
         else:
-            self._moves = Intake("moves", team, spec.num_moves)
+            self._moves = ActionValidator("moves", team, spec.num_moves)
         self._returns = np.zeros(team)
         self._episodes = np.zeros((num_envs, 2), np.uint64)  # a key, and the episodes begun
         self._played: list[list[np.ndarray]] = [[] for _ in range(num_envs)]

@@ -14,19 +14,19 @@ from marl_comm.adapters.foreign.bridge import Bridge
 from marl_comm.adapters.foreign.env_copy import EnvCopy, Outcome
 from marl_comm.adapters.foreign.from_gymnasium import as_parallel
 from marl_comm.adapters.foreign.image_codec import ImageCodec
-from marl_comm.adapters.foreign.survey import Survey, survey
+from marl_comm.adapters.foreign.probe import EnvProbe, probe_env
+from marl_comm.adapters.foreign.random_play import RandomPlay
 from marl_comm.adapters.foreign.teams import Teams
-from marl_comm.adapters.foreign.trial import Trial
 from marl_comm.adapters.parallel import ByAgent, CodecEnv
 from marl_comm.core.channel import Channel
-from marl_comm.core.errors import whole_number
+from marl_comm.core.support.errors import whole_number
 from marl_comm.core.worlds import ROUND
 
 
 class ChannelEnv(CodecEnv):
     """A foreign environment whose agents can talk. Make one with `add_channel`."""
 
-    def __init__(self, copy: EnvCopy, found: Survey, actions: str | None = None) -> None:
+    def __init__(self, copy: EnvCopy, found: EnvProbe, actions: str | None = None) -> None:
         spec, seats = found.spec, found.seats
         agents, views, moves = zip(*((s.agent, s.view, s.move) for s in seats), strict=True)
         if spec.image_shape:
@@ -62,7 +62,7 @@ class ChannelEnv(CodecEnv):
         self, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[ByAgent, ByAgent]:
         """Begin an episode. A seed reaches the wrapped environment as it is."""
-        if seed is None and not self._begun:  # or copies would all go on from the survey's seed
+        if seed is None and not self._begun:  # or copies would all go on from the probe's seed
             seed = int(np.random.default_rng().integers(2**31))
         if seed is not None:
             self._bridge.link.seed(seed)
@@ -83,7 +83,7 @@ class ChannelEnv(CodecEnv):
         if bridge.link.exchanging:
             outcome = self._exchange()
         else:
-            seats = (bridge.survey.seats[self._index[agent]] for agent in self.agents)
+            seats = (bridge.probe.seats[self._index[agent]] for agent in self.agents)
             own = {
                 seat.agent: seat.act(move, copy) for seat, move in zip(seats, moves, strict=True)
             }
@@ -142,7 +142,7 @@ class ChannelEnv(CodecEnv):
     def _infos(self, obs: Mapping[Any, Any], infos: Mapping[Any, Any]) -> ByAgent:
         """Copies of the infos, where a mask from either place covers the whole action."""
         fresh = {}
-        for index, seat in enumerate(self._bridge.survey.seats):
+        for index, seat in enumerate(self._bridge.probe.seats):
             if seat.agent in obs:
                 info = fresh[seat.agent] = dict(infos.get(seat.agent, {}))
                 encoding = self.codec.encodings[seat.agent]
@@ -175,13 +175,13 @@ def add_channel(
         raise TypeError("channel must be a Channel, such as Channel(symbols=4), not None")
     team = as_parallel(env)
     name = getattr(team, "metadata", {}).get("name", "the environment")
-    copy, played = EnvCopy(team), list[Trial]()
+    copy, played = EnvCopy(team), list[RandomPlay]()
 
-    def trial(seats: Sequence[AgentSpaces]) -> Trial:
-        played[:] = played or [Trial(copy, seats, None)]
+    def trial(seats: Sequence[AgentSpaces]) -> RandomPlay:
+        played[:] = played or [RandomPlay(copy, seats, None)]
         return played[0]
 
-    found = survey(
+    found = probe_env(
         copy,
         name,
         channel,

@@ -12,15 +12,15 @@ from typing import TYPE_CHECKING
 import numpy as np
 from matplotlib.figure import Figure
 
-from marl_comm.analysis import tables
-from marl_comm.analysis.charts import INK, Style, metric_label
-from marl_comm.analysis.pages import describe_channel
+from marl_comm.analysis.compare import tables
+from marl_comm.analysis.output.charts import INK, Style, metric_label
+from marl_comm.analysis.output.pages import describe_channel
 from marl_comm.analysis.stats import mean_interval
 from marl_comm.analysis.studies.study import Study, choose, load_teams
 from marl_comm.baselines.runs.naming import spell
 from marl_comm.core.channel import Channel
-from marl_comm.core.episodes import EVAL_SEED, reported
-from marl_comm.core.errors import whole_number
+from marl_comm.core.play.episodes import EVAL_SEED, reported
+from marl_comm.core.support.errors import whole_number
 
 if TYPE_CHECKING:
     from marl_comm.analysis.studies.study import Runs

@@ -15,16 +15,16 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from matplotlib.figure import Figure
 
-from marl_comm.analysis import tables
-from marl_comm.analysis.charts import LATEX, PICTURES, Style
-from marl_comm.analysis.outputs import kind_of, output_file
+from marl_comm.analysis.compare import tables
+from marl_comm.analysis.output.charts import LATEX, PICTURES, Style
+from marl_comm.analysis.output.paths import kind_of, output_file
 from marl_comm.baselines.runs.finding import UNREADABLE, unfinished_note
 from marl_comm.baselines.runs.folder import RunFolder
 from marl_comm.baselines.runs.identity import identify, read_runs, weights_digest
 from marl_comm.baselines.runs.naming import label_runs, title_of
 from marl_comm.baselines.runs.teams import Location
-from marl_comm.core.errors import unknown
-from marl_comm.core.files import is_marked, write_bytes
+from marl_comm.core.support.errors import unknown
+from marl_comm.core.support.files import is_marked, write_bytes
 from marl_comm.core.worlds import Spec
 
 if TYPE_CHECKING:
@@ -123,7 +123,7 @@ def load_teams(runs: Runs, trust: Collection[str] | str) -> dict[str, Member]:
             teams[str(one)] = load_policy(one, trust=trust)
     if any(len(team.plan.env.tasks) > 1 for team in teams.values()):
         raise ValueError("this study takes runs of one task, not of a mix")
-    titles = {title_of(team.plan.env.true_starts()): name for name, team in teams.items()}
+    titles = {title_of(team.plan.env.without_aids()): name for name, team in teams.items()}
     if len(titles) > 1:
         (first, this), (second, other), *_ = titles.items()
         raise ValueError(f"{this} plays {first} and {other} plays {second}; name runs of one task")

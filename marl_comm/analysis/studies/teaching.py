@@ -13,18 +13,18 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from marl_comm.analysis import tables
-from marl_comm.analysis.charts import GREY, Style, hue, legend_below, metric_label, rule
-from marl_comm.analysis.outputs import file_stem, output_folder
-from marl_comm.analysis.plots import draw_curve
-from marl_comm.analysis.results import SCRIPTED, learning_curves
+from marl_comm.analysis.compare import tables
+from marl_comm.analysis.compare.plots import draw_curve
+from marl_comm.analysis.compare.results import SCRIPTED, learning_curves
+from marl_comm.analysis.output.charts import GREY, Style, hue, legend_below, metric_label, rule
+from marl_comm.analysis.output.paths import file_stem, output_folder
 from marl_comm.analysis.studies.study import Study, choose, load_teams
 from marl_comm.baselines.config.compose import all_settings
 from marl_comm.baselines.config.request import Request
 from marl_comm.baselines.runs.folder import RunFolder
-from marl_comm.core.episodes import EVAL_SEED, MOST_WORLDS, play_episodes
-from marl_comm.core.errors import whole_number
-from marl_comm.core.partners import untrained_team
+from marl_comm.core.play.episodes import EVAL_SEED, MOST_WORLDS, play_episodes
+from marl_comm.core.play.partners import untrained_team
+from marl_comm.core.support.errors import whole_number
 
 if TYPE_CHECKING:
     from marl_comm.analysis.studies.study import Runs
@@ -36,7 +36,7 @@ _SETTINGS = {"evaluations": 20, "eval_episodes": 256}  # they give the curves
 log = logging.getLogger(__name__)
 
 
-class Lesson(NamedTuple):
+class TeachingResult(NamedTuple):
     """How one speaker's listeners fared."""
 
     label: str
@@ -109,7 +109,7 @@ def ease_of_teaching(
                 raise ValueError(f"the listeners in {home} have no logs; keep them elsewhere")
             finals = [p.score(episodes, seed)[metric].mean() for p in pupils]
             label = members[name].label if name in members else name
-            lessons[name] = Lesson(label, own[name], *curves, np.array(finals))
+            lessons[name] = TeachingResult(label, own[name], *curves, np.array(finals))
     return _study(lessons, metric, chance)
 
 
@@ -131,14 +131,14 @@ def _untrained(kind: str, like: Policy, episodes: int, seed: int) -> dict[str, n
     return play_episodes(worlds, team, episodes, seed)
 
 
-def steps_to_learn(lesson: Lesson, chance: float) -> int | None:
+def steps_to_learn(lesson: TeachingResult, chance: float) -> int | None:
     """Where the listeners' mean first comes most of the way from chance to the teacher's score."""
     lead = lesson.own - chance
     reached = np.flatnonzero((lesson.scores.mean(1) - chance) * lead >= _LEARNED * lead**2)
     return round(lesson.steps[reached[0]]) if lead and len(reached) else None
 
 
-def _study(lessons: Mapping[str, Lesson], metric: str, chance: float) -> Study:
+def _study(lessons: Mapping[str, TeachingResult], metric: str, chance: float) -> Study:
     rows: list[dict[str, Any]] = [
         {
             "teacher": name,
@@ -169,13 +169,13 @@ def _study(lessons: Mapping[str, Lesson], metric: str, chance: float) -> Study:
     return Study(rows, (header, cells), note, partial(_draw, lessons, metric), (6.5, 4))
 
 
-def _steps_text(steps: int | None, lesson: Lesson) -> str:
+def _steps_text(steps: int | None, lesson: TeachingResult) -> str:
     if steps is None:
         return "not reached"
     return "at most " * (steps <= round(lesson.steps[0])) + f"{steps:,}"
 
 
-def _draw(lessons: Mapping[str, Lesson], metric: str, figure: Figure, text: Style) -> None:
+def _draw(lessons: Mapping[str, TeachingResult], metric: str, figure: Figure, text: Style) -> None:
     axes = figure.subplots()
     curves: Sequence[Line2D] = [
         draw_curve(axes, index, lesson.steps, lesson.scores)

@@ -1,0 +1,1 @@
+"""Sets of runs, with their scores, tables and plots."""

@@ -1,0 +1,1 @@
+"""How results look, and where they may be written."""

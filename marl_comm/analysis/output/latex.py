@@ -1,0 +1,41 @@
+"""Tables as LaTeX, for `\\input` in a document that uses the booktabs package."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+from marl_comm.core.support.files import MARK
+
+_ESCAPES = str.maketrans(
+    {mark: f"\\{mark}" for mark in "&%$#_{}"}
+    | {mark: f"{{{mark}}}" for mark in "[*"}  # which would be taken as part of the \\ before them
+    | {
+        "\\": r"\textbackslash{}",
+        "~": r"\textasciitilde{}",
+        "^": r"\textasciicircum{}",
+        "<": r"\textless{}",
+        ">": r"\textgreater{}",
+        "|": r"\textbar{}",
+        "`": r"\`{}",
+        "≥": r"$\geq$",
+    }
+)
+
+
+def escape(text: str) -> str:
+    """Text that LaTeX sets as it is."""
+    return " ".join(text.split()).translate(_ESCAPES).replace("--", "-{}-")
+
+
+def tabular(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    """One `tabular`, with its first column set left and the others right."""
+    first, *rest = (" & ".join(map(_cell, line)) + r" \\" for line in (header, *rows))
+    lines = [
+        f"% {MARK}. Needs \\usepackage{{booktabs}}.",
+        f"\\begin{{tabular}}{{l{'r' * (len(header) - 1)}}}",
+        *(r"\toprule", first, r"\midrule", *rest, r"\bottomrule", r"\end{tabular}"),
+    ]
+    return "\n".join(lines) + "\n"
+
+
+def _cell(text: str) -> str:
+    return re.sub(r"(?<![\w}-])-(?=\d)", "$-$", escape(text))  # a minus, not a hyphen

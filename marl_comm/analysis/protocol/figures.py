@@ -1,0 +1,202 @@
+"""The figures of a protocol report, drawn from the report's plain data."""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator, PercentFormatter
+
+from marl_comm.analysis.output.charts import (
+    GREY,
+    INK,
+    MIST,
+    Style,
+    hue,
+    legend_below,
+    metric_label,
+    series,
+)
+
+Data = Mapping[str, Any]
+
+LISTED = 26  # rows or columns of a word table's picture
+_FAULT_LABELS = {
+    "loss": "loss: chance of a drop",
+    "flip": "flip: chance of a random word",
+    "noise": "noise: Gaussian sigma",
+    "delay": "delay: extra steps",
+}
+_LEGEND_ENTRIES = 12
+
+
+@dataclass(frozen=True)
+class Chart:
+    """A figure that is yet to be drawn."""
+
+    draw: Callable[[Figure, Style], None]
+    height: float  # inches
+
+    def render(self, style: Style, kinds: Collection[str]) -> dict[str, bytes]:
+        """As each kind of picture."""
+        return style.render(lambda figure: self.draw(figure, style), (8, self.height), kinds)
+
+
+def scores(report: Data) -> Chart:
+    """Bars for messages intact, muted and swapped, and for each of several speakers swapped."""
+    metric, speakers = report["metric"], report["speakers"]
+    found = {name: score[metric] for name, score in report["scores"].items()}
+    found |= {
+        f"only {name} swapped": speaker["swapped"][metric]
+        for name, speaker in speakers.items()
+        if "swapped" in speaker and len(speakers) > 1
+    }
+
+    def draw(figure: Figure, text: Style) -> None:
+        axes, places = figure.subplots(), range(len(found))
+        colours = [hue(min(index, 3)) for index in places]
+        means, errors = _means_and_errors(list(found.values()))
+        axes.barh(places, means, 0.6, xerr=errors, color=colours, ecolor=INK, capsize=3)
+        if (ceiling := report["silent_ceiling"]) is not None:
+            line = axes.axvline(ceiling, color=INK, linestyle=":")
+            legend_below(figure, [line], [text("proved ceiling without talk")])
+        axes.set_yticks(places, [text(name) for name in found])
+        axes.set(xlabel=text(metric_label(metric)))
+        axes.yaxis.set_inverted(True)
+        axes.grid(False, axis="y")
+
+    return Chart(draw, 1.1 + 0.33 * len(found))
+
+
+def faults(report: Data) -> Chart:
+    """The score against each fault."""
+    metric, sweeps = report["metric"], report["faults"]
+
+    def draw(figure: Figure, text: Style) -> None:
+        row = figure.subplots(1, len(sweeps), sharey=True, squeeze=False)[0]
+        roomy = figure.get_figwidth() / len(sweeps) > 2.2
+        for axes, (fault, points) in zip(row, sweeps.items(), strict=True):
+            means, errors = _means_and_errors([point["score"][metric] for point in points])
+            levels = [point["level"] for point in points]
+            axes.errorbar(levels, means, errors, color=hue(0), marker="o", markersize=4, capsize=2)
+            muted = report["scores"]["muted"][metric]["mean"]
+            line = axes.axhline(muted, color=hue(1), linestyle="--")
+            axes.set(xlabel=text(_FAULT_LABELS[fault] if roomy else fault))
+        row[0].set(ylabel=text(metric_label(metric)))
+        legend_below(figure, [line], [text("muted")])
+
+    return Chart(draw, 2.7)
+
+
+def shown_part(speaker: Data) -> tuple[np.ndarray, np.ndarray]:
+    """The rows and columns of a word table that fit a picture.
+
+    They are the commonest situations, and the messages that are commonest in those.
+    """
+    if not (table := speaker.get("table")):
+        return np.zeros(0, int), _largest(np.array(list(speaker["usage"].values())))
+    counts = np.array(table.get("counts", [1] * len(table["situations"])))
+    rows = _largest(counts)
+    return rows, _largest(counts[rows] @ np.array([table["shares"][row] for row in rows]))
+
+
+def _largest(weights: np.ndarray) -> np.ndarray:
+    return np.sort(np.argsort(-weights, kind="stable")[:LISTED])
+
+
+def words(speaker: Data) -> Chart:
+    """The use of each message, over the table of messages by situation."""
+    table, (rows, columns) = speaker.get("table"), shown_part(speaker)
+    usage = dict(np.array(list(speaker["usage"].items()), object)[columns])
+    heights = [1.0, 0.6 + 0.18 * len(rows)] if table else [1.6]
+
+    def draw(figure: Figure, text: Style) -> None:
+        grid = figure.subplots(len(heights), sharex=True, squeeze=False, height_ratios=heights)
+        top, bottom = grid[0, 0], grid[-1, 0]
+        top.bar(range(len(usage)), list(usage.values()), color=hue(0))
+        top.set(ylabel=text("use"))
+        top.yaxis.set_major_formatter(PercentFormatter(1))
+        top.grid(False, axis="x")
+        if table:
+            shares = np.array([table["shares"][row] for row in rows])[:, columns]
+            image = bottom.imshow(shares, cmap="Blues", vmin=0, vmax=1, aspect="auto")
+            label = text("share of the row")
+            figure.colorbar(image, ax=bottom, label=label, format=PercentFormatter(1))
+            bottom.set_yticks(range(len(rows)), [str(table["situations"][row]) for row in rows])
+            bottom.set(ylabel=text(table["about"]) + _cut(len(rows), len(table["situations"])))
+            bottom.grid(False)
+        crowded = len(usage) * max(map(len, usage)) > 10 * figure.get_figwidth()
+        bottom.set_xticks(range(len(usage)), list(usage), rotation=90 * crowded)
+        bottom.set(xlabel=text("message") + _cut(len(usage), len(speaker["usage"])))
+
+    return Chart(draw, 0.7 + sum(heights))
+
+
+def _cut(shown: int, total: int) -> str:
+    return f" ({shown} of {total:,})" * (shown < total)
+
+
+def vectors(projection: Data) -> Chart:
+    """The messages' first two principal components, by situation."""
+    points, situations = np.array(projection["points"]), np.array(projection["situations"])
+    values = np.unique(situations)
+
+    def draw(figure: Figure, text: Style) -> None:
+        axes = figure.subplots()
+        for index, value in enumerate(values):
+            across, up = points[situations == value].T
+            axes.plot(across, up, linestyle="", alpha=0.6, label=str(value), **series(index))
+        axes.set(xlabel=text("first principal component"), ylabel=text("second"))
+        columns = 1 + (len(values) - 1) // _LEGEND_ENTRIES
+        if (about := projection["about"]) and columns <= 3:
+            axes.legend(title=text(about), loc="upper left", bbox_to_anchor=(1, 1), ncols=columns)
+
+    return Chart(draw, 3.8)
+
+
+def information(rows: Sequence[Data]) -> Chart:
+    """Bars of what is told and of what that adds, within those of all that there is to know."""
+    bars = [("entropy", 0.8, MIST, "all there is to know"), ("bits", 0.55, hue(4), "told")]
+    if any("adds" in row for row in rows):
+        bars.append(("adds", 0.3, hue(0), "news to the listener"))
+
+    def draw(figure: Figure, text: Style) -> None:
+        axes, places = figure.subplots(), range(len(rows))
+        handles: list[Any] = [
+            axes.barh(places, [row.get(key, 0) for row in rows], height, color=colour)
+            for key, height, colour, _ in bars
+        ]
+        controls = [row["shuffled"] for row in rows]
+        handles += axes.plot(controls, places, "D", color=hue(1), mec=INK, clip_on=False)
+        axes.set_yticks(places, [text(row["about"]) for row in rows])
+        axes.set(xlabel=text("bits"), xlim=(0, None))
+        axes.yaxis.set_inverted(True)
+        axes.grid(False, axis="y")
+        legend_below(figure, handles, [*(text(bar[-1]) for bar in bars), text("shuffled")])
+
+    return Chart(draw, 1.1 + 0.36 * len(rows))
+
+
+def influence(listeners: Mapping[str, Data]) -> Chart:
+    """Each listener's causal influence through the episode."""
+
+    def draw(figure: Figure, text: Style) -> None:
+        axes = figure.subplots()
+        lines = [
+            axes.plot(found["steps"], found["bits_by_step"], **series(i))[0]
+            for i, found in enumerate(listeners.values())
+        ]
+        axes.axhline(0, color=GREY, linewidth=0.8)
+        axes.set(xlabel=text("steps played"), ylabel=text("bits"))
+        axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+        legend_below(figure, lines, [text(name) for name in listeners])
+
+    return Chart(draw, 2.7)
+
+
+def _means_and_errors(found: Sequence[Data]) -> tuple[np.ndarray, np.ndarray]:
+    means, lows, highs = (
+        np.array([score[key] for score in found]) for key in ("mean", "low", "high")
+    )
+    return means, np.abs([means - lows, highs - means])

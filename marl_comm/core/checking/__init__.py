@@ -1,0 +1,1 @@
+"""Finding the mistakes in a user's task, before compiled code hides them."""

@@ -1,0 +1,1 @@
+"""Compiling rules with Numba, and running them over many worlds."""

@@ -1,0 +1,1 @@
+"""A channel at work: sending, who hears whom, and the faults on the way."""

@@ -1,0 +1,1 @@
+"""What is built on worlds and teams: scoring, partners, curricula and mixes of tasks."""

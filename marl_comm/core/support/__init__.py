@@ -1,0 +1,1 @@
+"""What every layer uses: errors, settings, limits on memory, imports and files."""

@@ -1,0 +1,137 @@
+"""Defaults that adapt to a task without a preset."""
+
+import json
+
+import numpy as np
+import pytest
+from gymnasium import spaces
+
+from marl_comm.baselines import explain, plan_run, train
+from marl_comm.baselines.config.catalog import baselines
+from marl_comm.baselines.config.traits import traits_of
+from marl_comm.baselines.runs.folder import RunFolder
+
+from ...adapters.doors import Doors, doors
+
+TINY = {"steps": 64, "num_envs": 4, "rollout": 4, "evaluations": 0}
+TOGETHER = {"teams": "together"}
+
+
+def adapted(*args, **keywords):
+    plan = plan_run(*args, **{"preset": "none"} | keywords)
+    return {n: value for n, value in plan.flat().items() if plan.sources[n].startswith("adapted")}
+
+
+def paid_for(whose):
+    """Each of two agents earns the door that it opened itself, or that the other did."""
+
+    def pay(env):
+        moves = list(env.played[-1].values())
+        return dict(zip(env.possible_agents, moves[:: 1 if whose == "own" else -1], strict=True))
+
+    return doors(pay=pay)
+
+
+class Twins(Doors):
+    """Like agents see the same, and are paid for opening different doors."""
+
+    def __init__(self, count=2):
+        super().__init__(steps=1)
+        self.possible_agents = [f"radio_{n}" for n in range(count)]
+
+    def view(self, agent):
+        return np.ones(4, np.float32)
+
+    def pay(self):
+        return self.each(float(len({int(move) for move in self.played[-1].values()}) > 1))
+
+
+@pytest.mark.parametrize(
+    ("task", "expected"),
+    [
+        ("signal", {"memory": "gru", "message_from": "actor", "entropy_target": 0.6}),
+        ("reference", {"team_reward": True, "previous_action": True}),
+        ("junction_easy", {"critic": "view", "gamma": 0.9, "reader": "sink_attention"}),
+        ("CartPole-v1", {"gamma": 0.99, "num_envs": 64, "lr": 5e-3, "steps": 200_000}),
+    ],
+)
+def test_a_tasks_traits_choose_its_settings(task, expected):
+    assert adapted(task).items() >= expected.items()
+
+
+def test_the_team_s_reward_is_for_agents_whose_moves_pay_others():
+    assert adapted(paid_for("other"), options=TOGETHER)["team_reward"]
+    assert "team_reward" not in adapted(paid_for("own"), options=TOGETHER)
+
+
+@pytest.mark.parametrize(("size", "scale"), [(4000.0, 1e-4), (2e-4, 1e4), (1.0, None)])
+def test_rewards_in_their_own_units_are_scaled(size, scale):
+    game = doors(pay=lambda env: env.each(size * env.won))
+    assert adapted(game, "a3c3").get("reward_scale") == scale
+
+
+def test_q_learners_explore_by_epsilon_where_the_reward_ends_a_long_episode():
+    assert adapted(Doors, "qmix", options={"steps": 30})["epsilon_start"] == 1
+    assert "epsilon_start" not in adapted("hidden_reward", "qmix")
+
+
+def test_what_the_user_chose_is_neither_changed_nor_undone():
+    assert "entropy_target" not in adapted("signal", entropy=0.05)
+    assert not adapted("signal", memory="none").keys() & {"hidden", "memory_size", "message_from"}
+    assert "key_size" not in adapted("junction_easy", reader="mean")
+    assert plan_run("signal", preset="none", hidden=[8]).config.hidden == (8,)
+
+
+@pytest.mark.parametrize("algo", baselines())
+def test_no_baseline_is_made_another_or_given_another_experiment(algo):
+    from marl_comm.baselines.config.catalog import baseline
+
+    for task in ("lever", "junction_easy", "reference"):
+        fitted, plain = (plan_run(task, algo, preset=preset) for preset in ("none", "plain"))
+        assert fitted.env == plain.env
+        assert not any(source.startswith("adapted") for source in plain.sources.values())
+        for name in baseline(algo).defines:
+            assert fitted.flat()[name] in (
+                plain.flat()[name],
+                *baseline(algo).variants.get(name, ()),
+            )
+
+
+def test_a_preset_takes_the_place_of_adaptation():
+    assert adapted("signal", preset="task") == {}
+
+
+def test_every_seed_and_channel_finds_the_same_traits():
+    plans = [
+        plan_run("lever", preset="none", **keywords)
+        for keywords in ({}, {"silent": True, "seed": 3}, {"channel": {"vector": 2, "loss": 0.5}})
+    ]
+    assert len({traits_of(plan.env) for plan in plans}) == 1
+    assert traits_of(plans[0].env).length == 3
+
+
+def test_what_was_chosen_is_shown_and_stored_with_its_reason(tmp_path):
+    line = next(x for x in explain(plan_run(Doors)).splitlines() if x.split()[:1] == ["memory"])
+    assert line.split(None, 2)[1:] == ["gru", "adapted: episodes of 2 moves"]
+    train(Doors, out=tmp_path, **TINY)
+    assert json.loads((tmp_path / "run.json").read_text())["settings"]["memory"] == "gru"
+    assert RunFolder(tmp_path).plan().sources["memory"] == "adapted: episodes of 2 moves"
+
+
+def test_like_agents_tell_themselves_apart_and_their_team_can_change_size(tmp_path):
+    policy = train(Twins, silent=True, out=tmp_path, steps=12_000, rollout=4, evaluations=0)
+    assert policy.score(200)["return"].mean() > 0.9  # without ids, 3 in 4
+    assert policy.score(50, count=5)["return"].mean() > 0.9
+    env = policy.make_env()
+    obs, _ = env.reset(seed=0)
+    assert len({int(policy.actor(name, greedy=True).act(obs[name])) for name in obs}) == 2
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("units", [(0, 1), (101_325, -300)])
+def test_the_simplest_game_is_learned_in_any_units(units, tmp_path):
+    def view(env, agent):
+        return units[0] + units[1] * Doors.view(env, agent)
+
+    game = doors(view=view, seen=spaces.Box(0, 200_000, (4,)))
+    assert train(game, out=tmp_path, steps=40_000, evaluations=0).score()["return"].mean() > 0.98
