@@ -54,11 +54,12 @@ def _api(module: str, names: list[str]) -> str:
     lines = [f".. currentmodule:: {module}"]
     for name in names:
         if name == "draw":
-            lines.append(".. automodule:: marl_comm.core.scene\n   :members:")
+            continue  # a module, which comes last
         elif name[0].isupper():
             lines.append(f".. autoclass:: {name}\n   :members:")
         else:
             lines.append(f".. autofunction:: {name}")
+    lines += [".. automodule:: marl_comm.core.scene\n   :members:"] * ("draw" in names)
     return f"\n\n## {module}\n\n```{{eval-rst}}\n" + "\n\n".join(lines) + "\n```"
 
 
