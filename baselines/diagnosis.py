@@ -1,6 +1,7 @@
 """Why a run did not learn: what its log and a little play show, and what to try."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -39,8 +40,10 @@ def diagnose(policy: Policy) -> list[Finding]:
 
     Nor has one that is too short to tell, or one on several tasks.
     """
-    log, spec = RunFolder(policy.folder).metrics, policy.net.spec
-    rows = read_csv(log) if log.exists() and len(policy.plan.env.tasks) == 1 else []
+    spec, rows = policy.net.spec, []
+    if len(policy.plan.env.tasks) == 1:
+        with suppress(OSError, ValueError):  # a log that is gone or spoilt has nothing to tell
+            rows = read_csv(RunFolder(policy.folder).metrics)
     sign = -1 if spec.headline in spec.lower_is_better else 1
     merits, returns = sign * _column(rows, spec.headline), _column(rows, "return")
     if len(rows) < _LEAST_ROWS:

@@ -55,7 +55,7 @@ def _api(module: str, names: list[str]) -> str:
     for name in names:
         if name == "draw":
             continue  # a module, which comes last
-        elif name[0].isupper():
+        if name[0].isupper():
             lines.append(f".. autoclass:: {name}\n   :members:")
         else:
             lines.append(f".. autofunction:: {name}")

@@ -117,20 +117,25 @@ def _changes(run: Identity) -> dict[str, Any]:
     """The settings that differ from those that the baseline takes here by itself."""
     config = run.plan.config
     usual = {field.name: field.default for field in fields(config)}
-    usual |= _by_itself(run, {})
+    preset = run.plan.preset
+    by_itself = _by_itself(run, {}, preset)
+    usual |= by_itself
     if usual["update"] != config.update:  # which brings defaults of its own
-        usual |= _by_itself(run, {"update": config.update}) | {"update": usual["update"]}
+        usual |= _by_itself(run, {"update": config.update}, preset) | {"update": usual["update"]}
     own = config.as_dict()
-    return {n: run.method[n] for n in own if n in run.method and own[n] != usual[n]}
+    changes = {n: run.method[n] for n in own if n in run.method and own[n] != usual[n]}
+    matters = preset != "task" and by_itself != _by_itself(run, {}, "task")
+    return ({"preset": preset} if matters else {}) | changes
 
 
-def _by_itself(run: Identity, settings: Mapping[str, Any]) -> dict[str, Any]:
+def _by_itself(run: Identity, settings: Mapping[str, Any], preset: str) -> dict[str, Any]:
     """Empty where the baseline is not registered now, or cannot train here without changes."""
     plan, env = run.plan, run.plan.env
     with suppress(TypeError, ValueError):
         request = Request(
             task=env.task,
             algo=plan.algo,
+            preset=preset,
             max_cycles=env.max_cycles,
             channel=env.channel,
             options=env.options,

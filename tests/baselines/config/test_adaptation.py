@@ -7,9 +7,11 @@ import pytest
 from gymnasium import spaces
 
 from marl_comm.baselines import explain, plan_run, train
-from marl_comm.baselines.config.catalog import baselines
+from marl_comm.baselines.config.catalog import baseline, baselines
 from marl_comm.baselines.config.traits import traits_of
 from marl_comm.baselines.runs.folder import RunFolder
+from marl_comm.baselines.runs.identity import identify
+from marl_comm.baselines.runs.naming import SIZES, label_runs
 
 from ...adapters.doors import Doors, doors
 
@@ -84,8 +86,6 @@ def test_what_the_user_chose_is_neither_changed_nor_undone():
 
 @pytest.mark.parametrize("algo", baselines())
 def test_no_baseline_is_made_another_or_given_another_experiment(algo):
-    from marl_comm.baselines.config.catalog import baseline
-
     for task in ("lever", "junction_easy", "reference"):
         fitted, plain = (plan_run(task, algo, preset=preset) for preset in ("none", "plain"))
         assert fitted.env == plain.env
@@ -116,6 +116,12 @@ def test_what_was_chosen_is_shown_and_stored_with_its_reason(tmp_path):
     train(Doors, out=tmp_path, **TINY)
     assert json.loads((tmp_path / "run.json").read_text())["settings"]["memory"] == "gru"
     assert RunFolder(tmp_path).plan().sources["memory"] == "adapted: episodes of 2 moves"
+
+
+def test_a_label_names_the_preset_and_not_each_adapted_value():
+    plans = [plan_run("signal", preset=preset, steps=99) for preset in ("task", "none", "plain")]
+    labels = label_runs([identify(plan) for plan in plans], ignoring=(*SIZES, "bits"))
+    assert labels == ["mappo", "mappo, preset=none", "mappo, preset=plain"]
 
 
 def test_like_agents_tell_themselves_apart_and_their_team_can_change_size(tmp_path):
