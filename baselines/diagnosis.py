@@ -67,7 +67,7 @@ def diagnose(policy: Policy) -> list[Finding]:
         return []
     findings = [*_of_talk(rows, played), *_of_learning(rows, merits, spec.headline)]
     if not (findings or learned):
-        seen = f"The {spec.headline} did not improve on {sign * first:.3g}"
+        seen = f"The {spec.headline} did not improve, and ended at {sign * last:.3g}"
         lacks = "" if spec.channel.on or spec.largest_team == 1 else "a channel, "
         advice = f"{lacks}--memory gru if a view is not enough to act on, or marl-comm tune"
         findings.append(Finding("flat", seen, advice))

@@ -188,6 +188,8 @@ class Learner:
     def __init__(self, task, algo="mappo", *, unaware=None, seed=0, **given):
         names = [field.name for field in dataclasses.fields(Request)]
         asked = {name: given.pop(name) for name in names if name in given}
+        if task in ("probe", "bustle"):  # each test chooses their parts itself
+            asked.setdefault("preset", "plain")
         settings = usable(algo, self.SMALL) | given
         self.plan = make_plan(Request(task=task, algo=algo, seed=seed, settings=settings, **asked))
         self.config, self.worlds = self.plan.config, self.plan.env.worlds(settings["num_envs"])

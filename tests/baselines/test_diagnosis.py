@@ -55,7 +55,7 @@ def test_a_curve_that_is_still_rising(tmp_path):
 
 def test_the_command_says_so_when_nothing_was_learned(tmp_path, capsys):
     assert main(["train", "signal", "--silent", "--steps", "40000", "--out", str(tmp_path)]) == 0
-    assert "The success did not improve on 0.1" in capsys.readouterr().out
+    assert "The success did not improve, and ended at 0.1" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize(

@@ -73,7 +73,9 @@ def success(printed):
 
 def test_train_prints_plain_lines_and_a_command_that_works(command):
     printed = command("train signal --steps 1280 --num-envs 8 --rollout 4 --out 'my run'")
-    _, *progress, last = printed.splitlines()
+    _, *lines, last = printed.splitlines()
+    progress, findings = lines[:10], lines[10:]
+    assert all(". Try " in finding for finding in findings)
     assert not {"\x1b", "\r"} & set(printed)
     assert [line.split()[1] for line in progress] == [f"{n}%" for n in range(10, 101, 10)]
     shape = r"1,280 steps  return [\d.]+  success [\d.]+  [\d,]+/s  0:00:00 left"

@@ -8,10 +8,9 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-from numba.core import cgutils, dispatcher, ir
+from numba.core import cgutils as cgutils  # for those who write intrinsics
+from numba.core import dispatcher, ir
 from numba.core.typing import templates
-
-__all__ = ["cgutils"]
 
 PRIVATE_NAMES: tuple[tuple[Any, str], ...] = (
     (templates, "builtin_registry"),

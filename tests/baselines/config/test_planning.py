@@ -156,7 +156,7 @@ def test_presets_leave_the_experiment_and_what_defines_a_baseline():
 @pytest.mark.parametrize("task", ["junction_easy", "describe", "swarm_push"])
 def test_lines_for_all_pass_over_what_defines_a_baseline(task):
     for algo in baselines():
-        tuned, plain = (plan_run(task, algo, preset=p).config.as_dict() for p in ("task", "none"))
+        tuned, plain = (plan_run(task, algo, preset=p).config.as_dict() for p in ("task", "plain"))
         for name in baseline(algo).defines:
             assert tuned[name] in (plain[name], *baseline(algo).variants.get(name, ())), algo
     rewards = [plan_run(task, algo).config.team_reward for algo in ("commnet", "tarmac", "ic3net")]
@@ -258,14 +258,15 @@ def test_stored_files_keep_the_meaning_of_the_settings_that_every_run_took(tmp_p
 def test_without_its_preset_a_run_has_the_baselines_defaults_alone(tmp_path):
     plan = plan_run("geo_lift", preset="none")
     assert (plan.env.aids(), plan.env.channel) == ({}, Channel(symbols=4))
-    assert baseline("mappo").settings.items() <= plan.config.as_dict().items()
+    plain = plan_run("geo_lift", preset="plain")
+    assert baseline("mappo").settings.items() <= plain.config.as_dict().items()
     assert "preset" not in plan.sources.values()
     (file := tmp_path / "run.toml").write_text('task = "geo_lift"\npreset = "none"')
     assert plan_run(config=file) == plan_run("geo_lift", preset=None) == plan
     assert plan_run(config=file, preset="task") == plan_run("geo_lift") != plan
     swept = read_sweep({"task": "geo_lift", "preset": ["none", "task"]})
     assert [run.plan for run in swept] == [plan, plan_run("geo_lift")]
-    with pytest.raises(ValueError, match="preset must be task or none"):
+    with pytest.raises(ValueError, match="preset must be task, none or plain"):
         plan_run("geo_lift", preset="best")
 
 
