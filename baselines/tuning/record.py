@@ -1,6 +1,7 @@
 """`tune.json`: a search's question and its trials so far, from which it goes on after a kill."""
 
 import json
+import statistics
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -35,10 +36,26 @@ class Record:
     written: list[str] = field(default_factory=list)  # digests of each best.toml that we wrote
 
     @property
+    def leader(self) -> Trial | None:
+        """The first trial of the values with the best mean, perhaps from one lucky seed."""
+        return max(self._finished(), key=self._mean, default=None)
+
+    @property
     def best(self) -> Trial | None:
-        """Of those that ran to their end; the earliest, if several tie."""
-        finished = [trial for trial in self.trials if trial.state == "finished"]
-        return max(finished, key=lambda trial: trial.merits[-1], default=None)
+        """The same, among values that have finished on several seeds, if any have."""
+        confirmed = [trial for trial in self._finished() if len(self._finished(trial)) > 1]
+        return max(confirmed, key=self._mean, default=self.leader)
+
+    def repeats(self, trial: Trial) -> list[Trial]:
+        """All trials with its values, itself too."""
+        return [other for other in self.trials if other.values == trial.values]
+
+    def _finished(self, like: Trial | None = None) -> list[Trial]:
+        trials = self.repeats(like) if like else self.trials
+        return [trial for trial in trials if trial.state == "finished"]
+
+    def _mean(self, trial: Trial) -> float:
+        return statistics.fmean(other.merits[-1] for other in self._finished(trial))
 
     def changes(self, trial: Trial) -> dict[str, Any]:
         """The values in which a trial differs from the first."""

@@ -21,6 +21,7 @@ RECORD = "tune.json"
 TUNING_SEEDS = 10  # trials take the seeds below this in turn
 CHECKS = (0.25, 0.5, 1.0)  # shares of a trial's steps
 _EVALUATIONS = 4  # so that one falls on each check
+_SEEDS_OF_A_LEADER = 3
 _ATTEMPTS = 50  # to draw values that are new, and that planning does not refuse
 _TIE_BREAK = 1e-6  # the weight of the return beside the headline
 
@@ -78,8 +79,10 @@ class Trials:
         return self._next_stretch(trial)
 
     def _draw(self) -> Trial:
-        """If every draw is a repeat, the last that could be planned has another seed."""
+        """New values; or the leader's on another seed, since one seed's score is much luck."""
         record = self.record
+        if (leader := record.leader) and len(record.repeats(leader)) < _SEEDS_OF_A_LEADER:
+            return Trial(len(record.trials), dict(leader.values))
         tried, fallback = [trial.values for trial in record.trials], self._first().values
         for attempt in range(_ATTEMPTS):
             trial = Trial(len(tried), propose(record, attempt))
@@ -108,8 +111,10 @@ class Trials:
         trial.merits.append(merit)
         if len(trial.scores) == len(CHECKS):
             trial.state = "finished"
-        elif trial.number and is_weak(self.record, trial):  # the usual values run to their end
-            trial.state = "stopped"
+        elif (
+            trial.number and self.record.repeats(trial)[0] is trial and is_weak(self.record, trial)
+        ):
+            trial.state = "stopped"  # never the defaults or a repeat, whose mean must be fair
 
     def _latest(self, folder: RunFolder) -> tuple[float, float]:
         """The last score in a run's log, as the mean over its tasks, and its merit."""

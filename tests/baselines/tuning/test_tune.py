@@ -104,6 +104,28 @@ def test_the_search_climbs():
     assert record.best.merits[-1] > -1.2  # the best of 24 draws at random is near -1.35
 
 
+def test_a_lucky_seed_is_found_out(tmp_path):
+    plan = plan_run("lever")
+    record = Record(asked_table(Request(), plan), {}, search_space(plan))
+    trials = Trials(record, plan, tmp_path)
+
+    def end_next(merit):
+        seed = trials.begin().plan.seed
+        record.trials[-1].state, record.trials[-1].merits = "finished", [merit]
+        return seed
+
+    assert [end_next(0.6) for _ in range(3)] == [0, 1, 2]
+    assert len(record.repeats(record.trials[0])) == 3
+    end_next(1.0)
+    assert (record.leader.number, record.best.number) == (3, 0)
+    end_next(0.1)
+    assert record.trials[4].values == record.trials[3].values
+    assert record.leader.number == record.best.number == 0
+    end_next(0.7)
+    end_next(0.7)
+    assert record.best.number == 5
+
+
 def test_a_trial_is_weak_below_the_median_of_enough_others():
     record = record_of({})
     record.trials = [Trial(n, {}, "stopped", merits=[float(n)]) for n in range(5)]
@@ -114,10 +136,10 @@ def test_a_trial_is_weak_below_the_median_of_enough_others():
 
 @pytest.mark.slow
 def test_a_search_stops_weak_trials_and_writes_a_config_that_gives_its_scores(tmp_path):
-    tuned = tune(lambda: Doors(), trials=10, out=tmp_path, fresh_seeds=2, jobs=1, **SMALL)
+    tuned = tune(lambda: Doors(), trials=14, out=tmp_path, fresh_seeds=2, jobs=1, **SMALL)
     record = Record.read(tmp_path / "tune.json")
     stopped = [trial for trial in record.trials if trial.state == "stopped"]
-    assert len(record.trials) == 10
+    assert len(record.trials) == 14
     assert stopped
     for trial in stopped:
         assert read_csv(tmp_path / f"trials/{trial.number}/metrics.csv")[-1]["steps"] <= 2048
@@ -134,7 +156,7 @@ def test_a_search_stops_weak_trials_and_writes_a_config_that_gives_its_scores(tm
         tune(lambda: Doors(), out=tmp_path, **SMALL | {"steps": 8192})
     tuned.config.write_text(edited := tuned.config.read_text() + "lr_end = 0.5\n")
     with pytest.raises(ValueError, match="has been edited"):
-        tune(lambda: Doors(), trials=11, out=tmp_path, **SMALL)
+        tune(lambda: Doors(), trials=15, out=tmp_path, **SMALL)
     assert tuned.config.read_text() == edited
 
 
