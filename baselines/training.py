@@ -1,5 +1,6 @@
 """`train`: from a request to a finished run folder."""
 
+import logging
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
@@ -12,6 +13,8 @@ from marl_comm.baselines.algorithms.base import Algorithm, make_algorithm
 from marl_comm.baselines.config.plan import Plan
 from marl_comm.baselines.config.request import KEYS, Request
 from marl_comm.baselines.config.settings import RuntimeConfig
+from marl_comm.baselines.distributed.data_parallel import DataParallelWorkers, dealt_anew, worlds_of
+from marl_comm.baselines.group import WorkerLostError
 from marl_comm.baselines.policy import Policy, load_policy
 from marl_comm.baselines.runner.callbacks import Callback, Status, as_callback
 from marl_comm.baselines.runner.loop import Loop
@@ -28,6 +31,9 @@ from marl_comm.core.channel import Channel
 from marl_comm.core.support.errors import require_extra, require_memory
 
 _WORKER_BYTES = 300 * 2**20  # about what Python, torch and Numba take
+_MOST_LOSSES = 3  # of workers, with no new checkpoint between them
+
+_log = logging.getLogger("marl_comm")
 
 
 def train(
@@ -72,7 +78,8 @@ def train(
         callbacks: They get the metrics and the policy as the run goes, and can stop it.
         report: Called at the start, and after every update.
         settings: The baseline's settings, such as `steps`, `lr` and `freeze`, and the machine's:
-            `device`, `threads`, `checkpoint_seconds`, `workers` and `ray_address`.
+            `device`, `threads`, `checkpoint_seconds`, `workers`, `worker_timeout` and
+            `ray_address`.
     """
     request, runtime = gather(
         task=task,
@@ -162,7 +169,7 @@ def train_request(
     plan, folder, resuming = _planned(request, out, runtime, resume, overwrite)
     smoke_test_tasks(plan)
     with _torch_threads(runtime.threads):
-        algorithm = make_algorithm(plan.env.spec(), plan.config, plan.seed, runtime.device)
+        algorithm = _algorithm(plan, runtime)
         with folder.locked():
             if not resuming:
                 folder.begin(plan, overwrite=overwrite)
@@ -179,23 +186,57 @@ def resume_run(folder: RunFolder, runtime: RuntimeConfig, callbacks: Sequence[Ca
     plan = folder.plan()
     smoke_test_tasks(plan)
     with _torch_threads(runtime.threads), folder.locked():
-        algorithm = make_algorithm(plan.env.spec(), plan.config, plan.seed, runtime.device)
+        algorithm = _algorithm(plan, runtime)
         _run(folder, algorithm, runtime, callbacks)
+
+
+def _shares(plan: Plan, runtime: RuntimeConfig) -> int:
+    """The processes that learn."""
+    return 1 if plan.config.parts["update"].asynchronous else max(1, runtime.workers)
+
+
+def _algorithm(plan: Plan, runtime: RuntimeConfig) -> Algorithm:
+    worlds = worlds_of(0, _shares(plan, runtime), plan.config.num_envs)
+    return make_algorithm(plan.env.spec(), plan.config, plan.seed, runtime.device, worlds)
 
 
 def _run(
     folder: RunFolder, algorithm: Algorithm, runtime: RuntimeConfig, callbacks: Sequence[Callback]
 ) -> None:
-    if folder.finished:
-        return
+    """If a data-parallel worker is lost, all go back to the last checkpoint."""
+    starts: list[int] = []
+    while not folder.finished:
+        try:
+            _sit(folder, algorithm, runtime, callbacks, starts.append)
+            break
+        except WorkerLostError as lost:
+            if starts.count(starts[-1]) >= _MOST_LOSSES:
+                kept = "its last checkpoint" if folder.checkpoint.exists() else "no checkpoint"
+                raise ChildProcessError(
+                    f"a worker was lost {_MOST_LOSSES} times in a row: {lost}. {folder.path} holds "
+                    f"{kept}; check the memory, or raise worker_timeout for a slow task, and resume"
+                ) from lost
+            _log.warning("New workers go on from the last checkpoint, since %s.", lost)
+        algorithm = _algorithm(folder.plan(), runtime)
+
+
+def _sit(
+    folder: RunFolder,
+    algorithm: Algorithm,
+    runtime: RuntimeConfig,
+    callbacks: Sequence[Callback],
+    note_start: Callable[[int], None],
+) -> None:
+    """One sitting: from the folder's checkpoint to the end, a stop or an error."""
     plan = folder.plan()  # which names the run's own copies of the user's files
-    saved = folder.load_checkpoint()
-    if plan.init and not saved:
-        start_from(plan.init, algorithm)
-    if not saved:
+    if saved := folder.load_checkpoint():
+        saved = dealt_anew(saved, algorithm, _shares(plan, runtime))
+    else:
+        if plan.init:
+            start_from(plan.init, algorithm)
         prime_norms(plan, algorithm)
-    begun = saved["source"].get("workers_begun", 1) if saved else 0
-    with closing(_source(plan, folder, algorithm, runtime, begun)) as source:
+    note_start(saved["status"]["steps"] if saved else 0)
+    with closing(_source(folder, plan, algorithm, runtime, saved)) as source:
         loop = Loop(plan, folder, algorithm, source)
         if saved:
             loop.restore(saved)
@@ -204,21 +245,24 @@ def _run(
 
 
 def _source(
-    plan: Plan, folder: RunFolder, algorithm: Algorithm, runtime: RuntimeConfig, begun: int
+    folder: RunFolder, plan: Plan, algorithm: Algorithm, runtime: RuntimeConfig, saved: Any
 ) -> Source:
-    """`begun` counts the workers that earlier sittings have used, whose seeds are spent."""
-    if not runtime.workers:
-        return LocalSource(plan, plan.env.worlds(plan.config.num_envs), algorithm, plan.seed)
-    from marl_comm.baselines.distributed.sources import AsynchronousWorkers, SynchronousWorkers
+    if runtime.workers and algorithm.asynchronous:
+        from marl_comm.baselines.distributed.asynchronous import AsynchronousWorkers
 
-    kind = AsynchronousWorkers if algorithm.asynchronous else SynchronousWorkers
-    return kind(folder, algorithm, runtime.workers, runtime.ray_address, begun)
+        begun = saved["source"].get("workers_begun", 1) if saved else 0  # their seeds are spent
+        return AsynchronousWorkers(folder, algorithm, runtime.workers, runtime.ray_address, begun)
+    if runtime.workers > 1:
+        return DataParallelWorkers(folder, algorithm, runtime, saved)
+    return LocalSource(plan, plan.env.worlds(plan.config.num_envs), algorithm, plan.seed)
 
 
 def _check_workers(plan: Plan, runtime: RuntimeConfig) -> None:
-    require_extra("ray", "training with workers")
+    asynchronous = plan.config.parts["update"].asynchronous
+    if asynchronous or runtime.ray_address:
+        require_extra("ray", "a cluster" if runtime.ray_address else f"{plan.algo} with workers")
     least = runtime.workers * len(plan.env.tasks)
-    if not plan.config.parts["update"].asynchronous and plan.config.num_envs < least:
+    if not asynchronous and plan.config.num_envs < least:
         raise ValueError(
             f"{runtime.workers} workers share num_envs, which must then be at least {least}, "
             f"not {plan.config.num_envs}; raise it, or use fewer workers"
@@ -226,6 +270,10 @@ def _check_workers(plan: Plan, runtime: RuntimeConfig) -> None:
     if runtime.ray_address is None:
         size = runtime.workers * _WORKER_BYTES
         require_memory(size, f"{runtime.workers} workers", "use fewer, or a cluster")
+    else:
+        from marl_comm.baselines.distributed.session import check_address
+
+        check_address(runtime.ray_address)
 
 
 def check_device(device: str) -> None:

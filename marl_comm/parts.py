@@ -19,6 +19,7 @@ from marl_comm.baselines.config.registry import (
     register_reader,
 )
 from marl_comm.baselines.config.settings import Config, CriticConfig
+from marl_comm.baselines.group import sum_over_workers
 from marl_comm.baselines.losses.base import AuxiliaryLoss, PerNetwork
 from marl_comm.baselines.models.action_heads import ActionHead, Choice, QValues
 from marl_comm.baselines.models.agent import AgentNetwork
@@ -78,5 +79,6 @@ __all__ = [
     "register_network",
     "register_reader",
     "setting",
+    "sum_over_workers",
     "tower",
 ]

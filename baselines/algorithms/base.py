@@ -1,5 +1,6 @@
 """What the loop asks of an algorithm, and what every algorithm is given."""
 
+import copy
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, ClassVar
@@ -12,6 +13,7 @@ from marl_comm.baselines.algorithms.optimiser import Optimiser
 from marl_comm.baselines.algorithms.returns import clip_rewards, masked_mean
 from marl_comm.baselines.config.registry import HEADS, Part
 from marl_comm.baselines.config.settings import Config
+from marl_comm.baselines.group import Meeting, current_group
 from marl_comm.baselines.kernels.support import subnormals_flushed
 from marl_comm.baselines.models.action_heads import ActionHead, Categorical, SquashedGaussian
 from marl_comm.baselines.models.layers import Module
@@ -131,7 +133,7 @@ class Algorithm(Part):
 
     def gradient(self, loss: Tensor, output: NetworkOutput, batch: Batch) -> tuple[Tensor, Stats]:
         """The first half of `update`."""
-        stats = {}
+        stats, group = {}, current_group()
         for name, auxiliary in self.losses.items():
             each = [(output, batch)]
             if auxiliary.needs_messages and auxiliary.per_message:
@@ -140,6 +142,10 @@ class Algorithm(Part):
             term = terms[0] if len(terms) == 1 else torch.stack(terms).mean()
             loss = loss + getattr(self.config, f"{name}_weight") * term
             stats[f"{name}_loss"] = term.item()
+            if group:  # a worker that has left the loss early waits here
+                group.gather(Meeting.LOSS_ENDED)
+        if group:
+            loss = loss * group.share(batch.active)
         return self.optimiser.gradient(loss), stats
 
     def apply(self, gradient: Tensor, progress: float) -> Stats:
@@ -210,6 +216,15 @@ class Algorithm(Part):
         self.rng.bit_generator.state = state["rng"]
         self.load_buffers(state["buffers"])
 
+    @classmethod
+    def worker_settings(cls, config: Any, worlds: int) -> dict[str, Any]:
+        """What differs in the config of a data-parallel worker that plays so many worlds."""
+        return {"num_envs": worlds}
+
+    def redistribute(self, states: list[dict[str, Any]], workers: int) -> list[dict[str, Any]]:
+        """A `state_dict` for each of so many workers, from those of another number."""
+        return [states[0]] * workers
+
     def load_buffers(self, buffers: Mapping[str, Tensor]) -> None:
         """Take over the state that modules keep beside their weights."""
         for name, buffer in self.modules.named_buffers():
@@ -226,8 +241,16 @@ def _averaged(name: str, term: Tensor, active: Tensor) -> Tensor:
     return masked_mean(term, active) if term.dim() else term
 
 
-def make_algorithm(spec: Spec, config: Config, seed: int, device: str = "cpu") -> Algorithm:
-    """The config's update, with fresh networks. Leaves torch's global generator as it was."""
+def make_algorithm(
+    spec: Spec, config: Config, seed: int, device: str = "cpu", worlds: int | None = None
+) -> Algorithm:
+    """The config's update, with fresh networks, for all worlds or for a worker's share of them.
+
+    Leaves torch's global generator as it was.
+    """
+    if worlds not in (None, config.num_envs):
+        changes, config = config.parts["update"].worker_settings(config, worlds), copy.copy(config)
+        vars(config).update(changes)  # unchecked, since the rules are for the whole run
     # Once a large block has been freed, glibc keeps smaller ones, and an update's temporaries no
     # longer cost a page fault each. The block is never touched, so it takes no memory.
     np.empty(_LARGE_BLOCK, np.uint8)

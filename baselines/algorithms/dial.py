@@ -11,6 +11,7 @@ from marl_comm.baselines.algorithms.base import Stats
 from marl_comm.baselines.algorithms.q_learning import QConfig, QLearning
 from marl_comm.baselines.algorithms.returns import RunningSize, discounted_sums, gae
 from marl_comm.baselines.config.settings import Config
+from marl_comm.baselines.group import sum_over_workers
 from marl_comm.baselines.models.output import NetworkOutput
 from marl_comm.baselines.rollout.batch import Batch, Rollout
 from marl_comm.baselines.rollout.metrics import MetricAccumulator
@@ -87,10 +88,10 @@ class DIAL(QLearning):
         config = self.config
         if self.net.speaks and (config.message_centring or config.message_decay):
             active = batch.active.unsqueeze(-1)
-            logits, counts = output.message_logits * active, active.sum((0, 1))
-            means = logits.sum((0, 1)) / counts.clamp(min=1)  # [agent, column]
+            logits, counts = output.message_logits * active, sum_over_workers(active.sum((0, 1)))
+            means = sum_over_workers(logits.sum((0, 1))) / counts.clamp(min=1)  # [agent, column]
             total = config.message_centring * (counts * means.square()).sum()
-            total = total + config.message_decay * logits.square().sum()
+            total = total + config.message_decay * sum_over_workers(logits.square().sum())
             loss = loss + total / (logits.shape[-1] * counts.sum()).clamp(min=1)
         return super().descend(loss, output, batch, progress)
 

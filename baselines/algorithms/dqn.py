@@ -8,8 +8,9 @@ import torch
 
 from marl_comm.baselines.algorithms.base import Stats
 from marl_comm.baselines.algorithms.q_learning import QConfig, QLearning
-from marl_comm.baselines.algorithms.replay import Arrays, Replay, Transitions
+from marl_comm.baselines.algorithms.replay import Arrays, Replay, Transitions, redistributed
 from marl_comm.baselines.config.validate import frame_bytes
+from marl_comm.baselines.group import current_group
 from marl_comm.baselines.rollout.batch import Batch, Rollout
 from marl_comm.baselines.rollout.metrics import MetricAccumulator
 from marl_comm.core.support.errors import require_memory
@@ -64,12 +65,20 @@ class DQN(QLearning):
         batch = config.batch_size * (2 * config.stack * each + 16 * sum(config.hidden))
         require_memory(batch * len(spec.agents), "an update", "lower batch_size")
 
+    @classmethod
+    def worker_settings(cls, config: Any, worlds: int) -> dict[str, Any]:
+        held = config.replay_size // config.num_envs * worlds
+        return super().worker_settings(config, worlds) | {"replay_size": held}
+
     def learn(self, rollout: Rollout, progress: float) -> Stats:
         config, metrics = self.config, MetricAccumulator()
         self._store(rollout)
-        steps = self.replay.added * rollout.frames.ended.shape[1] - config.warmup
+        group, envs = current_group(), rollout.frames.ended.shape[1]
+        envs = sum(group.counts(envs)) if group else envs
+        share = (group.rank, group.size) if group else (0, 1)
+        steps = self.replay.added * envs - config.warmup
         while self.replay.usable and self.updates < int(steps * config.updates_per_step):
-            sample = self.replay.sample(self.rng, config.batch_size)
+            sample = self.replay.sample(self.rng, config.batch_size, envs, *share)
             metrics.add_each(self._update(sample, progress))
         return metrics.means()
 
@@ -79,6 +88,10 @@ class DQN(QLearning):
     def load_state_dict(self, state: dict[str, Any]) -> None:
         super().load_state_dict(state)
         self.replay.load_state_dict(state["replay"])
+
+    def redistribute(self, states: list[dict[str, Any]], workers: int) -> list[dict[str, Any]]:
+        replays = redistributed([state["replay"] for state in states], workers)
+        return [states[0] | {"replay": replay} for replay in replays]
 
     def _update(self, sample: Transitions, progress: float) -> Stats:
         now, later = self._batch(sample.now), self._batch(sample.later)

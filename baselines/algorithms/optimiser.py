@@ -1,13 +1,16 @@
 """Adam (Kingma and Ba, 2015) and Muon (Jordan et al., 2024), on one flat tensor of weights."""
 
 import math
-from typing import Any
+import struct
+from itertools import pairwise
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from marl_comm.baselines.config.settings import Config
+from marl_comm.baselines.group import Group, Meeting, current_group
 from marl_comm.baselines.kernels.dense import MAX_WIDTH
 from marl_comm.baselines.kernels.optimiser import adam, orthogonalise_all
 from marl_comm.baselines.kernels.plain import is_supported
@@ -17,12 +20,28 @@ _SMALLEST_SIDE = 16  # of a matrix that Muon takes; a thinner one is an output o
 _NEWTON_SCHULZ = np.array([(3.4445, -4.7750, 2.0315)] * 5, np.float32)
 
 
+_PRODUCTS_A_WEIGHT = 60  # the multiplications of a matrix product that take as long as Adam's step
+
+
+class _Shard(NamedTuple):
+    """The run of the flat weights that one process steps, and its views of their state."""
+
+    weights: Tensor
+    mean: Tensor
+    square: Tensor
+    rates: Tensor
+    by_muon: Tensor
+    matrices: np.ndarray  # from the shard's start
+
+
 class Optimiser:
     """Computing a gradient is apart from applying it, so that a worker can do just the first.
 
     Every parameter becomes a view of `weights`. A step is then a few operations on one tensor,
     and weights and gradients travel between processes as one array. For networks this small,
     `torch.optim` spends longer on its bookkeeping than on the step, and a second on importing.
+
+    Data-parallel workers each sum, and step, one shard of the weights, and pass it to the others.
     """
 
     def __init__(self, modules: nn.Module, config: Config) -> None:
@@ -48,9 +67,11 @@ class Optimiser:
                 self._by_muon[own] = True
                 matrices.append((offset, rows, columns))
             offset += parameter.numel()
-        self._matrices = np.array(matrices, np.int64)
+        self._matrices = np.array(matrices, np.int64).reshape(-1, 3)
         self._mean, self._square = torch.zeros_like(self.weights), torch.zeros_like(self.weights)
         self._steps = 0
+        self._cuts: list[slice] = []
+        self._shard: _Shard
 
     def gradient(self, loss: Tensor) -> Tensor:
         """The loss's gradient, shaped like `weights`. That of frozen weights is 0."""
@@ -66,24 +87,50 @@ class Optimiser:
         if gradient.shape != self.weights.shape:
             raise ValueError(f"a gradient has shape {tuple(self.weights.shape)}, as weights has")
         gradient = gradient.detach().to(self.weights.dtype)
-        norm = float(gradient.norm())
+        group = current_group()
+        shard = self._shard_of(group)
+        if group:
+            gradient = group.reduce_scatter(gradient, self._cuts)
+            norms = group.gather(Meeting.NORM, struct.pack("d", gradient.norm()))
+            norm = math.sqrt(sum(struct.unpack("d", own)[0] ** 2 for own in norms))
+        else:
+            norm = float(gradient.norm())
         if not math.isfinite(norm):
             raise FloatingPointError("the loss or its gradient is NaN or infinite")
         self._steps += 1
-        step = self._adam(gradient, min(1.0, self._max_norm / (norm + 1e-6)))
-        if len(self._matrices):
-            orthogonalise(step, self._matrices)
-        self.weights.addcmul_(step, self._rates, value=-lr)
+        step = self._adam(shard, gradient, min(1.0, self._max_norm / (norm + 1e-6)))
+        if len(shard.matrices):
+            orthogonalise(step, shard.matrices)
+        shard.weights.addcmul_(step, shard.rates, value=-lr)
+        if group:
+            group.all_gather(self.weights, self._cuts)
         for parameter in self._free:  # so that torch refuses a graph of the earlier weights
             torch.autograd.graph.increment_version(parameter)
         return norm
 
-    def _adam(self, gradient: Tensor, clip: float) -> Tensor:
+    def gather(self, group: Group) -> None:
+        """Bring the other workers' moments here, as `state_dict` needs them."""
+        self._shard_of(group)
+        for moment in (self._mean, self._square):
+            group.all_gather(moment, self._cuts)
+
+    def _shard_of(self, group: Group | None) -> _Shard:
+        rank, size = (group.rank, group.size) if group else (0, 1)
+        if len(self._cuts) != size:
+            self._cuts = _even_cuts(len(self.weights), self._matrices, size)
+            own, offsets = self._cuts[rank], self._matrices[:, 0]
+            within = self._matrices[(offsets >= own.start) & (offsets < own.stop)]
+            flats = self.weights, self._mean, self._square, self._rates, self._by_muon
+            weights, mean, square, rates, by_muon = (flat[own] for flat in flats)
+            self._shard = _Shard(weights, mean, square, rates, by_muon, within - [own.start, 0, 0])
+        return self._shard
+
+    def _adam(self, shard: _Shard, gradient: Tensor, clip: float) -> Tensor:
         """Update the moments. Returns Adam's step or, for Muon's weights, the first moment."""
         bias, square_bias = 1 - _DECAY**self._steps, 1 - _SQUARE_DECAY**self._steps
         if is_supported(gradient):  # one compiled pass is several times as fast as torch's Adam
             arrays = [
-                t.numpy() for t in (gradient.contiguous(), self._mean, self._square, self._by_muon)
+                t.numpy() for t in (gradient.contiguous(), shard.mean, shard.square, shard.by_muon)
             ]
             numbers = clip, 1 - _DECAY, 1 - _SQUARE_DECAY, bias, square_bias, _EPSILON
             adam(*arrays, np.array(numbers, np.float32), step := np.empty_like(arrays[1]))
@@ -91,10 +138,10 @@ class Optimiser:
         from torch.optim.adam import adam as torch_adam  # a second to import
 
         moved, count = torch.zeros_like(gradient), torch.tensor(self._steps - 1.0)
-        state: Any = [moved], [gradient * clip], [self._mean], [self._square], [], [count]
+        state: Any = [moved], [gradient * clip], [shard.mean], [shard.square], [], [count]
         betas: dict[str, Any] = {"beta1": _DECAY, "beta2": _SQUARE_DECAY, "eps": _EPSILON}
         torch_adam(*state, amsgrad=False, lr=1.0, weight_decay=0.0, maximize=False, **betas)
-        return torch.where(self._by_muon, self._mean, -moved)
+        return torch.where(shard.by_muon, shard.mean, -moved)
 
     def state_dict(self) -> dict[str, Any]:
         moments = {"mean": self._mean, "square": self._square}
@@ -120,6 +167,20 @@ def orthogonalise(flat: Tensor, matrices: np.ndarray) -> None:
             gram = result.T @ result
             result = a * result + result @ (b * gram + c * gram @ gram)
         tall.copy_(result)
+
+
+def _even_cuts(size: int, matrices: np.ndarray, count: int) -> list[slice]:
+    """Runs of the weights that take about as long to step, with each of Muon's matrices whole."""
+    costs, inside = np.ones(size), np.zeros(size + 1, bool)
+    for offset, rows, columns in matrices.tolist():
+        short, long = sorted((rows, columns))
+        products = len(_NEWTON_SCHULZ) * (2 * short + short * short / long)
+        costs[offset : offset + rows * columns] += products / _PRODUCTS_A_WEIGHT
+        inside[offset + 1 : offset + rows * columns] = True
+    places = np.flatnonzero(~inside)
+    before = np.append(0, costs.cumsum())[places]
+    nearest = np.interp(np.linspace(0, before[-1], count + 1), before, np.arange(len(places)))
+    return [slice(*ends) for ends in pairwise(places[nearest.round().astype(int)].tolist())]
 
 
 def _lr_scales(modules: nn.Module) -> dict[Tensor, float]:

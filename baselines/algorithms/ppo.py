@@ -63,7 +63,7 @@ class PPO(ActorCritic):
     def learn(self, rollout: Rollout, progress: float) -> Stats:
         (targets, stats), metrics = self._targets(rollout), MetricAccumulator()
         minibatches = [  # copied once for all epochs
-            (rollout.worlds(part), targets[:, part].map(Tensor.contiguous))
+            (rollout.worlds(part), targets[:, _or_one(part)].map(Tensor.contiguous))
             for part in rollout.shares(self.config.minibatches)
         ]
         for _ in range(self.config.epochs):
@@ -115,3 +115,8 @@ class PPO(ActorCritic):
         stats |= approximate_kl(log_ratio, batch.active)
         stats["clip_fraction"] = masked_mean(ratio != clipped, batch.active).item()
         return self.adapt(stats | self.update(loss, output, batch, progress))
+
+
+def _or_one(worlds: slice) -> slice:
+    """For none, the world of `Rollout.idle`."""
+    return worlds if worlds.stop > worlds.start else slice(0, 1)

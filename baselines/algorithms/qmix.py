@@ -4,8 +4,10 @@ import copy
 import functools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any, Literal
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -14,6 +16,7 @@ from marl_comm.baselines.algorithms.dial import DIAL, DIALConfig, Values
 from marl_comm.baselines.algorithms.returns import masked_mean
 from marl_comm.baselines.config.settings import MAX_LAYER
 from marl_comm.baselines.config.validate import frame_bytes
+from marl_comm.baselines.group import mean_over_workers
 from marl_comm.baselines.models.layers import linear
 from marl_comm.baselines.models.mixers import MonotonicMixer, SumMixer
 from marl_comm.baselines.models.output import NetworkOutput
@@ -86,6 +89,7 @@ class QMIX(DIAL):
         targets = self.team_targets(rollout, online, target)
         own = self.head.values(output.logits[:-1], batch.move, batch.speech)[..., 0]
         loss = self.errors(self.mix(self.mixer, own, batch.active, batch.state), targets).mean()
+        loss = mean_over_workers(loss, batch.active)
         if self.net.speaks:
             errors = self._forecast_errors(rollout, output, at_cuts, targets)
             loss = loss + self.config.forecast_weight * masked_mean(errors, batch.active)
@@ -104,10 +108,7 @@ class QMIX(DIAL):
         self.target_mixer.load_state_dict(self.mixer.state_dict())
 
     def state_dict(self) -> dict[str, Any]:
-        replay = [
-            {"frames": vars(r.frames), "finals": vars(r.finals), "truncations": r.truncations}
-            for r in self.replay
-        ]
+        replay = list(map(_stored, self.replay))
         mixer = {"mixer": self.target_mixer.state_dict()} if self.lags else {}
         return super().state_dict() | mixer | {"replay": replay}
 
@@ -116,6 +117,17 @@ class QMIX(DIAL):
         if self.lags:
             self.target_mixer.load_state_dict(state["mixer"])
         self.replay = [self._rollout(saved) for saved in state["replay"]]
+
+    def redistribute(self, states: list[dict[str, Any]], workers: int) -> list[dict[str, Any]]:
+        replays: list[list[Any]] = [[] for _ in range(workers)]
+        for saved in zip(*(state["replay"] for state in states), strict=True):
+            parts = list(map(self._rollout, saved))
+            whole = Rollout.join([part for part in parts if part.frames.active.any()] or parts)
+            edges = np.linspace(0, whole.frames.ended.shape[1], workers + 1).astype(int).tolist()
+            for replay, (first, stop) in zip(replays, pairwise(edges), strict=True):
+                own = whole.worlds(slice(first, stop)) if stop > first else whole.idle()
+                replay.append(_stored(own))
+        return [states[0] | {"replay": replay} for replay in replays]
 
     @torch.no_grad()
     def team_targets(self, rollout: Rollout, online: Values, target: Values) -> Tensor:
@@ -152,3 +164,8 @@ class QMIX(DIAL):
     def _rollout(self, saved: Mapping[str, Any]) -> Rollout:
         frames, finals = Batch(**saved["frames"]), Batch(**saved["finals"])
         return Rollout(frames, self.net.lag, finals, saved["truncations"]).to(self.device)
+
+
+def _stored(rollout: Rollout) -> dict[str, Any]:
+    batches = {"frames": vars(rollout.frames), "finals": vars(rollout.finals)}
+    return batches | {"truncations": rollout.truncations}

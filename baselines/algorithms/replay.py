@@ -1,6 +1,6 @@
 """A circular replay that stores each frame once, and builds stacks and n-step returns on demand."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -60,10 +60,26 @@ class Replay:
         while self.finals and (oldest := next(iter(self.finals)))[0] < self.added - self.length:
             del self.finals[oldest]
 
-    def sample(self, rng: np.random.Generator, count: int) -> Transitions:
-        """Steps drawn uniformly from the usable ones."""
+    def sample(
+        self,
+        rng: np.random.Generator,
+        count: int,
+        envs: int | None = None,
+        rank: int = 0,
+        workers: int = 1,
+    ) -> Transitions:
+        """Steps drawn uniformly from the usable ones.
+
+        Workers all draw the same, from all their `envs`, and each keeps those of its own worlds.
+        One that gets none has a step in which nobody is active.
+        """
         steps = rng.integers(self.usable.start, self.usable.stop, count)
-        return self.transitions(steps, rng.integers(0, self.fields["ended"].shape[1], count))
+        drawn = rng.integers(0, envs or self.fields["ended"].shape[1], count)
+        if (own := drawn % workers == rank).any():
+            return self.transitions(steps[own], drawn[own] // workers)
+        idle = self.transitions(steps[:1], np.zeros(1, np.int64))
+        idle.now["active"][:] = False
+        return idle
 
     def transitions(self, steps: np.ndarray, envs: np.ndarray) -> Transitions:
         """These steps of these worlds."""
@@ -119,3 +135,25 @@ class Replay:
             frames[0][before_entry] = 0
             before_entry |= self._at("entered", steps - back, envs)
         return np.concatenate(frames, -1)
+
+
+def redistributed(states: Sequence[Mapping[str, Any]], workers: int) -> list[dict[str, Any]]:
+    """The `state_dict`s of some workers' replays, as those of another number of workers."""
+    fields = {}
+    for name, first in states[0]["fields"].items():
+        envs = sum(state["fields"][name].shape[1] for state in states)
+        fields[name] = np.empty((len(first), envs, *first.shape[2:]), first.dtype)
+        for rank, state in enumerate(states):
+            fields[name][:, rank :: len(states)] = state["fields"][name]
+    finals = {
+        (step, env * len(states) + rank): {name: state["finals"][name][index] for name in SEEN}
+        for rank, state in enumerate(states)
+        for index, (step, env) in enumerate(state["final_places"].tolist())
+    }
+    replays = [Replay(0, 0, 0, 0) for _ in range(workers)]
+    for rank, replay in enumerate(replays):
+        replay.added = states[0]["added"]
+        replay.fields = {name: array[:, rank::workers] for name, array in fields.items()}
+    for step, env in sorted(finals):
+        replays[env % workers].finals[step, env // workers] = finals[step, env]
+    return [replay.state_dict() for replay in replays]

@@ -7,6 +7,8 @@ state's where `max_cycles` did. `not_done` is false where the next step is anoth
 import torch
 from torch import Tensor, nn
 
+from marl_comm.baselines.group import current_group
+
 
 def discounted_sums(terms: Tensor, decay: Tensor) -> Tensor:
     """sums[t] = terms[t] + decay[t] * sums[t + 1]."""
@@ -54,8 +56,14 @@ def clip_rewards(rewards: Tensor, kind: str) -> Tensor:
 
 
 def masked_mean(values: Tensor, mask: Tensor) -> Tensor:
-    """The mean over the agents in play; 0 if there are none. Axes before the mask's are kept."""
-    return (values * mask).flatten(-mask.dim()).sum(-1) / max(1, int(mask.count_nonzero()))
+    """The mean over the agents in play; 0 if there are none. Axes before the mask's are kept.
+
+    Within an update that has workers, it is the mean over the agents of them all.
+    """
+    total, count = (values * mask).flatten(-mask.dim()).sum(-1), int(mask.count_nonzero())
+    if group := current_group():
+        total, count = group.total(total, count)
+    return total / max(1, count)
 
 
 def standardised(values: Tensor, mask: Tensor) -> Tensor:

@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor, nn
 
+from marl_comm.baselines.group import sum_over_workers
 from marl_comm.baselines.models.action_heads import FORBIDDEN
 
 _FIRST, _LEAST, _MOST = 0.1, 1e-4, 1e4
@@ -26,5 +27,6 @@ class Temperature(nn.Module):
         chances = (values / self.value.unsqueeze(-1)).softmax(-1)
         entropy = (torch.special.entr(chances).sum(-1) * active).sum((0, 1))
         most = ((values > FORBIDDEN).sum(-1).clamp(min=1).log() * active).sum((0, 1))
+        entropy, most = sum_over_workers(torch.stack([entropy, most]))
         lacking = (share * most - entropy) / most.clamp(min=1e-6)
         self.value.mul_(lacking.exp()).clamp_(_LEAST, _MOST)

@@ -267,8 +267,11 @@ class RuntimeConfig(Settings):
         1, "Threads for torch; more can change a result's last bits", ge=1, le=256
     )
     checkpoint_seconds: float = setting(15.0, "Longest training between checkpoints", ge=0)
-    workers: int = setting(0, "Ray workers that play; 0 plays in this process", ge=0, le=4096)
-    ray_address: str | None = setting(None, "Join this Ray cluster instead of starting one")
+    workers: int = setting(0, "Processes behind this run, one for each core", ge=0, le=4096)
+    worker_timeout: float = setting(
+        30.0, "Seconds that a worker may lag far behind before it is replaced", gt=0, le=10**6
+    )
+    ray_address: str | None = setting(None, "Place the workers on this Ray cluster")
 
     def check(self) -> None:
         if self.ray_address and not self.workers:

@@ -1,1 +1,1 @@
-"""Ray sessions and workers, and sending a user's code to other processes."""
+"""Workers, here and on a Ray cluster, and sending a user's code to other processes."""

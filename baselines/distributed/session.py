@@ -79,7 +79,8 @@ def last_line(error: BaseException) -> str:
     return str(error).strip().rpartition("\n")[2].strip() or type(error).__name__
 
 
-def _join(address: str) -> None:
+def check_address(address: str) -> None:
+    """Refuse one at which nothing answers."""
     host, _, port = address.rpartition(":")
     if address != "auto":
         if not (host and port.isdecimal() and int(port) < 2**16) or "/" in host:
@@ -91,6 +92,10 @@ def _join(address: str) -> None:
                 f"no Ray cluster answers at {address} ({error.strerror or error}); "
                 "give the address that `ray start --head` printed"
             ) from None
+
+
+def _join(address: str) -> None:
+    check_address(address)
     try:
         ray.init(address, **_QUIET)
     except (ConnectionError, RuntimeError, RayError) as error:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from torch import Tensor
 
 from marl_comm.baselines.config.settings import Config
+from marl_comm.baselines.group import sum_over_workers
 from marl_comm.baselines.losses.base import AuxiliaryLoss
 from marl_comm.baselines.models.message_heads import by_word
 from marl_comm.baselines.models.output import NetworkOutput
@@ -55,9 +56,9 @@ class PositiveSignalling(AuxiliaryLoss):
         probs = log_probs.exp()  # [agent, sample, word, symbol]
         # Nobody hears an episode's last message, so variety there would hide the lack of it before.
         active = (batch.active & ~batch.ended.unsqueeze(-1)).flatten(0, 1).T.float()
-        counts = active.sum(1)
+        counts = sum_over_workers(active.sum(1))
         shares = (active / counts.clamp(min=1)[:, None])[..., None]
-        doubt = -((probs * log_probs).flatten(2) * shares).sum((1, 2))
+        doubt = sum_over_workers(-((probs * log_probs).flatten(2) * shares).sum((1, 2)))
         # Words that are varied one by one may still all say the same, so they are taken jointly.
         together = max(1, int(math.log(_MOST_JOINT + 0.5, max(2, channel.symbols))))
         variety = sum(_joint_entropy(words, shares) for words in probs.split(together, 2))
@@ -71,5 +72,5 @@ def _joint_entropy(words: Tensor, shares: Tensor) -> Tensor:
     joint = shares
     for word in first:
         joint = (joint.unsqueeze(-1) * word.unsqueeze(-2)).flatten(2)
-    usage = (joint.transpose(1, 2) @ last).flatten(1)
+    usage = sum_over_workers((joint.transpose(1, 2) @ last).flatten(1))
     return -(usage * (usage + 1e-8).log()).sum(1)

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from marl_comm.baselines.group import mean_over_workers
 from marl_comm.baselines.losses.base import AuxiliaryLoss, PerNetwork
 from marl_comm.baselines.models.layers import MLP, linear
 from marl_comm.baselines.models.output import NetworkOutput
@@ -42,8 +43,8 @@ class StatePrediction(AuxiliaryLoss):
 
     def forward(self, output: NetworkOutput, batch: Batch) -> Tensor:
         code = output.extras["code"] if self.code_size else output.features
-        state = batch.state - batch.state.mean((0, 1))
-        state = state / (state.square().mean().sqrt() + 1e-3)
+        state = batch.state - mean_over_workers(batch.state.mean((0, 1)), batch.active)
+        state = state / (mean_over_workers(state.square().mean(), batch.active).sqrt() + 1e-3)
         parts = zip(self.decoders.each, self.network.groups.split(code, 2), strict=True)
         return self.network.groups.join([decoder(own, state) for decoder, own in parts], 2)
 

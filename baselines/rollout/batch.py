@@ -12,6 +12,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from marl_comm.baselines.group import current_group
+
 
 @dataclass
 class Tensors:
@@ -106,20 +108,32 @@ class Rollout:
     def worlds(self, envs: slice) -> Rollout:
         """A run of whole worlds as a minibatch, in memory of its own."""
         first, stop, _ = envs.indices(self.frames.ended.shape[1])
+        if first >= stop and current_group():
+            return self.idle()
         kept = (self.truncations[:, 1] >= first) & (self.truncations[:, 1] < stop)
         truncations = self.truncations[kept] - self.truncations.new_tensor([0, first])
         frames = self.frames[:, first:stop].map(Tensor.contiguous)
         return Rollout(frames, self.lag, self.finals[kept], truncations)
+
+    def idle(self) -> Rollout:
+        """One world in which nobody learns, for a worker that has no part in a minibatch."""
+        one = self.worlds(slice(0, 1))
+        frames = one.frames.replace(active=torch.zeros_like(one.frames.active))
+        return dataclasses.replace(one, frames=frames)
 
     def minibatches(self, count: int) -> list[Rollout]:
         """Worlds are independent, so runs of them are as good as a shuffle."""
         return [self.worlds(part) for part in self.shares(count)] if count > 1 else [self]
 
     def shares(self, count: int) -> list[slice]:
-        """The worlds of each of `minibatches`."""
-        envs = self.frames.ended.shape[1]
-        edges = np.linspace(0, envs, 1 + min(envs, count)).astype(int).tolist()
-        return list(map(slice, edges, edges[1:]))
+        """The worlds of each of `minibatches`. A worker gets those that are its own, if any."""
+        envs, group = self.frames.ended.shape[1], current_group()
+        each = group.counts(envs) if group else [envs]
+        edges = np.linspace(0, sum(each), 1 + min(sum(each), count)).astype(int)
+        if group:  # the whole batch has the first world of each worker, then the second, and so on
+            owners = (np.arange(max(each))[:, None] < each).nonzero()[1]
+            edges = np.flatnonzero(owners == group.rank).searchsorted(edges)
+        return list(map(slice, edges[:-1].tolist(), edges[1:].tolist()))
 
     def to(self, device: torch.device) -> Rollout:
         if self.truncations.device == device:

@@ -27,6 +27,10 @@ def deferred_stop() -> Iterator[threading.Event]:
     earlier = {number: signal.signal(number, handle) for number in numbers}
     try:
         yield stop
+    except ChildProcessError as error:
+        if stop.is_set():
+            raise KeyboardInterrupt(f"stopped, but {error}; the last checkpoint stands") from error
+        raise
     finally:
         for number, handler in earlier.items():
             signal.signal(number, signal.SIG_DFL if handler is None else handler)

@@ -104,9 +104,7 @@ class Loop:
         status, before, config = self.status, self.status.steps, self.plan.config
         progress = config.progress(before)
         try:
-            result = self.source.collect(progress)
-            with self.algorithm.training(progress):
-                stats = self.algorithm.learn(result.experience, progress)
+            result = self.source.iterate(progress)
         except FloatingPointError as error:
             kept = (
                 "its last good checkpoint" if self.folder.checkpoint.exists() else "no checkpoint"
@@ -115,11 +113,8 @@ class Loop:
                 f"training stopped at step {before:,}: {error}; {self.folder.path} holds {kept}. "
                 "Lower lr or reward_scale, or look for NaN in the environment"
             ) from error
-        if result.moments is not None:
-            self.algorithm.update_norms(result.moments)
         status.steps += result.steps
         self._pending.merge(result.metrics)
-        self._pending.add_each(stats or {})
         scores = self._evaluate() if status.passed(before, config.evaluations) else {}
         if scores or status.passed(before, ROWS):
             row = {"steps": status.steps, "seconds": round(status.seconds, 3)}
@@ -155,8 +150,8 @@ class Loop:
         """The checkpoint first: the other files can be made again from it."""
         folder, status = self.folder, self.status
         state = {
+            "source": self.source.state_dict(),  # first, since workers bring the optimiser's shards
             "algorithm": self.algorithm.state_dict(),
-            "source": self.source.state_dict(),
             "status": {n: vars(status)[n] for n in ("total", "steps", "seconds", "began", "rows")},
             "pending": self._pending.totals,
             "best": self._best,

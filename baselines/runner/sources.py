@@ -1,7 +1,7 @@
-"""Where the loop's experience comes from."""
+"""Where the loop's experience comes from, and who learns from it."""
 
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from marl_comm.baselines.algorithms.base import Algorithm
 from marl_comm.baselines.config.plan import Plan
@@ -24,11 +24,27 @@ class CollectResult:
     moments: Moments | None = None  # for `Algorithm.update_norms`
 
 
+class Outcome(NamedTuple):
+    """Of one round of play and learning."""
+
+    steps: int
+    metrics: MetricAccumulator
+
+
+def learn_from(result: CollectResult, algorithm: Algorithm, progress: float) -> Outcome:
+    """In this process alone."""
+    with algorithm.training(progress):
+        result.metrics.add_each(algorithm.learn(result.experience, progress) or {})
+    if result.moments is not None:
+        algorithm.update_norms(result.moments)
+    return Outcome(result.steps, result.metrics)
+
+
 class Source(Protocol):
     """Plays with the algorithm's latest weights, here or elsewhere."""
 
-    def collect(self, progress: float) -> CollectResult:
-        """The next experience."""
+    def iterate(self, progress: float) -> Outcome:
+        """Collect the next experience, and have the algorithm learn from it."""
 
     def state_dict(self) -> dict[str, Any]:
         """What a checkpoint keeps of it."""
@@ -52,6 +68,9 @@ class LocalSource:
             algorithm,
             Collector(worlds, algorithm.net, seed, partners, algorithm.state_norm),
         )
+
+    def iterate(self, progress: float) -> Outcome:
+        return learn_from(self.collect(progress), self._algorithm, progress)
 
     def collect(self, progress: float) -> CollectResult:
         algorithm, length = self._algorithm, self._algorithm.config.rollout

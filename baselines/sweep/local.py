@@ -10,7 +10,6 @@ import pickle
 import queue
 import signal
 import subprocess
-import sys
 import threading
 from collections.abc import Generator, Sequence
 from contextlib import suppress
@@ -19,6 +18,7 @@ from typing import IO, Any
 
 from marl_comm.baselines.config.settings import RuntimeConfig
 from marl_comm.baselines.distributed.bundle import CodeBundle
+from marl_comm.baselines.distributed.processes import how_it_ended, start_python, usable_cores
 from marl_comm.baselines.runs.folder import RunFolder
 from marl_comm.baselines.sweep.grid import Run
 from marl_comm.baselines.sweep.scheduler import (
@@ -32,13 +32,6 @@ from marl_comm.baselines.sweep.scheduler import (
 )
 
 
-def usable_cores() -> int:
-    """The cores that this process may run on."""
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
-
-
 def train_here(
     runs: Sequence[Run], out: Path, runtime: RuntimeConfig, jobs: int | None, more: More | None
 ) -> Generator[RunProgress, None, None]:
@@ -50,13 +43,7 @@ def train_here(
 class _Process:
     def __init__(self, bundle: CodeBundle, runtime: RuntimeConfig) -> None:
         self._order = bundle, runtime
-        self._process: Any = subprocess.Popen(
-            [sys.executable, "-P", "-c", f"from {__name__} import serve; serve()"],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            env=os.environ | {"PYTHONPATH": os.pathsep.join(path or "." for path in sys.path)},
-            start_new_session=True,  # Ctrl-C must reach the sweep alone, which passes the stop on
-        )
+        self._process: Any = start_python(__name__, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
 
     def train(self, folder: RunFolder, tell: OnProgress, until: int | None) -> str | None:
         try:
@@ -64,8 +51,7 @@ class _Process:
             while isinstance(answer := pickle.load(self._process.stdout), float):
                 tell(answer)
         except (EOFError, OSError, ValueError, pickle.UnpicklingError):
-            code = self._process.wait()
-            how = f"signal {-code}" if code < 0 else f"status {code}"
+            how = how_it_ended(self._process.wait())
             raise TrainerDiedError(f"its process died, with {how}") from None
         return answer
 

@@ -5,12 +5,16 @@ from __future__ import annotations
 import sys
 from collections.abc import Callable
 from datetime import timedelta
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
+
+from marl_comm.baselines.distributed.processes import usable_cores
 
 if TYPE_CHECKING:
     from marl_comm.baselines.runner.callbacks import Status
 
 _LINES = 10
+_LONG_SECONDS = 60  # left of a run, for workers to be worth their start
+_SETTLED_SECONDS = 5  # after which the speed is known
 
 
 def describe(status: Status) -> str:
@@ -24,6 +28,29 @@ def describe(status: Status) -> str:
         left = timedelta(seconds=round(max(0, status.total - status.steps) / speed))
         parts += [f"{speed:,.0f}/s", f"{left} left"]
     return "  ".join(parts)
+
+
+class IdleCores:
+    """A callback that says once if a long run could use more of the machine."""
+
+    def __init__(self, workers: Any) -> None:
+        self._workers, self._said = workers, False
+        self._first: tuple[int, float] | None = None  # after any compiling
+
+    def __call__(self, status: Status) -> None:
+        self._first = self._first or (status.steps, status.seconds)
+        steps, seconds = status.steps - self._first[0], status.seconds - self._first[1]
+        if self._said or seconds < _SETTLED_SECONDS:
+            return
+        plan, cores, used = status.policy.plan, usable_cores(), max(1, int(self._workers))
+        most = min(cores, plan.config.num_envs // len(plan.env.tasks))
+        if most > used and (status.total - status.steps) * seconds / steps > _LONG_SECONDS:
+            self._said = True
+            print(
+                f"This run uses {used} of {cores} cores. If the others are idle, stop it with "
+                f"Ctrl-C and go on faster with --resume --workers {most}.",
+                flush=True,
+            )
 
 
 class TrainingProgress:

@@ -11,7 +11,7 @@ from marl_comm.baselines.config.registry import IMPORT_HINT
 from marl_comm.baselines.config.request import PRESETS
 from marl_comm.baselines.config.settings import Config, RuntimeConfig
 from marl_comm.cli.flags import Parser, add_partner_flag, add_settings, add_task_flags
-from marl_comm.cli.progress import TrainingProgress
+from marl_comm.cli.progress import IdleCores, TrainingProgress
 from marl_comm.core.support.errors import missing_packages, require_extra
 
 _SAME_NAMES = ("out", "silent", "max_cycles", "init", "partner", "config")  # flag and keyword
@@ -76,13 +76,16 @@ def run_keywords(args: argparse.Namespace) -> dict[str, Any]:
 def run(args: argparse.Namespace) -> None:
     require_extra("baselines", "training")
     from marl_comm.baselines import diagnose, explain, plan_run, train
+    from marl_comm.baselines.runner.callbacks import as_callback
 
     keywords = run_keywords(args) | {n: getattr(args, n) for n in ("seed", "resume", "overwrite")}
     if args.check:
         print(explain(plan_run(args.task, args.algo, **keywords)))
         return
     with TrainingProgress() as progress:
-        policy = train(args.task, args.algo, report=progress.reporter("training"), **keywords)
+        hints = [as_callback(IdleCores(args.settings.get("workers", 0)), "on_update")]
+        report = progress.reporter("training")
+        policy = train(args.task, args.algo, report=report, callbacks=hints, **keywords)
     for finding in diagnose(policy):
         print(finding)
     words = ["marl-comm", "eval", str(policy.folder)]

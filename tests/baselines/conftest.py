@@ -22,6 +22,7 @@ from marl_comm.baselines.config.request import Request
 from marl_comm.baselines.policy import Policy
 from marl_comm.baselines.rollout.collector import Collector
 from marl_comm.baselines.rollout.trained import TrainedTeam
+from marl_comm.baselines.runs.logs import read_csv
 from marl_comm.core.play.episodes import play_episodes
 from marl_comm.envs import registry
 from marl_comm.tasks import Rules, Task, TaskOptions, chance, randint, rule, uniform
@@ -258,3 +259,15 @@ def home(tmp_path_factory):
         import_module("own_task")
         yield folder
         del sys.modules["own_task"]
+
+
+@pytest.fixture(scope="session")
+def outcome():
+    """A function that gives all of a run that must not depend on stops: weights and figures."""
+
+    def of(folder):
+        rows = read_csv(folder / "metrics.csv")
+        figures = [{name: v for name, v in row.items() if name != "seconds"} for row in rows]
+        return (folder / "policy.safetensors").read_bytes(), figures
+
+    return of

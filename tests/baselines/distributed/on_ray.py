@@ -18,7 +18,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from marl_comm.baselines import run_sweep, train
+from marl_comm.baselines import run_sweep, train, tune
 from marl_comm.baselines.distributed.bundle import CodeBundle
 from marl_comm.baselines.runs.folder import RunFolder
 from marl_comm.baselines.runs.logs import read_csv
@@ -67,7 +67,7 @@ def weights(folder):
     return RunFolder(folder).policy.read_bytes()
 
 
-def test_ray_lives_only_for_the_run_and_one_worker_changes_no_result(tmp_path):
+def test_ray_lives_only_for_the_run_and_listens_on_loopback(tmp_path):
     listening, commands = [], []
 
     def look(status):
@@ -76,14 +76,12 @@ def test_ray_lives_only_for_the_run_and_one_worker_changes_no_result(tmp_path):
             listening.extend(s.laddr.ip for s in sockets if s.status == psutil.CONN_LISTEN)
             commands.extend(map(len, map(descendants, ("ray::RolloutWorker", "dashboard.py"))))
 
-    train("signal", out=tmp_path / "worker", workers=1, report=look, **SMALL)
+    train("signal", "a3c3", out=tmp_path, workers=1, report=look, **SMALL)
     assert listening
     for address in listening:
         assert ipaddress.ip_address(address.removeprefix("::ffff:")).is_loopback
     assert commands == [1, 0]
     assert not psutil.wait_procs(descendants("ray"), timeout=20)[1]
-    train("signal", out=tmp_path / "alone", **SMALL)
-    assert weights(tmp_path / "worker") == weights(tmp_path / "alone")
 
 
 def test_the_manuals_commands_make_a_cluster_and_train_on_it(tmp_path):
@@ -167,19 +165,26 @@ def test_impala_learns_a_task_whose_files_the_nodes_cannot_see(cluster, home):
     assert 1 <= sum(lags) / len(lags) <= 2
 
 
-def test_workers_in_step_outlive_a_death_and_resume_exactly(cluster, home):
+def test_two_nodes_give_the_weights_of_two_local_workers_despite_a_death(cluster, home, caplog):
     def meddle(status):
-        if status.steps == 160:
-            descendants("ray::RolloutWorker")[0].kill()
+        if status.steps == 160 and not nodes:
+            nodes.update(core.parent() for core in descendants("ray::_Core"))
+            sockets = psutil.Process().net_connections()
+            listening.extend(s.laddr.ip for s in sockets if s.status == psutil.CONN_LISTEN)
+            descendants("ray::_Core.work")[0].kill()
         if status.steps == 320:
             shutil.copytree(home / "whole", home / "resumed")
 
+    nodes, listening = set(), []
     machine = {"workers": 2, "ray_address": cluster, "checkpoint_seconds": 0}
-    settings = SMALL | {"num_envs": 5, "warmup": 40, "batch_size": 8, "options": {"wait": 2}}
-    train("signal", "dqn", out=home / "whole", report=meddle, **machine, **settings)
-    train(out=home / "resumed", resume=True, **machine)
-    assert weights(home / "resumed") == weights(home / "whole")
-    steps = [row["steps"] for row in read_csv(home / "resumed/metrics.csv")]
+    settings = SMALL | {"num_envs": 5, "hidden": [32, 32], "options": {"wait": 2}}
+    train("signal", out=home / "whole", report=meddle, **machine, **settings)
+    assert len(nodes) == 2 and "New workers go on" in caplog.text
+    assert {address.removeprefix("::ffff:") for address in listening} == {"127.0.0.1"}
+    train(out=home / "resumed", resume=True, workers=2)
+    train("signal", out=home / "local", workers=2, **settings)
+    assert weights(home / "resumed") == weights(home / "whole") == weights(home / "local")
+    steps = [row["steps"] for row in read_csv(home / "whole/metrics.csv")]
     assert steps == list(range(20, 641, 20))
 
 
@@ -188,16 +193,24 @@ def test_a_method_of_your_own_reaches_workers_and_a_cluster_sweep(cluster, home,
     import_user_module(method)
     settings = SMALL | {"codes": 5}
     train("signal", "vq", out=home / "vq/alone", **settings)
-    train("signal", "vq", out=home / "vq/worker", workers=1, ray_address=cluster, **settings)
+    train("signal", "vq", out=home / "vq/workers", workers=2, ray_address=cluster, **settings)
+    assert RunFolder(home / "vq/workers").finished
     sweep = {"task": "signal", "algo": "vq", "settings": settings}
     [swept] = run_sweep(sweep, home / "vq", ray_address=cluster)
-    assert weights(swept) == weights(home / "vq/worker") == weights(home / "vq/alone")
+    assert weights(swept) == weights(home / "vq/alone")
 
 
-def test_a_workers_error_comes_back_as_it_is(cluster, home):
-    keywords = {"workers": 1, "ray_address": cluster, "options": {"path": home / "raises"}}
+@pytest.mark.parametrize("algo", ["mappo", "impala"])
+def test_a_workers_error_comes_back_as_it_is(algo, cluster, home):
+    keywords = {"workers": 2, "ray_address": cluster, "options": {"path": home / "raises"}}
     with pytest.raises(LookupError, match="not today"):
-        train("moody", out=home / "error", **keywords)
+        train("moody", algo, out=home / f"error-{algo}", **keywords)
+
+
+def test_tune_runs_its_trials_on_the_cluster(cluster, home):
+    settings = {name: SMALL[name] for name in ("steps", "num_envs", "rollout", "hidden")}
+    tune("signal", trials=3, out=home / "tuned", ray_address=cluster, **settings)
+    assert train(config=home / "tuned/best.toml", out=home / "best").task == "signal-v0"
 
 
 def test_a_job_that_cannot_start_fails_and_an_open_log_stops_none(cluster, home, monkeypatch):

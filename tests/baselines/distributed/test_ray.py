@@ -41,6 +41,7 @@ sys.exit("ray" in sys.modules)"""
     [
         ({"workers": 3, "num_envs": 2}, "at least 3"),
         ({"workers": 4096, "algo": "a3c3"}, "use fewer"),
+        ({"workers": 4096, "num_envs": 4096}, "use fewer"),
         ({"ray_address": "auto"}, "needs workers"),
     ],
 )
