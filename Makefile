@@ -41,6 +41,7 @@ test-ecosystem: .venv/ready
 bench: .venv-bench/ready
 	.venv-bench/$(BIN)/python benchmarks/speed.py
 	.venv-bench/$(BIN)/python benchmarks/learning.py
+	.venv-bench/$(BIN)/python benchmarks/workers.py
 
 .venv/ready: WHAT = --editable '.[dev]'
 .venv-demo/ready: WHAT = --editable '.[baselines,render]'

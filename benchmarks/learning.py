@@ -188,6 +188,13 @@ def two_cores() -> None:
             row(f"`{task}`", rounded(one), rounded(two), f"{two / one:.2f}x")
 
 
+def checked_out(commit: str, home: Path) -> Path:
+    if not (tree := home.resolve() / commit).exists():
+        subprocess.run(["git", "clone", "--quiet", ROOT, tree], check=True)
+        subprocess.run(["git", "-C", tree, "checkout", "--quiet", commit], check=True)
+    return tree
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=Path, default=ROOT / "runs/bench", help="Kept for next time")
@@ -196,10 +203,7 @@ def main() -> None:
         "--only", action="append", choices=("equal", "score", "act", "cores", "jaxmarl")
     )
     args = parser.parse_args()
-    old = args.release or args.runs.resolve() / RELEASE
-    if not old.exists():
-        subprocess.run(["git", "clone", "--quiet", ROOT, old], check=True)
-        subprocess.run(["git", "-C", old, "checkout", "--quiet", RELEASE], check=True)
+    old = args.release or checked_out(RELEASE, args.runs)
     parts = {
         "equal": lambda: equal_settings(old),
         "score": lambda: time_to_score(old, args.runs),

@@ -186,6 +186,9 @@ def explained_variance(values: Tensor, returns: Tensor, active: Tensor) -> Stats
 
 
 @torch.no_grad()
-def approximate_kl(log_ratio: Tensor, active: Tensor) -> Stats:
-    """From the policy that played to today's, by Schulman's (2020) estimator of low variance."""
-    return {"approx_kl": masked_mean(log_ratio.expm1() - log_ratio, active).item()}
+def policy_change(log_ratio: Tensor, active: Tensor, **others: Tensor) -> Stats:
+    """The KL divergence from the policy that played, by Schulman's (2020) estimator of low
+    variance, and the means of other terms of each agent."""
+    terms = {"approx_kl": log_ratio.expm1() - log_ratio} | others
+    means = masked_mean(torch.stack(list(terms.values())), active)
+    return dict(zip(terms, means.tolist(), strict=True))

@@ -193,13 +193,13 @@ class Algorithm(Part):
     def training(self, progress: float) -> Iterator[None]:
         """Modules are in torch's training mode only within this, and frozen ones never are."""
         self.set_progress(progress)
-        self.modules.train()
-        self._frozen.eval()
+        _set_training(self.modules, True)
+        _set_training(self._frozen, False)
         try:
             with subnormals_flushed():
                 yield
         finally:
-            self.modules.eval()
+            _set_training(self.modules, False)
             self._hold_frozen()
 
     def warm_start(self, saved: Mapping[str, Any]) -> None:
@@ -230,6 +230,16 @@ class Algorithm(Part):
         for name, buffer in self.modules.named_buffers():
             buffer.copy_(buffers.get(name, buffer))
         self._frozen_buffers = None
+
+
+def _set_training(module: nn.Module, mode: bool) -> None:
+    """`module.train(mode)`, without the checks that torch makes of every assignment."""
+    if type(module).train is not nn.Module.train:
+        module.train(mode)
+        return
+    vars(module)["training"] = mode
+    for child in module.children():
+        _set_training(child, mode)
 
 
 def _averaged(name: str, term: Tensor, active: Tensor) -> Tensor:

@@ -11,13 +11,13 @@ from marl_comm.baselines.algorithms.actor_critic import (
     ActorCritic,
     ActorCriticConfig,
     Moments,
-    approximate_kl,
     explained_variance,
     mean_and_spread,
+    policy_change,
     running_moments,
 )
 from marl_comm.baselines.algorithms.base import Stats
-from marl_comm.baselines.algorithms.returns import gae, masked_mean
+from marl_comm.baselines.algorithms.returns import gae
 from marl_comm.baselines.models.output import NetworkOutput
 from marl_comm.baselines.rollout.batch import Batch, Rollout, Tensors
 from marl_comm.baselines.rollout.metrics import MetricAccumulator
@@ -112,8 +112,7 @@ class PPO(ActorCritic):
         loss, stats = self.loss(
             policy_loss, value_loss, entropy, targets.advantages, batch, progress
         )
-        stats |= approximate_kl(log_ratio, batch.active)
-        stats["clip_fraction"] = masked_mean(ratio != clipped, batch.active).item()
+        stats |= policy_change(log_ratio, batch.active, clip_fraction=ratio != clipped)
         return self.adapt(stats | self.update(loss, output, batch, progress))
 
 

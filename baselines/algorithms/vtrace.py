@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from marl_comm.baselines.algorithms.actor_critic import (
     ActorCritic,
     ActorCriticConfig,
-    approximate_kl,
     explained_variance,
+    policy_change,
 )
 from marl_comm.baselines.algorithms.base import Stats
 from marl_comm.baselines.algorithms.returns import vtrace
@@ -41,6 +41,6 @@ class VTrace(ActorCritic):
         value_loss, of_returns = self.value_loss(values[:-1], returns, batch.active)
         policy_loss = -log_prob * advantages
         loss, stats = self.loss(policy_loss, value_loss, entropy, advantages, batch, progress)
-        stats |= of_returns | approximate_kl(log_ratio, batch.active)
+        stats |= of_returns | policy_change(log_ratio, batch.active)
         stats |= explained_variance(td.values, returns, batch.active)
         return self.adapt(stats | self.update(loss, output, batch, progress))

@@ -18,15 +18,18 @@ from marl_comm.baselines.kernels.plain import (
     is_supported,
     torch_gradients,
 )
-from marl_comm.baselines.kernels.support import Arena, as_rows, floats_at, kernel
+from marl_comm.baselines.kernels.sparse import add_sparse_product, is_sparse, sparse_matmul
+from marl_comm.baselines.kernels.support import Arena, as_rows, floats_at, helper, kernel
 
 MAX_WIDTH = 512  # past this, weights leave the cache and BLAS is the faster
 _TILE = 96
+_LEAST_SPARSE_ROWS = 192  # of a pass backward, to repay turning a gradient there and back
 
 # A call is described by a table of sizes and addresses, with a row for each input and each layer.
 WIDTH, AT, STRIDE, GRADIENT = range(4)  # of an input, or of a layer's output; address 0 is none
 INPUTS, WEIGHT, BIAS, SPARE = range(4, 8)  # SPARE is room for as many numbers as these two
 SCALE, SHIFT, NORMED, FACTORS = range(8, 12)  # of a layer's norm: its weights, and what it keeps
+SPARSE = INPUTS  # of an input: whether it is mostly zeros, as the pass forward found
 
 
 def dense_stack(
@@ -77,9 +80,8 @@ class PreparedStack:
                 )
             self._addresses, self._call = addresses, StackCall([self._inputs], self._weights, True)
             self._output = self._call.forward()[-1].numpy()
-            self._table = np.array(self._call.table, np.int64)
         else:
-            _forward_kernel(self._table, 1, self._call.rows, True)
+            _forward_kernel(self._call.used, 1, self._call.rows, True)
         return self._output
 
 
@@ -128,13 +130,14 @@ class StackCall:
         for layer in layers[: self.norms]:
             normed, layer[FACTORS] = next(addresses), next(addresses)
             layer[NORMED] = normed if keeps else layer[AT]
-        _forward_kernel(np.array(self.table, np.int64), len(self.parts), rows, self.linear)
+        self.used = np.array(self.table, np.int64)
+        _forward_kernel(self.used, len(self.parts), rows, self.linear)
         wanted = range(len(layers))[-2:]
         return tuple([self.arena.tensor(2 * i, (*self.leading, layers[i][WIDTH])) for i in wanted])
 
     def begin_backward(self, given: Sequence[Tensor | None], needed: Sequence[bool]) -> list[Any]:
         """The gradients of inputs and weights, which `backward` fills from those of `forward`."""
-        count, table = len(self.parts), np.array(self.table, np.int64)
+        count, table = len(self.parts), self.used.copy()
         sizes = [self.rows * row[WIDTH] * needed[i] for i, row in enumerate(self.table[:count])]
         room = Arena([*sizes, *[_TILE * max(width for width, _ in self.shapes)] * 2])
         # For each layer: its weight, its bias, and then the scale and shift of its norm.
@@ -158,7 +161,8 @@ class StackCall:
 
     def backward(self, first: int, stop: int) -> None:
         """Through these rows."""
-        _backward_kernel(self._back, len(self.parts), (first, stop), self.linear, self._tiles)
+        count, spare = len(self.parts), self.table[len(self.parts)][SPARE]
+        _backward_kernel(self._back, count, (first, stop), self.linear, (*self._tiles, spare))
 
 
 class _DenseStack(torch.autograd.Function):
@@ -191,6 +195,9 @@ def _forward_kernel(table: np.ndarray, parts: int, rows: int, last_is_linear: bo
     for layer in range(parts, len(table)):
         width, inputs = table[layer, WIDTH], table[layer, INPUTS]
         transpose(table[layer, SPARE], table[layer, WEIGHT], inputs, width)
+    for part in range(parts):
+        own = table[part, AT], table[part, STRIDE]
+        table[part, SPARSE] = is_sparse(own, rows, table[part, WIDTH])
     for first in range(0, rows, _TILE):
         count = min(_TILE, rows - first)
         for layer in range(parts, len(table)):
@@ -203,7 +210,10 @@ def _forward_kernel(table: np.ndarray, parts: int, rows: int, last_is_linear: bo
                 given = table[below, AT] + 4 * first * stride, stride, 1
                 relu = below == stop - 1 and not (last_is_linear and layer == len(table) - 1)
                 floor = 0.0 if relu and not normed else NO_FLOOR
-                matmul(out, start, given, (turned, width), (count, width, depth), floor)
+                if below < parts and table[below, SPARSE]:
+                    sparse_matmul(out, start, given, (turned, width), (count, width, depth), floor)
+                else:
+                    matmul(out, start, given, (turned, width), (count, width, depth), floor)
                 start, turned = out, turned + 4 * depth * width
             if normed:
                 kept = normed + skip, table[layer, FACTORS] + 4 * first
@@ -213,9 +223,13 @@ def _forward_kernel(table: np.ndarray, parts: int, rows: int, last_is_linear: bo
 
 @kernel
 def _backward_kernel(
-    table: np.ndarray, parts: int, rows: Any, last_is_linear: bool, tiles: tuple[int, int]
+    table: np.ndarray, parts: int, rows: Any, last_is_linear: bool, room: tuple[int, int, int]
 ) -> None:
-    """Layers take turns at the two `tiles` for the gradient of their output."""
+    """Layers take turns at the first two of `room` for the gradient of their output. The third
+    holds that of the first layer's weight for sparse inputs, turned."""
+    tiles, skips_zeros = room[:2], rows[1] - rows[0] >= _LEAST_SPARSE_ROWS
+    if skips_zeros:
+        _turn_sparse(table, parts, room[2], False)
     for first in range(rows[0], rows[1], _TILE):
         count = min(_TILE, rows[1] - first)
         for layer in range(len(table) - 1, parts - 1, -1):
@@ -249,9 +263,32 @@ def _backward_kernel(
             ):
                 stride, columns = table[below, STRIDE], table[below, WIDTH]
                 own = table[below, AT] + 4 * first * stride, stride
-                add_product((of_weight, inputs), (gradient, 1, width), own, (width, columns, count))
+                if skips_zeros and below < parts and table[below, SPARSE]:
+                    turned = room[2] + (of_weight - table[layer, SPARE]) * width, width
+                    add_sparse_product(turned, own, (gradient, width), (count, columns, width))
+                else:
+                    sizes = width, columns, count
+                    add_product((of_weight, inputs), (gradient, 1, width), own, sizes)
                 if layer == parts and table[below, GRADIENT]:
                     out = table[below, GRADIENT] + 4 * first * columns, columns
                     sizes = count, columns, width
                     matmul(out, (0, 0), (gradient, width, 1), (weight, inputs), sizes, NO_FLOOR)
                 of_weight, weight = of_weight + 4 * columns, weight + 4 * columns
+    if skips_zeros:
+        _turn_sparse(table, parts, room[2], True)
+
+
+@helper
+def _turn_sparse(table: np.ndarray, parts: int, turned: int, back: bool) -> None:
+    """Copy the first layer's weight gradient for its sparse inputs to [input, width], or back."""
+    width, inputs, first = table[parts, WIDTH], table[parts, INPUTS], 0
+    own, other = floats_at(table[parts, SPARE], width * inputs), floats_at(turned, width * inputs)
+    for part in range(parts):
+        for column in range(first, first + table[part, WIDTH] * table[part, SPARSE]):
+            for row in range(width):
+                here, there = np.uint64(row * inputs + column), np.uint64(column * width + row)
+                if back:
+                    own[here] = other[there]
+                else:
+                    other[there] = own[here]
+        first += table[part, WIDTH]

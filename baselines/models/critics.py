@@ -14,6 +14,7 @@ from marl_comm.baselines.config.settings import Config, CriticConfig
 from marl_comm.baselines.models.encoders import make_encoder
 from marl_comm.baselines.models.groups import Groups
 from marl_comm.baselines.models.layers import MLP, Module, Tower, linear, side_by_side
+from marl_comm.baselines.models.rows import Rows
 from marl_comm.core.support.settings import setting
 from marl_comm.core.worlds import Spec
 
@@ -75,8 +76,9 @@ class StateViewCritic(Critic):
             # An agent's own move stays out: a baseline that knew it would bias the gradient.
             others = self._moves(batch).unsqueeze(-3) * (1 - own).unsqueeze(-1)
             parts.append(others.flatten(-2))
-        inputs = zip(self.nets, self.groups.split(side_by_side(*parts), 2), strict=True)
-        return self.groups.join([net(part) for net, part in inputs], 2).squeeze(-1)
+        rows = Rows(self.groups, team, batch.present)
+        inputs = zip(self.nets, rows.split(side_by_side(*parts)), strict=True)
+        return rows.join([net(part) for net, part in inputs]).squeeze(-1)
 
     def _moves(self, batch: Batch) -> Tensor:
         move = batch.move

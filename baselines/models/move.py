@@ -156,9 +156,8 @@ class Move:
         net, given = self.net, said.logits.shape[-1]
         if given not in (net.message_logits_size, net.addresses * net.message_logits_size):
             each = f", or {net.addresses} times that" if net.addresses > 1 else ""
-            raise ValueError(
-                f"speak gave {given} logits, and the message head takes {net.said_size}{each}"
-            )
+            size = net.message_logits_size
+            raise ValueError(f"speak gave {given} logits, and the message head takes {size}{each}")
         if net.addresses == 1:
             return said
         logits = (

@@ -25,15 +25,18 @@ class Rows:
     def __init__(self, groups: Groups, shape: Sequence[int], present: Tensor | None) -> None:
         self.shape, self._groups, self._axis = tuple(shape), groups, len(shape) - 1
         self._picked: list[Tensor] | None = None
-        seats = math.prod(shape)
-        if present is not None and seats > LEAST_EMPTY_SEATS:
-            empty = seats - int(present.count_nonzero())
-            if empty >= max(LEAST_EMPTY_SEATS, LEAST_EMPTY_SHARE * seats):
-                self._picked = [_in_play(present, members) for members in groups]
+        if present is not None and has_empty_seats(present):
+            self._picked = [_in_play(present, members) for members in groups]
 
     def split(self, tensor: Tensor) -> Sequence[Tensor]:
         if self._picked is None:
             return self._groups.split(tensor, self._axis)
+        if self._axis == 2 and _is_window(tensor):  # which `flatten` would copy whole
+            steps, seats = len(tensor), math.prod(self.shape[1:])
+            gap = tensor.stride(0) // tensor.stride(2) - seats
+            sizes = (steps - 1) * (seats + gap) + seats, *tensor.shape[3:]
+            rows = tensor.as_strided(sizes, tensor.stride()[2:])
+            return [rows.index_select(0, own + own // seats * gap) for own in self._picked]
         rows = tensor.flatten(0, self._axis)
         return [rows.index_select(0, own) for own in self._picked]
 
@@ -61,6 +64,22 @@ class Rows:
             counts = [int((own < seats).sum()) for own in self._picked]
             later._picked = [own[n:] - seats for own, n in zip(self._picked, counts, strict=True)]
         return later, [lambda part, n=n: part[n:] for n in counts]  # type: ignore[misc]
+
+
+def has_empty_seats(present: Tensor) -> bool:
+    """Whether so many are empty that the networks get only the others."""
+    if (seats := present.numel()) <= LEAST_EMPTY_SEATS:
+        return False
+    empty = seats - int(present.count_nonzero())
+    return empty >= max(LEAST_EMPTY_SEATS, LEAST_EMPTY_SHARE * seats)
+
+
+def _is_window(tensor: Tensor) -> bool:
+    """Whether it is some worlds of a contiguous [time, env, agent, ...] that has more."""
+    if tensor.is_contiguous() or tensor.requires_grad or min(tensor.shape[:3]) < 2:
+        return False
+    step, row = tensor.stride(0), tensor.stride(2)
+    return tensor[0].is_contiguous() and step % row == 0 and step > tensor[0].numel()
 
 
 def _in_play(present: Tensor, members: Sequence[int]) -> Tensor:

@@ -13,6 +13,7 @@ import torch
 from torch import Tensor
 
 from marl_comm.baselines.group import current_group
+from marl_comm.baselines.models.rows import has_empty_seats
 
 
 @dataclass
@@ -20,7 +21,7 @@ class Tensors:
     """Tensors that share their leading axes, and are indexed and joined together."""
 
     def map(self, change: Callable[[Tensor], Tensor]) -> Self:
-        return type(self)(**{name: change(value) for name, value in vars(self).items()})
+        return type(self)(*map(change, vars(self).values()))
 
     def replace(self, **changes: Tensor) -> Self:
         return dataclasses.replace(self, **changes)
@@ -106,14 +107,20 @@ class Rollout:
         return next_values.masked_fill_(finished, 0), stays & ~finished
 
     def worlds(self, envs: slice) -> Rollout:
-        """A run of whole worlds as a minibatch, in memory of its own."""
+        """A run of whole worlds as a minibatch."""
         first, stop, _ = envs.indices(self.frames.ended.shape[1])
-        if first >= stop and current_group():
+        if not (count := max(0, stop - first)) and current_group():
             return self.idle()
-        kept = (self.truncations[:, 1] >= first) & (self.truncations[:, 1] < stop)
+        window = self.frames.map(lambda tensor: tensor.narrow(1, first, count))
+        # Inboxes are most of a rollout, and the networks read none of an empty seat.
+        inbox = window.inbox if has_empty_seats(window.present) else window.inbox.contiguous()
+        frames = window.map(lambda tensor: inbox if tensor is window.inbox else tensor.contiguous())
+        if not len(self.truncations):
+            return Rollout(frames, self.lag, self.finals, self.truncations)
+        [kept] = torch.where((self.truncations[:, 1] >= first) & (self.truncations[:, 1] < stop))
         truncations = self.truncations[kept] - self.truncations.new_tensor([0, first])
-        frames = self.frames[:, first:stop].map(Tensor.contiguous)
-        return Rollout(frames, self.lag, self.finals[kept], truncations)
+        finals = self.finals.map(lambda tensor: tensor.index_select(0, kept))
+        return Rollout(frames, self.lag, finals, truncations)
 
     def idle(self) -> Rollout:
         """One world in which nobody learns, for a worker that has no part in a minibatch."""

@@ -75,9 +75,10 @@ class LocalSource:
     def collect(self, progress: float) -> CollectResult:
         algorithm, length = self._algorithm, self._algorithm.config.rollout
         algorithm.set_progress(progress)
-        rollout, metrics = self.collector.collect(length, algorithm.epsilon(progress))
-        with algorithm.training(progress):
-            experience = algorithm.prepare(rollout, progress)
+        experience, metrics = self.collector.collect(length, algorithm.epsilon(progress))
+        if type(algorithm).prepare is not Algorithm.prepare:
+            with algorithm.training(progress):
+                experience = algorithm.prepare(experience, progress)
         steps = length * self.collector.worlds.num_envs
         return CollectResult(experience, steps, metrics, self.collector.moments)
 

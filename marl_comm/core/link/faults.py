@@ -78,6 +78,10 @@ def deliver(
             continue
         due = wires.clock[env] % ring if ring > 1 else 0
         for agent in range(active.shape[1]):
+            if not (active[env, agent] or channel.loss):
+                fill(wires.origin[env, agent], -1)
+                fill(wires.fate[env, agent], Fate.SILENT.value)
+                continue
             for slot in range(slots):
                 message = _route(wires, channel, roster, env, due, agent, slot, active[env])
                 if message and as_said:
@@ -134,13 +138,16 @@ def _connect(wires: LinkBuffers, channel: Record, roster: Roster, active: np.nda
                 roster, position, active[env], channel.wrap, among, buckets, wires.hears[env]
             )
         for agent in range(agents):
+            if not active[env, agent]:
+                fill(wires.sender[env, agent], -1)
+                continue
             for slot in range(slots):
                 sender = wires.hears[env, agent, slot]
                 if channel.exponential:
                     sender = _peer(wires.hears[env, agent], channel, roster, agent, turn)
                 if len(roster.start) > 2 and roster.team[sender] != roster.team[agent]:
                     sender = -1
-                wires.sender[env, agent, slot] = sender if active[env, agent] else -1
+                wires.sender[env, agent, slot] = sender
 
 
 @rule

@@ -259,3 +259,20 @@ def test_an_update_flushes_subnormals_and_nothing_else_does(learner):
     with algorithm.training(0.0):
         assert (tiny / 8).item() == 0 or not torch.set_flush_denormal(True)
     assert (tiny / 8).item() == pytest.approx(2.5e-39, abs=1e-42)
+
+
+@QUICK
+@given(rows=st.integers(1, 400), wide=st.integers(24, 100), other=SIZES, hidden=SIZES)
+def test_skipping_the_zeros_of_an_input_changes_no_bit(rows, wide, other, hidden):
+    """Far below float32's precision, a number is no zero to the kernel, and adds nothing."""
+
+    def results(least):
+        outputs = net.then(last, dense, sparse.masked_fill(sparse == 0, least))
+        gradients = torch.autograd.grad(outputs[1].square().sum(), [dense, *net.parameters()])
+        return [*outputs, *(own.masked_fill(own.abs() < 1e-20, 0) for own in gradients)]
+
+    torch.manual_seed(0)
+    net, last = shaken(MLP(other + wide, [hidden])), linear(hidden, 3)
+    dense = torch.randn(rows, other, requires_grad=True)
+    sparse = torch.randn(rows, wide) * (torch.rand(rows, wide) < 0.04)
+    assert_close(results(0.0), results(1e-30), rtol=0, atol=0)
