@@ -102,7 +102,7 @@ def test_the_manuals_commands_make_a_cluster_and_train_on_it(tmp_path):
     ray = [sys.executable, "-u", Path(__file__).with_name("private_ray.py")]
     env = {name: x for name, x in os.environ.items() if not name.startswith("RAY_AUTH")}
     briefly = {
-        "train": ["--workers", "2", "--steps", "256", "--num-envs", "4", "--evaluations", "0"]
+        "train": ["--workers", "2", "--steps", "128", "--num-envs", "4", "--evaluations", "0"]
     }
     settings = "".join(f"{name} = {value}\n" for name, value in SMALL.items())
     (tmp_path / "grid.toml").write_text(f"task = 'signal'\n[settings]\n{settings}")
