@@ -11,6 +11,7 @@ import numpy as np
 
 from marl_comm.adapters.codec import Codec
 from marl_comm.adapters.foreign.given import is_trusted
+from marl_comm.adapters.own_agents import is_own_agent, with_own_agents
 from marl_comm.baselines.config.environment import EnvConfig
 from marl_comm.baselines.config.plan import Plan
 from marl_comm.baselines.config.saved import TeamRef
@@ -89,8 +90,9 @@ class Policy:
     ) -> Any:
         """All agents of batched worlds.
 
-        `partner` seats others, by agent or role: a run, a `Policy`, "scripted" or "random", or a
-        list of these to draw from. Seats that partners filled in training are theirs by default.
+        `partner` seats others, by agent or role: a run, a `Policy`, "scripted", "random" or the
+        class of an agent of your own, or a list of these to draw from. Seats that partners filled
+        in training are theirs by default.
         """
         net, seed = self._net_for(worlds.spec), seed and whole_number("seed", seed, 0)
         team = TrainedTeam(net, worlds.spec, worlds.num_envs, seed, self._greedy(greedy))
@@ -173,6 +175,11 @@ def find_partners(pool: Sequence[Any], agent: str) -> list[TeamRef | str]:
     for partner in pool:
         if isinstance(partner, TeamRef) or partner in UNTRAINED:
             found.append(partner)
+        elif is_own_agent(partner):
+            raise ValueError(
+                f"a run cannot keep a partner that is code, as {partner} is; train beside a run, "
+                "scripted or random, and seat your agent in eval, watch or play"
+            )
         else:
             ref, plan = find_team(partner)
             found += plan.partners.get(agent, [ref])
@@ -188,7 +195,13 @@ def seat_partners(pools: Mapping[int, Sequence[Any]], worlds: Worlds, seed: int 
         net = partners_network(partner, worlds.spec)
         return TrainedTeam(net, worlds.spec, worlds.num_envs, seed, net.config.greedy)
 
-    found = {seat: find_partners(pool, worlds.spec.agents[seat]) for seat, pool in pools.items()}
+    def saved(seat: int, partner: Any) -> Sequence[Any]:
+        return (
+            [partner] if callable(partner) else find_partners([partner], worlds.spec.agents[seat])
+        )
+
+    pools = with_own_agents(pools)
+    found = {seat: [own for x in pool for own in saved(seat, x)] for seat, pool in pools.items()}
     return make_partners(found, worlds, seed, make)
 
 

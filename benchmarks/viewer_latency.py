@@ -1,6 +1,7 @@
 """The frame rate of `marl-comm play`, and the time from a key to the frame that shows its move.
 
     python benchmarks/viewer_latency.py [TASK or RUN ...]
+    python benchmarks/viewer_latency.py --editor     a drag in each frame, while the solver searches
 
 Without a screen, run it under `xvfb-run -a`. Keys enter the window's event queue at random
 moments, so the keyboard's own delay and the monitor's are not counted.
@@ -8,16 +9,26 @@ moments, so the keyboard's own delay and the monitor's are not counted.
 
 import argparse
 import random
+import shutil
+import tempfile
 import threading
 import time
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
 
 import marl_comm
+from marl_comm.cli.edit import trained_team
 from marl_comm.core.teams import ScriptedTeam
+from marl_comm.envs.geo.levels.files import EXAMPLE
+from marl_comm.viewer.editor import things
+from marl_comm.viewer.editor.draft import Draft
+from marl_comm.viewer.editor.editor import Editor
+from marl_comm.viewer.editor.solving import BackgroundSolver
 from marl_comm.viewer.play import Play
-from marl_comm.viewer.window import require_display
+from marl_comm.viewer.watch import FPS
+from marl_comm.viewer.window import open_window, require_display
 
 import pygame  # isort: skip  (after the viewer, which silences its greeting)
 
@@ -69,12 +80,41 @@ def press_keys(play: TimedPlay, presses: int) -> None:
     pygame.event.post(pygame.event.Event(pygame.QUIT))
 
 
+def time_the_editor(frames: int = 600) -> None:
+    """The level has no plan, so the solver is busy throughout."""
+    with tempfile.TemporaryDirectory() as scratch, closing(BackgroundSolver()) as solver:
+        draft = Draft(shutil.copy(EXAMPLE, Path(scratch, "level.toml")))
+        things.add(draft.level, "diamond", (20, 20))
+        open_window("timing")
+        editor, clock = Editor(draft, trained_team, solver, Path(scratch)), pygame.time.Clock()
+        starts, work = [], []
+        for frame in range(frames):
+            turn, angle = frame % 60, frame / 60 * 2 * np.pi
+            at = editor.screen.pixel((120 + 60 * np.cos(angle), 555 + 200 * np.sin(angle)))
+            kind = {1: pygame.MOUSEBUTTONDOWN, 0: pygame.MOUSEBUTTONUP}.get(
+                turn, pygame.MOUSEMOTION
+            )
+            at = editor.screen.pixel((180, 555)) if turn < 2 else at
+            pygame.event.post(pygame.event.Event(kind, pos=at, button=pygame.BUTTON_LEFT))
+            seconds = clock.tick(FPS) / 1000
+            starts.append(time.perf_counter())
+            editor.frame(seconds)
+            work.append(time.perf_counter() - starts[-1])
+        assert draft.unsaved and solver.solution(editor.appraisal.file) is None
+    median, worst = np.percentile(work[60:], [50, 99]) * 1000
+    print(f"{1 / np.diff(starts[60:]).mean():.0f} frames a second; {median:.1f} / {worst:.1f} ms")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("tasks", nargs="*", default=["geo_lift", "hidden_reward", "swarm_push"])
     parser.add_argument("--presses", type=int, default=100)
+    parser.add_argument("--editor", action="store_true")
     args = parser.parse_args()
     require_display("this benchmark")
+    if args.editor:
+        time_the_editor()
+        return
     print("| Task | Frames a second | Work a frame, median / 99% | Key to frame, median / worst |")
     print("|---|---|---|---|")
     for task in args.tasks:

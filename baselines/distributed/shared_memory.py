@@ -21,9 +21,9 @@ from numba import types
 from numba.extending import intrinsic
 
 from marl_comm.baselines.distributed.follower import follow
-from marl_comm.baselines.distributed.processes import how_it_ended, start_python
 from marl_comm.baselines.group import Bytes, Transport, WorkerLostError
 from marl_comm.baselines.kernels.support import kernel
+from marl_comm.core.support.processes import how_it_ended, start_python
 
 _LINE = 128  # bytes, so that no two counters share a line of the cache
 _HEADER = struct.Struct("3q")  # the tag, this piece's length, and the sender's longest message

@@ -18,7 +18,6 @@ from typing import IO, Any
 
 from marl_comm.baselines.config.settings import RuntimeConfig
 from marl_comm.baselines.distributed.bundle import CodeBundle
-from marl_comm.baselines.distributed.processes import how_it_ended, start_python, usable_cores
 from marl_comm.baselines.runs.folder import RunFolder
 from marl_comm.baselines.sweep.grid import Run
 from marl_comm.baselines.sweep.scheduler import (
@@ -30,6 +29,7 @@ from marl_comm.baselines.sweep.scheduler import (
     schedule,
     train_one,
 )
+from marl_comm.core.support.processes import how_it_ended, start_python, usable_cores
 
 
 def train_here(

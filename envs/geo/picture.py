@@ -1,14 +1,15 @@
 """The scene of a square-and-circle world."""
 
 import math
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from marl_comm.core import scene as draw
 from marl_comm.core.scene import Anchor, Disc, Polygon, Rect, Scene
 from marl_comm.core.task import Record, records
-from marl_comm.envs.geo.levels.model import Level
-from marl_comm.envs.geo.levels.shapes import BORDERS
+from marl_comm.envs.geo.levels.model import Diamond, Level, Platform
+from marl_comm.envs.geo.levels.shapes import BORDERS, Point
 from marl_comm.envs.geo.physics import (
     AWAY,
     BODIES,
@@ -39,7 +40,7 @@ _PLATFORMS = {BODIES: _STONE, ("square",): (244, 212, 140), ("circle",): (150, 2
 
 def draw_world(world: Record, params: Record, level: Level, viewer: int | None) -> Scene:
     """One world: all of it, or what the body `viewer` can see."""
-    scene = _scenery(level)
+    scene = _scenery(level.platforms)
     if viewer is not None and not present(world, params, viewer):
         return scene
     if viewer is not None and np.isfinite(params.view_radius):
@@ -56,28 +57,35 @@ def draw_world(world: Record, params: Record, level: Level, viewer: int | None) 
 
 
 def draw_level(level: Level) -> Scene:
-    """A level as its file gives it. Pale bands show where a random diamond may be."""
-    scene, reach = _scenery(level), DIAMOND_RADIUS
-    for diamond in level.diamonds:
+    """A level as its file gives it."""
+    starts = {body: room.point for body, room in level.rooms.items()}
+    return draw_parts(level.platforms, level.diamonds, starts)
+
+
+def draw_parts(
+    platforms: Sequence[Platform], diamonds: Sequence[Diamond], starts: Mapping[str, Point]
+) -> Scene:
+    """Pale bands show where a random diamond may be."""
+    scene, reach = _scenery(platforms), DIAMOND_RADIUS
+    for diamond in diamonds:
         for left, top, right, bottom in diamond.places:
             if len(diamond.places) > 1 or (left, top) != (right, bottom):
                 band = left - reach, top - reach, right + reach, bottom + reach
                 scene.add(_rect(band, _BAND, rounding=reach))
-    for diamond in level.diamonds:
+    for diamond in diamonds:
         scene.add(*_diamond(*diamond.places[0].middle))
     bodies = records(BODY_FIELDS, 1)[0]
-    starts = {body: room.point for body, room in level.rooms.items()}
     bodies.circle_x, bodies.circle_y = starts.get("circle", (AWAY, AWAY))
     bodies.square_x, y = starts.get("square", (AWAY, AWAY))
     bodies.square_foot, bodies.square_height = y + SIDE / 2, SIDE
-    for agent, name in enumerate(level.starts):
+    for agent, name in enumerate(body for body in BODIES if body in starts):
         _add_body(scene, bodies, BODIES.index(name), agent)
     return scene
 
 
-def _scenery(level: Level) -> Scene:
+def _scenery(platforms: Sequence[Platform]) -> Scene:
     scene = Scene(WIDTH, HEIGHT)
-    for platform in sorted(level.platforms, key=lambda platform: len(platform.blocks)):
+    for platform in sorted(platforms, key=lambda platform: len(platform.blocks)):
         scene.add(_rect(platform.area, _PLATFORMS[platform.blocks]))
     scene.add(*(_rect(border, _STONE) for border in BORDERS))
     return scene

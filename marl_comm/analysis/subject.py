@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
+from marl_comm.adapters.own_agents import is_own_agent
 from marl_comm.core.batch import BatchEnv
 from marl_comm.core.play.partners import UNTRAINED, by_seat, seats_of
 from marl_comm.core.worlds import Worlds
@@ -66,6 +67,8 @@ class Subject:
 
     def never_met_test_split(self, worlds: BatchEnv) -> bool:
         """Whether all that has been trained here trained on these worlds' split "train" alone."""
+        if any(is_own_agent(x) for pool in self.partner.values() for x in _listed(pool)):
+            return False  # nothing is known of what it has met
         wanted = worlds.task.options.replace(split="train").as_dict()
         return all(
             env.task == worlds.spec.name
@@ -98,4 +101,4 @@ def _listed(pool: Any) -> list[Any]:
 
 
 def _name(partner: Any) -> str:
-    return str(getattr(partner, "folder", partner))
+    return str(getattr(partner, "folder", getattr(partner, "__name__", partner)))

@@ -25,6 +25,7 @@ COMMANDS = {
     "watch": "Watch a team in a window",
     "record": "Record a team to a GIF or MP4",
     "play": "Play a task from the keyboard",
+    "edit": "Draw a square-and-circle level with the mouse",
     "solve": "Find a plan for each level of a file",
     "generate": "Write generated levels to a file",
     "sweep": "Train a grid of runs from a TOML file",

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from marl_comm.cli import figures, teams
+from marl_comm.cli import figures, logs, teams
 from marl_comm.core.play.episodes import EVAL_SEED
 from marl_comm.core.support.errors import require_extra
 
@@ -34,7 +34,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     require_extra("baselines", "analyze")
     from marl_comm.analysis.protocol.findings import findings
-    from marl_comm.analysis.protocol.measures import measure
+    from marl_comm.analysis.protocol.measures import measure, measure_log
     from marl_comm.analysis.protocol.report import check_report_path, write_figures, write_report
     from marl_comm.analysis.protocol.transcripts import write_messages
 
@@ -49,14 +49,22 @@ def run(args: argparse.Namespace) -> None:
         }
         return teams.open_team(argparse.Namespace(**vars(args) | changed), num_envs)
 
-    subject = teams.subject(args, f"The {args.team or 'trained'} team of {args.run}")
-    report = measure(open_team, subject, args.episodes, args.seed)
+    def open_log(*_: Any, **__: Any) -> tuple[Worlds, Team]:
+        worlds, replay = logs.open_log(args)
+        return worlds, replay.finished_only()
+
+    if logged := logs.names_a_log(args):
+        name, report = "", measure_log(*logs.open_log(args), args.run, args.seed)
+    else:
+        name = f"The {args.team or 'trained'} team of {args.run}"
+        report = measure(open_team, teams.subject(args, name), args.episodes, args.seed)
     page, data = write_report(report, out)
-    if report["team"] != subject.name:
+    if report["team"] != name:
         print(f"{report['team']}.")
     print(*findings(report), f"Wrote {page} and {data}", sep="\n")
     if args.corpus:
-        print(f"Wrote {write_messages(open_team, args.corpus, args.episodes, args.seed)}")
+        opener = open_log if logged else open_team
+        print(f"Wrote {write_messages(opener, args.corpus, report['episodes'], args.seed)}")
     if args.figures:
         written = write_figures(report, args.figures, **figures.style(args))
         print(f"Wrote {len(written)} files in {args.figures}")

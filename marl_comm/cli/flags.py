@@ -84,7 +84,8 @@ def add_partner_flag(parser: argparse.ArgumentParser) -> None:
         action=Partner,
         default={},
         metavar="WHO=WHAT",
-        help="A run, scripted or random plays this agent or role; several are drawn from",
+        help="A run, scripted, random or your file.py:Agent plays this agent or role; several are "
+        "drawn from",
     )
 
 

@@ -2,8 +2,9 @@
 
 import argparse
 import logging
+from pathlib import Path
 
-from marl_comm.cli import teams
+from marl_comm.cli import logs, teams
 from marl_comm.cli.watch import find_agent
 from marl_comm.core.support.errors import require_extra
 
@@ -33,6 +34,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="AGENT",
         help="The agent that you play; give it twice for two people (default: the first)",
     )
+    parser.add_argument(
+        "--log",
+        type=lambda text: Path(text).expanduser(),
+        metavar="DIR",
+        help="Keep each episode here, for watch, record and analyze",
+    )
 
 
 def run(args: argparse.Namespace) -> None:
@@ -45,24 +52,27 @@ def run(args: argparse.Namespace) -> None:
     if not (teams.run_folder(args.run) or "@" in args.run):
         args.team = args.team or ("random" if is_foreign(args.run) else "scripted")
         if args.team == "trained":
-            args.run = _team_for_people(args)
+            # These flags may need the channel of the task's own team, and @words has another.
+            args.run = team_for_people(args.run, not (args.channel_fields or args.partner))
     worlds, team = teams.open_team(args)
     names = worlds.spec.agents
     if args.players > len(names):
         raise ValueError(f"{worlds.spec.name} has one agent; leave out --players")
     agents = [find_agent(name, names) for name in args.agents]
     free = [agent for agent in range(len(names)) if agent not in agents]
-    Play(worlds, team, agents + free[: max(0, args.players - len(agents))], args.seed).run()
+    agents += free[: max(0, args.players - len(agents))]
+    logbook = logs.open_logbook(args, worlds, agents) if args.log else None
+    Play(worlds, team, agents, args.seed, logbook).run()
+    if logbook:
+        print(f"Logged {logbook.written} episode{'s' * (logbook.written != 1)} in {args.log}")
 
 
-def _team_for_people(args: argparse.Namespace) -> str:
+def team_for_people(task: str, in_words: bool = True) -> str:
     """The name of the shipped team to play beside. Announces any but the task's own."""
     require_extra("baselines", "a trained team")
     from marl_comm.baselines.runs.teams import SHIPPED, locate
 
-    own = locate(args.run).folder.path.name
-    # These flags may need the channel of the task's own team, and @words has another.
-    barred = "@words" if args.channel_fields or args.partner else None
+    own, barred = locate(task).folder.path.name, None if in_words else "@words"
     for variant, reason in _FOR_PEOPLE.items():
         if variant != barred and (SHIPPED / (own + variant)).is_dir():
             _log.info("You play beside %s%s, which %s.", own, variant, reason)

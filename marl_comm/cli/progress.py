@@ -7,7 +7,7 @@ from collections.abc import Callable
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any, Self
 
-from marl_comm.baselines.distributed.processes import usable_cores
+from marl_comm.core.support.processes import usable_cores
 
 if TYPE_CHECKING:
     from marl_comm.baselines.runner.callbacks import Status

@@ -4,7 +4,7 @@ import argparse
 import re
 from pathlib import Path
 
-from marl_comm.cli import teams
+from marl_comm.cli import logs, teams
 from marl_comm.cli.watch import add_view_arguments, find_agent
 from marl_comm.core.support.errors import require_extra
 
@@ -14,7 +14,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_view_arguments(parser)
     add = parser.add_argument
     add("--out", type=Path, required=True, metavar="FILE", help="A .gif or .mp4 to write")
-    add("--episodes", type=int, default=1, metavar="N", help="Episodes to record (default: 1)")
+    add("--episodes", type=int, metavar="N", help="To record (default: 1, or all of a log)")
     add("--size", type=_size, metavar="WxH", help="In pixels; one number is the longer side")
     add("--no-panel", action="store_true", help="Only the world and its speech bubbles")
     add("--fps", type=float, default=25.0, help="Most frames a second (default: 25)")
@@ -26,12 +26,13 @@ def run(args: argparse.Namespace) -> None:
     from marl_comm.viewer.record import check_film_path, record
 
     check_film_path(args.out.expanduser())
-    worlds, team = teams.open_team(args)
+    worlds, team = logs.open_team_or_log(args)
+    usual = len(getattr(team, "episodes", [None]))
     out = record(
         worlds,
         team,
         args.out,
-        episodes=args.episodes,
+        episodes=usual if args.episodes is None else args.episodes,
         seed=args.seed,
         size=args.size,
         panel=not args.no_panel,

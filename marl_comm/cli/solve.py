@@ -11,8 +11,7 @@ from pathlib import Path
 from marl_comm.cli.info_levels import printable
 from marl_comm.core.support.errors import require_extra
 from marl_comm.envs.geo.levels.files import expanded, read_levels
-from marl_comm.envs.geo.physics import TICK_SECONDS
-from marl_comm.envs.geo.solver.planner import BUDGET, TICKS, shortfall
+from marl_comm.envs.geo.solver.planner import BUDGET
 from marl_comm.envs.geo.solver.solutions import PlanTeam, Solution, level_env, solve_each
 
 
@@ -43,7 +42,7 @@ def run(args: argparse.Namespace) -> None:
         ):
             solutions.append(solution)
             clear()
-            line = f"{solution.index:>3}  {solution.name}  {_verdict(solution)}"
+            line = f"{solution.index:>3}  {solution.name}  {solution.verdict()}"
             print(printable(line), file=sys.stderr if args.json else sys.stdout, flush=True)
     if args.json:
         print(json.dumps({"seed": args.seed, "levels": [asdict(s) for s in solutions]}))
@@ -53,22 +52,6 @@ def run(args: argparse.Namespace) -> None:
         )
     if args.watch or args.record:
         _show(args, solutions[0])
-
-
-def _verdict(solution: Solution) -> str:
-    if solution.refused:
-        return f"refused: {solution.refused}"
-    if solution.moves is None:
-        why = shortfall(solution.never_reached, solution.collected, solution.diamonds)
-        return f"no plan found in {solution.searched:,} steps: {why}"
-    steps = len(solution.moves)
-    found = f"a plan of {steps} step{'s' * (steps != 1)} ({steps * TICKS * TICK_SECONDS:.1f} s)"
-    if len(solution.agents) == 1:
-        return found
-    if not solution.alone:
-        return f"{found}; none found for one body alone"
-    who = "either body" if len(solution.alone) == 2 else f"the {solution.alone[0]}"
-    return f"{found}; {who} can finish alone"
 
 
 @contextmanager
@@ -103,7 +86,7 @@ def _check_can_show(args: argparse.Namespace) -> None:
 
 
 def _show(args: argparse.Namespace, solution: Solution) -> None:
-    from marl_comm.viewer.playback import Playback
+    from marl_comm.viewer.playback import OneStart
     from marl_comm.viewer.record import record
     from marl_comm.viewer.watch import Watch
 
@@ -111,12 +94,8 @@ def _show(args: argparse.Namespace, solution: Solution) -> None:
         raise ValueError("there is no plan to show; try a larger --budget, or another --seed")
     env, team = level_env(args.file, solution.index), PlanTeam(solution.moves)
 
-    class Replay(Playback):
-        def restart(self, seed: int | None = None) -> None:
-            super().restart(args.seed)  # the plan is for this start only
-
     if args.record:
         record(env, team, args.record, seed=args.seed, size=800, panel=False)
         print(f"Wrote {args.record}", file=sys.stderr if args.json else sys.stdout)
     if args.watch:
-        Watch(Replay(env, team)).run()
+        Watch(OneStart(env, team, args.seed)).run()

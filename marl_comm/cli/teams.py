@@ -48,6 +48,7 @@ def add_team_arguments(parser: argparse.ArgumentParser, seed: int = 0) -> None:
 
 def open_team(args: argparse.Namespace, num_envs: int = 1) -> tuple[Worlds, Team]:
     """The worlds, with autoreset off, and the team that the flags ask for."""
+    from marl_comm.adapters.own_agents import is_own_agent, with_own_agents
     from marl_comm.core.play.partners import (
         UNTRAINED,
         PartneredTeam,
@@ -65,8 +66,8 @@ def open_team(args: argparse.Namespace, num_envs: int = 1) -> tuple[Worlds, Team
     team = untrained_team(args.team, worlds, args.seed)
     if not (pools := by_seat(worlds.spec, args.partner)):
         return worlds, team
-    if all(partner in UNTRAINED for pool in pools.values() for partner in pool):
-        return worlds, PartneredTeam(team, make_partners(pools, worlds, args.seed))
+    if all(x in UNTRAINED or is_own_agent(x) for pool in pools.values() for x in pool):
+        return worlds, PartneredTeam(team, make_partners(with_own_agents(pools), worlds, args.seed))
     require_extra("baselines", "a trained partner")
     from marl_comm.baselines.policy import seat_partners
 

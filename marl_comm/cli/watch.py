@@ -3,7 +3,7 @@
 import argparse
 from collections.abc import Sequence
 
-from marl_comm.cli import teams
+from marl_comm.cli import logs, teams
 from marl_comm.core.support.errors import require_extra, unknown
 
 
@@ -20,7 +20,7 @@ def run(args: argparse.Namespace) -> None:
     from marl_comm.viewer.window import require_display
 
     require_display("watch")
-    worlds, team = teams.open_team(args)
+    worlds, team = logs.open_team_or_log(args)
     watch = Watch(Playback(worlds, team, args.seed), args.speed)
     watch.show.see_as(None if args.agent is None else find_agent(args.agent, worlds.spec.agents))
     watch.paused = args.paused

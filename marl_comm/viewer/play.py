@@ -9,11 +9,13 @@ from marl_comm.core.batch import BatchEnv
 from marl_comm.core.play.partners import filled_in
 from marl_comm.core.worlds import Action, Team, Worlds
 from marl_comm.viewer.frame import Captions
+from marl_comm.viewer.logbook import Logbook
 from marl_comm.viewer.playback import Playback
 from marl_comm.viewer.seats import BOTH_HANDS, LEFT_HAND, RIGHT_HAND, Seat
 from marl_comm.viewer.watch import SHARED_HELP, Watch
 
 _SLOWEST_REAL_TIME = 0.2  # seconds a tick; a slower world waits for its players
+_LOGGED_KEYS = (pygame.K_p, pygame.K_m, pygame.K_v, pygame.K_h)
 
 
 class Play(Watch):
@@ -25,7 +27,12 @@ class Play(Watch):
     """
 
     def __init__(
-        self, worlds: Worlds, team: Team, agents: Sequence[int], seed: int | None = None
+        self,
+        worlds: Worlds,
+        team: Team,
+        agents: Sequence[int],
+        seed: int | None = None,
+        logbook: Logbook | None = None,
     ) -> None:
         if not isinstance(worlds, BatchEnv | ForeignWorlds):
             raise ValueError(f"{worlds.spec.name} names no keys for its moves; watch it instead")
@@ -33,15 +40,29 @@ class Play(Watch):
             raise ValueError("one keyboard seats one person or two, each as a different agent")
         layouts = (BOTH_HANDS,) if len(agents) == 1 else (LEFT_HAND, RIGHT_HAND)
         self.seats = [Seat(worlds, *pair) for pair in zip(agents, layouts, strict=True)]
-        super().__init__(Playback(worlds, team, seed, self._steer))
+        self._logbook = logbook
+        super().__init__(Playback(worlds, team, logbook.begin() if logbook else seed, self._steer))
         slow = self.show.tick_seconds > _SLOWEST_REAL_TIME
         self.by_turns = slow or any(seat.has_menu for seat in self.seats)
         self._begun = False
         if len(agents) == 1:
             self.show.see_as(agents[0])
 
+    def run(self) -> None:
+        """Open the window, and return when it is closed."""
+        try:
+            super().run()
+        finally:
+            self._log_episode()
+
     def handle(self, event: pygame.event.Event) -> None:
         """Act on one event of the window."""
+        if (
+            self._logbook
+            and event.type in (pygame.KEYDOWN, pygame.KEYUP)
+            and self._is_ours(event.key)
+        ):
+            self._logbook.note_key(pygame.key.name(event.key), event.type == pygame.KEYDOWN)
         super().handle(event)
         if event.type == pygame.KEYUP:
             for seat in self.seats:
@@ -66,11 +87,15 @@ class Play(Watch):
             self._owed = max(self._owed, self.show.tick_seconds)  # a fresh key acts at once
         if self.by_turns:  # a second tick in one frame would be played without the people
             seconds = min(seconds, self.show.tick_seconds / 2)
-        return super().advance(seconds)
+        moved = super().advance(seconds)
+        if self.show.ended:
+            self._log_episode()
+        return moved
 
-    def next_episode(self) -> None:
+    def next_episode(self, seed: int | None = None) -> None:
         """Leave this episode for a new one."""
-        super().next_episode()
+        self._log_episode()
+        super().next_episode(self._logbook.begin() if self._logbook else seed)
         self._begun = False
         for seat in self.seats:
             seat.clear()
@@ -119,4 +144,14 @@ class Play(Watch):
                 messages[0, seat.agent] = seat.voice.message()
             if priorities:
                 priorities[0][0, seat.agent] = seat.voice.priority
+        if self._logbook:
+            self._logbook.note_action(steered, self.show.worlds.link.muted)
         return steered
+
+    def _log_episode(self) -> None:
+        if self._logbook:
+            self._logbook.end(self.show)
+
+    def _is_ours(self, key: int) -> bool:
+        """Whatever else a person types is not kept."""
+        return key in _LOGGED_KEYS or any(seat.takes(key) for seat in self.seats)

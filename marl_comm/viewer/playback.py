@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from marl_comm.core.batch import BatchEnv
+from marl_comm.core.play.episode_logs import Replay, begin_episodes
 from marl_comm.core.worlds import Action, Team, Worlds
 from marl_comm.viewer.talk import Transcript
 
@@ -31,7 +32,7 @@ class Playback:
 
     def restart(self, seed: int | None = None) -> None:
         """Begin the next episode."""
-        self.worlds.reset(seed)
+        begin_episodes(self.worlds, self._team, seed)
         self.episode += 1
         self.steps, self.team_return = 0, 0.0
         self.transcript = Transcript(self.transcript.agent)
@@ -40,7 +41,8 @@ class Playback:
     @property
     def ended(self) -> bool:
         """Whether the episode is over."""
-        return bool(self.worlds.last.ended[0])
+        left = isinstance(self._team, Replay) and self._team.spent
+        return left or bool(self.worlds.last.ended[0])
 
     @property
     def exchanging(self) -> bool:
@@ -56,7 +58,7 @@ class Playback:
     def finish_call(self) -> None:
         """Play one exchange, or to the end of this step."""
         self._play()
-        while self._decided:
+        while self._decided and not self.ended:
             self._play()
 
     def see_as(self, agent: int | None) -> None:
@@ -68,6 +70,8 @@ class Playback:
         if self.ended:
             return
         worlds = self.worlds
+        if isinstance(self._team, Replay):  # a person's move may change with any tick
+            self._decided = self._team.next_action()
         self._decided = self._decided or self._team.act(worlds.last)
         action = self._steer(self._decided) if self._steer else self._decided
         if isinstance(worlds, BatchEnv) and worlds.tick(action[0]):
@@ -77,6 +81,8 @@ class Playback:
         self.steps += moving
         self._note()
         self._decided = None
+        if isinstance(self._team, Replay):
+            self._team.check()
 
     def _note(self) -> None:
         """An exchange belongs to the step that it leads up to."""
@@ -101,9 +107,20 @@ class Playback:
         """How the episode ended; nothing while it runs."""
         if not self.ended:
             return ""
-        last = self.worlds.last
+        if not (last := self.worlds.last).ended[0]:
+            return "Left unfinished"
         outcome = "Out of time" if last.truncated[0] else "Ended"
         if "success" in last.metrics:
             failure = outcome if last.truncated[0] else "No success"
             outcome = "Success" if last.metrics["success"][0] else failure
         return f"{outcome}: return per agent {self.team_return:.2f}"
+
+
+class OneStart(Playback):
+    """Begins every episode from the first one's seed, as a plan needs."""
+
+    _seed: int | None = None
+
+    def restart(self, seed: int | None = None) -> None:
+        self._seed = self._seed if seed is None else seed
+        super().restart(self._seed)

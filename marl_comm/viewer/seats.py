@@ -204,6 +204,18 @@ class Seat:
         """The name of the move that the menu is at."""
         return self._names[self._allowed(self._choice)]
 
+    def takes(self, key: int) -> bool:
+        """Whether the key is this person's."""
+        own = self._layout
+        return key in (
+            *own.directions,
+            *own.go,
+            *own.digits,
+            *own.dial,
+            *own.address,
+            *own.priority,
+        )
+
     def press(self, key: int, in_exchange: bool = False) -> None:
         """Take a key, if it is this person's. While an exchange waits, the go key only speaks."""
         layout, way = self._layout, self._layout.directions.get(key)

@@ -91,9 +91,9 @@ class Watch:
             show.tick()
         return ticks > 0
 
-    def next_episode(self) -> None:
+    def next_episode(self, seed: int | None = None) -> None:
         """Leave this episode for a new one."""
-        self.show.restart()
+        self.show.restart(seed)
         self._owed = 0.0
 
     def captions(self) -> Captions:

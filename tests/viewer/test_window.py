@@ -1,15 +1,10 @@
 """A real window on an X server of the test's own, with real key presses."""
 
-import os
-import shutil
 import subprocess
 import sys
-import time
 
-import numpy as np
 import pygame
 import pytest
-from PIL import ImageGrab
 
 import marl_comm
 from marl_comm.core.scene import INK, YELLOW
@@ -18,50 +13,7 @@ from marl_comm.viewer import window
 from marl_comm.viewer.play import Play
 from marl_comm.viewer.render import Renderer
 
-pytestmark = pytest.mark.skipif(
-    not (shutil.which("Xvfb") and shutil.which("xdotool")), reason="needs Xvfb and xdotool"
-)
-
-PATIENCE = 90  # seconds; enough for a cold compile on a busy machine
-
-
-@pytest.fixture
-def screen(monkeypatch):
-    command = ["Xvfb", "-displayfd", "1", "-screen", "0", "1400x900x24", "-nolisten", "tcp"]
-    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL, "text": True}
-    with subprocess.Popen([*command, "-noreset"], **pipes) as server:
-        try:
-            monkeypatch.setenv("DISPLAY", f":{int(server.stdout.readline())}")
-            monkeypatch.setenv("SDL_VIDEODRIVER", "x11")
-            window.close_window()
-            yield
-        finally:
-            window.close_window()
-            server.terminate()
-
-
-def xdotool(*words):
-    return subprocess.run(["xdotool", *map(str, words)], capture_output=True, text=True).stdout
-
-
-def until(condition, meanwhile=lambda: None):
-    deadline = time.monotonic() + PATIENCE
-    while not (found := condition()):
-        assert time.monotonic() < deadline, "it never happened"
-        meanwhile()
-        time.sleep(0.01)
-    return found
-
-
-def focus():
-    handle = until(lambda: xdotool("search", "--onlyvisible", "--class", ".").strip())
-    xdotool("windowfocus", "--sync", handle)
-    return handle
-
-
-def pixels_of(colour):
-    shot = np.array(ImageGrab.grab(xdisplay=os.environ["DISPLAY"]).convert("RGB"))
-    return int((shot == colour).all(-1).sum())
+from .xserver import PATIENCE, focus, pixels_of, until, xdotool
 
 
 @pytest.mark.slow

@@ -71,21 +71,27 @@ def _quote_line(text: str, error: ValueError) -> str:
 
 
 def _level(values: dict[str, Any], name: str) -> Level:
-    table = _Table(values, "", _LEVEL_KEYS)
+    _Table(values, "", _LEVEL_KEYS)
+    return Level(**level_parts(values, name))
+
+
+def level_parts(values: dict[str, Any], name: str) -> dict[str, Any]:
+    """The arguments of `Level` that a table gives, though they may make no level to play."""
+    table = _Table(values, "", ("format", *_LEVEL_KEYS))
     if not isinstance(values.get("name", ""), str):
         raise table.wrong("name", "text in quotes")
     platforms, diamonds = table.array("platforms"), table.array("diamonds")
     check_counts(len(platforms), len(diamonds))
-    return Level(
-        name=name,
-        circle=_start(table, "circle"),
-        square=_start(table, "square"),
-        platforms=tuple(_platform(p, f"platform {n}: ") for n, p in enumerate(platforms, 1)),
-        diamonds=tuple(_diamond(d, f"diamond {n}: ") for n, d in enumerate(diamonds, 1)),
-        time_limit=table.number("time_limit") if "time_limit" in values else DEFAULT_TIME_LIMIT,
-        mirror=table.flag("mirror", False),
-        timed="time_limit" in values,
-    )
+    return {
+        "name": name,
+        "circle": _start(table, "circle"),
+        "square": _start(table, "square"),
+        "platforms": tuple(_platform(p, f"platform {n}: ") for n, p in enumerate(platforms, 1)),
+        "diamonds": tuple(_diamond(d, f"diamond {n}: ") for n, d in enumerate(diamonds, 1)),
+        "time_limit": table.number("time_limit") if "time_limit" in values else DEFAULT_TIME_LIMIT,
+        "mirror": table.flag("mirror", False),
+        "timed": "time_limit" in values,
+    }
 
 
 def _start(level: _Table, body: str) -> Start | None:

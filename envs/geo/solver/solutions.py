@@ -14,8 +14,8 @@ from marl_comm.core.support.errors import whole_number
 from marl_comm.core.worlds import Step
 from marl_comm.envs.geo.levels import LevelWarning
 from marl_comm.envs.geo.levels.files import LevelEntry, list_levels, load_level
-from marl_comm.envs.geo.physics import BODIES
-from marl_comm.envs.geo.solver.planner import BUDGET, Planner
+from marl_comm.envs.geo.physics import BODIES, TICK_SECONDS
+from marl_comm.envs.geo.solver.planner import BUDGET, TICKS, Planner, shortfall
 from marl_comm.envs.registry import batch_env
 
 _SHORTENING = 250_000  # steps of search, for a short plan that was found at once
@@ -36,6 +36,22 @@ class Solution:
     never_reached: tuple[int, ...] = ()
     searched: int = 0  # steps played, shortening included
     refused: str | None = None  # why the level cannot be played
+
+    def verdict(self) -> str:
+        """All this, in a line."""
+        if self.refused:
+            return f"refused: {self.refused}"
+        if self.moves is None:
+            why = shortfall(self.never_reached, self.collected, self.diamonds)
+            return f"no plan found in {self.searched:,} steps: {why}"
+        steps = len(self.moves)
+        found = f"a plan of {steps} step{'s' * (steps != 1)} ({steps * TICKS * TICK_SECONDS:.1f} s)"
+        if len(self.agents) == 1:
+            return found
+        if not self.alone:
+            return f"{found}; none found for one body alone"
+        who = "either body" if len(self.alone) == 2 else f"the {self.alone[0]}"
+        return f"{found}; {who} can finish alone"
 
 
 class PlanTeam:

@@ -9,6 +9,7 @@ import numpy as np
 from marl_comm.adapters.foreign.worlds import ForeignWorlds
 from marl_comm.analysis.protocol.knowledge import Knowledge
 from marl_comm.core.batch import BatchEnv
+from marl_comm.core.play.episode_logs import begin_episodes
 from marl_comm.core.worlds import Spec, Team, Worlds
 
 MAX_STUDIED = 6  # agents
@@ -82,7 +83,10 @@ def gather(worlds: Worlds, team: Team, episodes: int, seed: int | None) -> dict[
     for first in range(0, episodes, worlds.num_envs):
         if count >= _ENOUGH_STEPS:
             break
-        step, length = worlds.reset(None if first else seed), np.zeros(worlds.num_envs, int)
+        step, length = (
+            begin_episodes(worlds, team, None if first else seed),
+            np.zeros(worlds.num_envs, int),
+        )
         while not step.ended.all():
             running = np.flatnonzero(~step.ended)
             free = (step.active & worlds.link.wires.speaks)[running]

@@ -18,17 +18,7 @@ _FAIR_POSDIS = 0.95
 
 def findings(report: Data) -> list[str]:
     """The main results."""
-    metric = report["metric"]
-    intact, muted, swapped = (
-        report["scores"][way][metric] for way in ("intact", "muted", "swapped")
-    )
-    alike = all(s["low"] <= intact["high"] and intact["low"] <= s["high"] for s in (muted, swapped))
-    lines = [
-        f"{metric_label(metric).capitalize()}: {intact['mean']:.3f} with messages intact, "
-        f"{muted['mean']:.3f} muted, and {swapped['mean']:.3f} swapped in from other episodes."
-        + " The intervals overlap, so this does not show that talk matters."
-        * alike
-    ]
+    metric, lines = report["metric"], [_of_scores(report)]
     for name, speaker in ranked_speakers(report).items():
         lines.append(" ".join(_of_speaker(name, speaker, metric)))
         if structure := _structure(speaker):
@@ -45,6 +35,30 @@ def findings(report: Data) -> list[str]:
         )
         lines.append(f"Causal influence of what is heard on the next move: {', '.join(each)}.")
     return lines
+
+
+def is_of_log(report: Data) -> bool:
+    """Whether it is of logged episodes, which allow no intervention."""
+    return "left_unfinished" in report
+
+
+def _of_scores(report: Data) -> str:
+    label, scores = metric_label(report["metric"]).capitalize(), report["scores"]
+    intact = scores["intact"][report["metric"]]
+    if is_of_log(report):
+        left = report["left_unfinished"]
+        return (
+            f"{label}: {intact['mean']:.3f}. Episodes played to the end: {report['episodes']:,}."
+            + f" Left unfinished, and not counted: {left:,}." * bool(left)
+        )
+    muted, swapped = (scores[way][report["metric"]] for way in ("muted", "swapped"))
+    alike = all(s["low"] <= intact["high"] and intact["low"] <= s["high"] for s in (muted, swapped))
+    return (
+        f"{label}: {intact['mean']:.3f} with messages intact, {muted['mean']:.3f} muted, and "
+        f"{swapped['mean']:.3f} swapped in from other episodes."
+        + " The intervals overlap, so this does not show that talk matters."
+        * alike
+    )
 
 
 def ranked_speakers(report: Data) -> dict[str, Data]:

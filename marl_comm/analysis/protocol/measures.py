@@ -18,6 +18,7 @@ from marl_comm.analysis.stats import difference_interval, summarise
 from marl_comm.analysis.subject import Subject
 from marl_comm.core.batch import BatchEnv
 from marl_comm.core.channel import Channel
+from marl_comm.core.play.episode_logs import Replay
 from marl_comm.core.play.episodes import EVAL_SEED, MOST_WORLDS, play_episodes
 from marl_comm.core.support.errors import whole_number
 from marl_comm.core.worlds import Team, Worlds
@@ -116,6 +117,36 @@ def measure(open_team: EnvFactory, subject: Subject, episodes: int, seed: int) -
         "speakers": {spec.agents[agent]: found for agent, found in speakers.items()},
         "listeners": {spec.agents[agent]: found for agent, found in influence.items()},
     } | (_held_out(open_team, num_envs, episodes, seed) if _has_splits(worlds, subject) else {})
+
+
+def measure_log(worlds: Worlds, replay: Replay, name: str, seed: int) -> dict[str, Any]:
+    """The measures that need only what was played: people cannot be asked to play it muted."""
+    open_talkers(lambda *_: (worlds, replay), 1)
+    finished, spec = replay.finished_only(), worlds.spec
+    if not (episodes := finished.episodes):
+        raise ValueError(f"no episode in {name} was played to its end")
+    rng, corpora = np.random.default_rng(seed), gather(worlds, finished, len(episodes), seed)
+    finished.check()
+    played = {n: np.array([own.metrics.get(n) for own in episodes], float) for n in spec.metrics}
+    people = {a for own in episodes for a, player in own.players.items() if player == "person"}
+    return {
+        "format": FORMAT,
+        "task": spec.name,
+        "team": f"The episodes in {name}, with a person as {' and '.join(sorted(people))}",
+        "channel": repr(spec.channel),
+        "episodes": len(episodes),
+        "left_unfinished": len(replay.episodes) - len(episodes),
+        "seed": seed,
+        "metric": spec.headline,
+        "agents": len(spec.agents),
+        "studied": [spec.agents[agent] for agent in studied_agents(spec)],
+        "scores": {"intact": summarise(played)},
+        "faults": {},
+        "speakers": {
+            spec.agents[a]: _speaker(own, spec.channel, rng) for a, own in corpora.items()
+        },
+        "listeners": {},
+    }
 
 
 def _speaker(parts: Sequence[Corpus], channel: Channel, rng: np.random.Generator) -> dict[str, Any]:

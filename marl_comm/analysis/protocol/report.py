@@ -11,7 +11,7 @@ from typing import Any
 from marl_comm.analysis.compare.tables import as_latex
 from marl_comm.analysis.output.charts import LATEX, Style, check_formats
 from marl_comm.analysis.output.paths import file_stem, output_file, output_folder
-from marl_comm.analysis.protocol.findings import findings
+from marl_comm.analysis.protocol.findings import findings, is_of_log
 from marl_comm.analysis.protocol.measures import FORMAT
 from marl_comm.analysis.protocol.report_sections import Picture, Table, Text, sections
 from marl_comm.core.support.files import check_output, write_all
@@ -115,10 +115,11 @@ def report_body(report: Data) -> str:
     """The page's content, with a style that reaches nothing around it."""
     report = _checked(report, "this report")
     style = (files(__package__) / "report.css").read_text(encoding="utf-8")
+    seed = f", with seed {report['seed']}" * (not is_of_log(report))
     about = (
         f"{report['team']}. {report['channel']}. Each score is over {report['episodes']:,} "
-        f"episodes from normal starts, with seed {report['seed']}. Return is an episode's "
-        "reward sum, averaged over agents."
+        f"episodes from normal starts{seed}. Return is an episode's reward sum, averaged over "
+        "agents."
     )
     parts = [
         f"<style>\n{style}</style>",

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from marl_comm.analysis.output.charts import metric_label
 from marl_comm.analysis.protocol import figures as charts
-from marl_comm.analysis.protocol.findings import ranked_speakers, structure_of
+from marl_comm.analysis.protocol.findings import is_of_log, ranked_speakers, structure_of
 from marl_comm.analysis.protocol.meaning import CLUSTERS, OWN_MOVE, SHUFFLES
 
 Data = Mapping[str, Any]
@@ -49,7 +49,8 @@ Blocks = Iterator[Text | Picture | Table]
 
 def sections(report: Data) -> Blocks:
     """All that follows the findings."""
-    for section in (_scores, _splits, _faults, _traffic, _meanings, _influence):
+    every = (_scores, _splits, _faults, _traffic, _meanings, _influence)
+    for section in (_logged_scores, _traffic, _meanings) if is_of_log(report) else every:
         yield from section(report)
 
 
@@ -63,6 +64,16 @@ def _scores(report: Data) -> Blocks:
     )
     yield Picture("scores", "The score when messages are changed", charts.scores(report))
     yield _score_table("scores", report["scores"])
+
+
+def _logged_scores(report: Data) -> Blocks:
+    yield Text("h2", "How did it go?")
+    yield Text(
+        "note",
+        "Ranges are 95% intervals over episodes. A log cannot be played again muted, so this "
+        "report says what the messages go with, and not whether they matter.",
+    )
+    yield _score_table("scores", {"as played": report["scores"]["intact"]})
 
 
 def _splits(report: Data) -> Blocks:
@@ -229,4 +240,6 @@ def _coverage(report: Data) -> str:
 
 
 def _span(score: Data) -> str:
+    if score["low"] is None:  # of one episode
+        return f"{score['mean']:z.3f}"
     return f"{score['mean']:z.3f} ({score['low']:z.3f} to {score['high']:z.3f})"

@@ -14,6 +14,7 @@ from marl_comm.analysis.output.paths import output_file
 from marl_comm.analysis.protocol.corpus import Call, hidden_facts, play_call
 from marl_comm.analysis.protocol.factories import EnvFactory, open_talkers, opener
 from marl_comm.baselines.runs.logs import as_text
+from marl_comm.core.play.episode_logs import begin_episodes
 from marl_comm.core.play.episodes import EVAL_SEED, MOST_WORLDS
 from marl_comm.core.support.errors import require_memory, whole_number
 from marl_comm.core.support.files import write_atomically
@@ -63,7 +64,7 @@ def write_messages(open_team: EnvFactory, out: Path | str, episodes: int, seed: 
         with partial.open("w", newline="", encoding="utf-8") as file:
             writer = csv.writer(file)
             for first in range(0, episodes, worlds.num_envs):
-                worlds.reset(None if first else seed)
+                begin_episodes(worlds, team, None if first else seed)
                 if not first:
                     writer.writerow(map(as_text, _header(worlds)))
                 turns = _play_batch(worlds, team)

@@ -120,7 +120,7 @@ def make_partners(
     seed: int | None,
     make: Callable[[Any, Worlds, int | None], Team] = untrained_team,
 ) -> Partners:
-    """The teams that `make` gives for these partners, each with a seed of its own."""
+    """A team for each partner, with a seed of its own. One that is a function makes its own."""
     teams: dict[Any, Team] = {}
     for partner in dict.fromkeys(partner for pool in pools.values() for partner in pool):
         own = (
@@ -128,7 +128,9 @@ def make_partners(
             if seed is None
             else int(np.random.default_rng([seed, 3, len(teams)]).integers(2**63))
         )
-        teams[partner] = team = make(partner, worlds, own)
+        teams[partner] = team = (
+            partner(worlds, own) if callable(partner) else make(partner, worlds, own)
+        )
         if isinstance(team, ScriptedTeam) and not team.talks and worlds.spec.channel.on:
             _warn_of_a_mute_script(worlds)
     seated = {seat: [teams[partner] for partner in pool] for seat, pool in pools.items()}

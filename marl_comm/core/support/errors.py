@@ -10,7 +10,7 @@ MAX_JOINT_ACTIONS = 65_536
 _TRIFLE = 2**23  # bytes that are not worth a look at the limits
 
 _EXTRAS = {
-    "render": ("pygame", "imageio", "imageio_ffmpeg"),
+    "render": ("pygame", "imageio", "imageio_ffmpeg", "tomlkit"),
     "baselines": (
         "torch",
         "safetensors",

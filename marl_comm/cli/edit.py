@@ -1,0 +1,46 @@
+"""`marl-comm edit`: draw a level with the mouse."""
+
+from __future__ import annotations
+
+import argparse
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from marl_comm.core.support.errors import require_extra
+
+if TYPE_CHECKING:
+    from marl_comm.core.worlds import Team, Worlds
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "file", type=Path, metavar="FILE", help="A .toml or .xml level file, or a new .toml"
+    )
+    parser.add_argument(
+        "--index", type=int, default=1, metavar="N", help="Which level of the file (default: 1)"
+    )
+
+
+def run(args: argparse.Namespace) -> None:
+    require_extra("render", "edit")
+    from marl_comm.viewer.editor.draft import Draft
+    from marl_comm.viewer.editor.editor import edit
+    from marl_comm.viewer.window import has_display
+
+    draft = Draft(args.file, args.index)
+    if not has_display():
+        raise ValueError("edit needs a display, and there is none; a level file is also plain TOML")
+    edit(draft, trained_team)
+    if draft.notice.startswith("Saved"):
+        print(draft.notice)
+
+
+def trained_team(level: Path, beside_a_person: bool) -> tuple[Worlds, Team]:
+    """The shipped team of `geo_any`, on this level."""
+    require_extra("baselines", "a trained team")
+    from marl_comm.baselines import load_policy
+    from marl_comm.cli.play import team_for_people
+
+    policy = load_policy(team_for_people("geo_any") if beside_a_person else "geo_any")
+    worlds = policy.make_worlds(1, path=level, curriculum=0.0, autoreset=False)
+    return worlds, policy.team(worlds)

@@ -1,0 +1,1 @@
+"""The level editor of `marl-comm edit`."""
