@@ -177,7 +177,7 @@ class _Total(torch.autograd.Function):
         return _like(summed, values)
 
     @staticmethod
-    def backward(ctx: Any, slope: Tensor) -> tuple[Any, ...]:  # type: ignore[override]
+    def backward(ctx: Any, slope: Tensor) -> tuple[Any, ...]:
         summed = ctx.group._sum(ctx.tag, slope.numpy(force=True).flatten())
         if torch.is_grad_enabled():  # for a second derivative
             later = _BACKWARD | ctx.group._exchanges

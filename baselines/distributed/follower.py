@@ -118,7 +118,9 @@ class Share:
 
     def _checksums(self) -> dict[str, int]:
         held = self._held().items()
-        return {name: zlib.crc32(tensor.contiguous().numpy(force=True)) for name, tensor in held}
+        return {
+            name: zlib.crc32(tensor.contiguous().numpy(force=True).data) for name, tensor in held
+        }
 
     @torch.no_grad()
     def _level(self, names: list[str]) -> None:

@@ -41,7 +41,7 @@ class Gloo:
         # Left to itself, gloo listens where the host's name points, which others may not reach.
         card = os.environ.get("GLOO_SOCKET_IFNAME") or _card_of(ray.util.get_node_ip_address())
         with patch.dict(os.environ, {"GLOO_SOCKET_IFNAME": card} if card else {}), _losing():
-            self._group = distributed.ProcessGroupGloo(store, rank, size, _JOINING)
+            self._group: Any = distributed.ProcessGroupGloo(store, rank, size, _JOINING)
 
     def exchange(self, tag: int, outgoing: Sequence[Bytes]) -> tuple[list[int], list[Bytes]]:
         frames, lengths = np.zeros(self.size, _FRAME), [len(part) for part in outgoing]

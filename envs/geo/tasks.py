@@ -83,6 +83,7 @@ class Guide(GeoTask):
 
     level_file = "guide"
     script = NAME_THE_DROP
+    words = ("shaft 1", "shaft 2", "shaft 3", "shaft 4")  # from the left
     silent_ceiling = 1 / 4
 
     def facts(self, worlds: np.recarray) -> dict[str, np.ndarray]:
@@ -107,6 +108,7 @@ class Exchange(GeoTask):
 
     level_file = "exchange"
     script = NAME_THE_DROP
+    words = ("left drop", "middle drop", "right drop")
     silent_ceiling = 1 / 9
 
     def facts(self, worlds: np.recarray) -> dict[str, np.ndarray]:

@@ -113,6 +113,7 @@ class Signal(Task):
         attributes, values, wait = self.options.attributes, self.options.values, self.options.wait
         objects = values**attributes
         self.moves = tuple(f"name object {number + 1}" for number in range(objects))
+        self.words = tuple(f"object {number + 1}" for number in range(objects))
         self.view = {"role": 2, "naming": 1, "object": attributes * values}
         self.state_size = 1 + attributes * values
         self.params = {"attributes": attributes, "values": values, "objects": objects, "wait": wait}

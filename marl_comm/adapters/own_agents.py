@@ -54,7 +54,9 @@ class _OwnTeam:
     def __init__(self, kind: Any, seats: Sequence[int], worlds: Worlds, seed: int | None) -> None:
         spec, rng = worlds.spec, np.random.default_rng(seed)
         self._codec = codec = Codec(spec, "dict")
-        self._name, self._acts, self._resets = getattr(kind, "__name__", repr(kind)), {}, {}
+        self._name = getattr(kind, "__name__", repr(kind))
+        self._acts: dict[tuple[int, int], Any] = {}
+        self._resets: dict[tuple[int, int], Any] = {}
         for env in range(worlds.num_envs):
             for seat in seats:
                 agent = spec.agents[seat]
@@ -62,7 +64,8 @@ class _OwnTeam:
                 offered["observation_space"] = codec.observation_spaces[agent]
                 offered["action_space"] = codec.encodings[agent].space
                 player = kind(**_taken(kind, offered)) if inspect.isclass(kind) else kind
-                if not callable(act := getattr(player, "act", player)):
+                act: Any = getattr(player, "act", player)
+                if not callable(act):
                     raise TypeError(f"{self._name} needs a method act(obs) that gives an action")
                 self._acts[env, seat], self._resets[env, seat] = act, getattr(player, "reset", None)
         self._takes_mask = bool(_taken(act, {"mask": None}))

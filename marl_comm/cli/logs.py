@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import argparse
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -25,9 +25,16 @@ def names_a_log(args: argparse.Namespace) -> bool:
     return is_log(path) and not (path / "run.json").exists()
 
 
-def open_team_or_log(args: argparse.Namespace) -> tuple[Worlds, Team]:
-    """One world, and who plays it."""
-    return open_log(args) if names_a_log(args) else teams.open_team(args)
+def open_team_or_log(args: argparse.Namespace) -> tuple[Worlds, Team, Sequence[str]]:
+    """One world, who plays it, and any names for their words."""
+    from marl_comm.core.play.naming_words import script_words
+
+    if not names_a_log(args):
+        worlds, team = teams.open_team(args)
+        return worlds, team, teams.named_words(args, worlds)
+    worlds, replay = open_log(args)
+    named = all(tuple(own.words) == tuple(script_words(worlds)) for own in replay.episodes)
+    return worlds, replay, script_words(worlds) if named else ()
 
 
 def open_log(args: argparse.Namespace) -> tuple[Worlds, Replay]:
@@ -67,6 +74,7 @@ def open_logbook(args: argparse.Namespace, worlds: Worlds, people: Sequence[int]
     from marl_comm.viewer.logbook import Logbook
 
     spec, own = worlds.spec, dict[str, Any]()
+    reads: Callable[[Path], bool]
     if isinstance(worlds, BatchEnv):
         own = {"task": spec.name, "options": worlds.task.options.as_dict()}
         own["max_cycles"], reads = worlds.max_cycles, worlds.task.reads_file

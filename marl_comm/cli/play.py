@@ -12,7 +12,7 @@ _log = logging.getLogger("marl_comm")
 
 # Of a task's shipped teams, those that suit a person, the best first.
 _FOR_PEOPLE = {
-    "@partner": "was trained beside many kinds of player",
+    "@partner": "was trained to play with a stranger",
     "@words": "talks in words, as you can",
 }
 
@@ -62,7 +62,7 @@ def run(args: argparse.Namespace) -> None:
     free = [agent for agent in range(len(names)) if agent not in agents]
     agents += free[: max(0, args.players - len(agents))]
     logbook = logs.open_logbook(args, worlds, agents) if args.log else None
-    Play(worlds, team, agents, args.seed, logbook).run()
+    Play(worlds, team, agents, args.seed, logbook, teams.named_words(args, worlds)).run()
     if logbook:
         print(f"Logged {logbook.written} episode{'s' * (logbook.written != 1)} in {args.log}")
 

@@ -26,7 +26,7 @@ def run(args: argparse.Namespace) -> None:
     from marl_comm.viewer.record import check_film_path, record
 
     check_film_path(args.out.expanduser())
-    worlds, team = logs.open_team_or_log(args)
+    worlds, team, words = logs.open_team_or_log(args)
     usual = len(getattr(team, "episodes", [None]))
     out = record(
         worlds,
@@ -40,6 +40,7 @@ def run(args: argparse.Namespace) -> None:
         speed=args.speed,
         fps=args.fps,
         max_frames=args.max_frames,
+        words=words,
     )
     print(f"Wrote {out} ({out.stat().st_size / 1000:,.0f} kB)")
 

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import argparse
+import warnings
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -72,6 +74,16 @@ def open_team(args: argparse.Namespace, num_envs: int = 1) -> tuple[Worlds, Team
     from marl_comm.baselines.policy import seat_partners
 
     return worlds, PartneredTeam(team, seat_partners(pools, worlds, args.seed))
+
+
+def named_words(args: argparse.Namespace, worlds: Worlds) -> Sequence[str]:
+    """The names of the script's words, if the team of these flags is found to speak as it does."""
+    from marl_comm.core.play.naming_words import WORLDS, script_words, words_of
+
+    if not script_words(worlds):
+        return ()
+    with warnings.catch_warnings(action="ignore"):  # they have been given once
+        return words_of(*open_team(args, WORLDS))
 
 
 def subject(args: argparse.Namespace, name: str) -> Subject:

@@ -20,8 +20,8 @@ def run(args: argparse.Namespace) -> None:
     from marl_comm.viewer.window import require_display
 
     require_display("watch")
-    worlds, team = logs.open_team_or_log(args)
-    watch = Watch(Playback(worlds, team, args.seed), args.speed)
+    worlds, team, words = logs.open_team_or_log(args)
+    watch = Watch(Playback(worlds, team, args.seed, words=words), args.speed)
     watch.show.see_as(None if args.agent is None else find_agent(args.agent, worlds.spec.agents))
     watch.paused = args.paused
     watch.run()

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
@@ -118,6 +118,7 @@ class Task:
     wrap: float = 0.0  # the period of positions, on a world that wraps at its edges
     refuses: Mapping[str, str] = {}  # fields of a channel that the rules cannot serve, and why
     script: Script
+    words: Sequence[str] = ()  # a name for each of the script's words, for people
     silent_script: Script | None = None  # if a silent team can do better than `script` muted
     silent_ceiling: float | None = None  # the best `headline` without talk, where proved
 

@@ -95,7 +95,7 @@ def draw_content(
     pitch = _bar_pitch(em)
     left, middle = round(x), round(y)
     canvas.surface.fill(GREY, (left, middle, content_width(content, em), 1))
-    for place, value in enumerate(content[:_MAX_BARS]):
+    for place, value in enumerate(map(float, content[:_MAX_BARS])):
         height = math.ceil(abs(value) * 0.5 * em)
         top = middle - height if value > 0 else middle + 1
         canvas.surface.fill(colour, (left + place * pitch, top, pitch - 1, height))

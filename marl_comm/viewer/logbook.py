@@ -2,6 +2,7 @@
 
 import math
 import time
+from typing import Any
 
 from marl_comm.core.play.episode_logs import Episode, Held, Key, LogFolder
 from marl_comm.core.worlds import Action
@@ -32,7 +33,9 @@ class Logbook:
         assert self._episode
         self._ticks, actions = self._ticks + 1, self._episode.actions
         parts = zip(("moves", "messages", "priorities"), action, strict=False)
-        fields = {name: None if own is None else own[0].tolist() for name, own in parts}
+        fields: dict[str, Any] = {
+            name: None if own is None else own[0].tolist() for name, own in parts
+        }
         fields["muted"] = muted
         if actions and all(getattr(actions[-1], name) == own for name, own in fields.items()):
             actions[-1].ticks += 1
@@ -43,6 +46,7 @@ class Logbook:
         """An episode in which nothing was played leaves no file."""
         if (episode := self._episode) and episode.actions:
             episode.finished, episode.steps = show.ended, show.steps
+            episode.words = list(show.transcript.words)
             metrics = {name: float(own[0]) for name, own in show.worlds.last.metrics.items()}
             if show.ended:
                 episode.metrics = {n: None if math.isnan(x) else x for n, x in metrics.items()}

@@ -33,15 +33,17 @@ class Play(Watch):
         agents: Sequence[int],
         seed: int | None = None,
         logbook: Logbook | None = None,
+        words: Sequence[str] = (),
     ) -> None:
         if not isinstance(worlds, BatchEnv | ForeignWorlds):
             raise ValueError(f"{worlds.spec.name} names no keys for its moves; watch it instead")
         if len(agents) not in (1, 2) or len(set(agents)) < len(agents):
             raise ValueError("one keyboard seats one person or two, each as a different agent")
         layouts = (BOTH_HANDS,) if len(agents) == 1 else (LEFT_HAND, RIGHT_HAND)
-        self.seats = [Seat(worlds, *pair) for pair in zip(agents, layouts, strict=True)]
+        self.seats = [Seat(worlds, *pair, words) for pair in zip(agents, layouts, strict=True)]
         self._logbook = logbook
-        super().__init__(Playback(worlds, team, logbook.begin() if logbook else seed, self._steer))
+        seed = logbook.begin() if logbook else seed
+        super().__init__(Playback(worlds, team, seed, self._steer, words))
         slow = self.show.tick_seconds > _SLOWEST_REAL_TIME
         self.by_turns = slow or any(seat.has_menu for seat in self.seats)
         self._begun = False

@@ -1,6 +1,6 @@
 """A team playing in one world, a tick at a time. Watching, playing and recording all run one."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from marl_comm.core.batch import BatchEnv
 from marl_comm.core.play.episode_logs import Replay, begin_episodes
@@ -21,13 +21,15 @@ class Playback:
         team: Team,
         seed: int | None = None,
         steer: Callable[[Action], Action] | None = None,
+        words: Sequence[str] = (),
     ) -> None:
+        """`words` names the channel's, for a team that speaks as the task's script does."""
         if worlds.num_envs != 1 or getattr(worlds, "autoreset", False):
             raise ValueError("the viewer shows one world; make it with num_envs=1, autoreset=False")
         self.worlds, self._team, self._steer = worlds, team, steer
         self.tick_seconds = worlds.spec.step_seconds / worlds.spec.ticks
         self.episode = 0
-        self.transcript = Transcript()
+        self.transcript = Transcript(words=words)
         self.restart(seed)
 
     def restart(self, seed: int | None = None) -> None:
@@ -35,7 +37,7 @@ class Playback:
         begin_episodes(self.worlds, self._team, seed)
         self.episode += 1
         self.steps, self.team_return = 0, 0.0
-        self.transcript = Transcript(self.transcript.agent)
+        self.transcript = Transcript(self.transcript.agent, words=self.transcript.words)
         self._decided: Action | None = None
 
     @property
@@ -63,7 +65,7 @@ class Playback:
 
     def see_as(self, agent: int | None) -> None:
         """Show only what one agent sees and hears, or with None, everything."""
-        self.transcript = Transcript(agent)
+        self.transcript = Transcript(agent, words=self.transcript.words)
         self._note()
 
     def _play(self) -> None:

@@ -1,7 +1,7 @@
 """Recording episodes to a GIF or an MP4. Needs no display."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 
@@ -36,13 +36,15 @@ def record(
     speed: float = 1.0,
     fps: float = 25.0,
     max_frames: int | None = None,
+    words: Sequence[str] = (),
 ) -> Path:
     """Write `team`'s episodes to `out`, a .gif or .mp4, which appears only once it is whole.
 
     `worlds` is one world with autoreset off. `size` is (width, height), or the longer side of a
     picture in the scene's proportions. Without `panel`, the video holds only the world and its
     speech bubbles. With `agent`, it shows only what that agent sees and hears. `speed` is
-    relative to the task's own pace, and `fps` is about the most frames a second.
+    relative to the task's own pace, and `fps` is about the most frames a second. `words` are
+    shown in place of the words' numbers.
     """
     out = check_film_path(Path(out).expanduser())
     whole_number("episodes", episodes, 1)
@@ -54,7 +56,7 @@ def record(
     if agent is not None and whole_number("agent", agent, 0) >= len(worlds.spec.agents):
         raise ValueError(f"agent must be below {len(worlds.spec.agents)}, not {agent}")
 
-    show = Playback(worlds, team, seed)
+    show = Playback(worlds, team, seed, words=words)
     show.see_as(agent)
     usual = _SIZE_WITH_PANEL if panel else _LONGER_SIDE
     width, height = picture_size(worlds.scene(0, agent), usual if size is None else size)

@@ -16,6 +16,7 @@ from marl_comm.viewer.panel import Legend
 _DIRECTIONS = ("left", "right", "up", "down")
 _MENU_STRIDES = {"left": -1, "right": 1, "up": 10, "down": -10}
 _PRIORITIES = {"high": 1.0, "even": 0.0, "low": -1.0}
+_MOST_LISTED = 5  # named words, in the help
 _TYPING_SECONDS = 0.8  # digits this close together are one message
 
 
@@ -88,7 +89,8 @@ class MessageInput:
     On a vector channel, message 2k - 1 is +1 in the k-th number and message 2k is -1 there.
     """
 
-    def __init__(self, spec: Spec, agent: int) -> None:
+    def __init__(self, spec: Spec, agent: int, words: Sequence[str] = ()) -> None:
+        self.words = words
         self._channel = channel = spec.channel
         self._addresses = spec.addresses
         mates = np.flatnonzero(spec.address_of[agent] >= 0) if spec.addresses else ()
@@ -141,6 +143,8 @@ class MessageInput:
         """The chosen message, to be read."""
         if self._channel.vector:
             said = f"{'+1' if self.number % 2 else '-1'} in number {(self.number + 1) // 2}"
+        elif self.words:
+            said = self.words[self.number - 1]
         else:
             said = " ".join(map(str, self._channel.words(self.number)))
         return f"{said} to {self._listeners[self._listener]}" if self._addresses else said
@@ -172,9 +176,11 @@ class Seat:
     Otherwise they choose from a menu, and the go key plays the choice.
     """
 
-    def __init__(self, env: BatchEnv | ForeignWorlds, agent: int, layout: Layout) -> None:
+    def __init__(
+        self, env: BatchEnv | ForeignWorlds, agent: int, layout: Layout, words: Sequence[str] = ()
+    ) -> None:
         self.agent, self.name = agent, env.spec.agents[agent]
-        self.voice = MessageInput(env.spec, agent)
+        self.voice = MessageInput(env.spec, agent, words)
         self._layout, self._moves = layout, dict[str, int]()
         self._names: Sequence[str]
         self._mask: np.ndarray | None = None  # bool [move], as the worlds rewrite it
@@ -272,10 +278,18 @@ class Seat:
             rows = [(labels[way], self._names[move]) for way, move in self._moves.items()]
             rows += [(labels["go"], "wait a step")] * by_turns
         if self.voice.count:
-            rows += [(f"{labels['digits']}1-{self.voice.typeable()}", "say a word; 0 to hush")]
+            rows += self._word_rows(labels["digits"])
             rows += [(labels["dial"], "previous, next word")]
             rows += [(labels[key], chosen) for key, chosen in self.voice.choices().items()]
         return Legend(f"You are {self.name}", rows)
+
+    def _word_rows(self, prefix: str) -> list[tuple[str, str]]:
+        words, every = self.voice.words, f"{prefix}1-{self.voice.typeable()}"
+        if not words:
+            return [(every, "say a word; 0 to hush")]
+        listed = [(f"{prefix}{number}", f'say "{word}"') for number, word in enumerate(words, 1)]
+        brief = [(every, f'say "{words[0]}", ...')]
+        return [*(listed if len(words) <= _MOST_LISTED else brief), (f"{prefix}0", "hush")]
 
     def _allowed(self, move: int, way: int = 1) -> int:
         """That move, or the next along the menu that is not masked."""

@@ -1,6 +1,7 @@
 """Who said what to whom, gathered from the channel's record for showing."""
 
 from collections import deque
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -9,8 +10,8 @@ from marl_comm.core.link.faults import Fate
 from marl_comm.core.link.state import Delivery
 from marl_comm.core.worlds import Worlds
 
-Content = tuple[int, ...] | tuple[float, ...] | None
-"""Words (ints), a vector (floats), or None for what the agent whose view is shown never got."""
+Content = tuple[int, ...] | tuple[str, ...] | tuple[float, ...] | None
+"""Words or their names, a vector (floats), or None for what the shown agent never got."""
 
 _KEPT_STEPS = 40
 
@@ -62,8 +63,9 @@ def utterances(worlds: Worlds, agent: int | None = None, env: int = 0) -> list[U
 class Transcript:
     """The latest talk of an episode, as one agent or an onlooker knows it."""
 
-    def __init__(self, agent: int | None = None, env: int = 0) -> None:
-        self.agent, self.env = agent, env
+    def __init__(self, agent: int | None = None, env: int = 0, words: Sequence[str] = ()) -> None:
+        """`words` are shown in place of the numbers 1, 2 and so on."""
+        self.agent, self.env, self.words = agent, env, words
         self.now: list[Utterance] = []  # each sender's latest, of the last move's worth of calls
         self._calls: list[list[Utterance]] = []  # newest first
         self.passages: deque[Passage] = deque(maxlen=_KEPT_STEPS)  # newest first
@@ -71,6 +73,9 @@ class Transcript:
     def note(self, worlds: Worlds, step: int | None = None) -> None:
         """Add what was said in the call that has just been played."""
         said = utterances(worlds, self.agent, self.env)
+        for utterance in said if self.words else ():
+            content = utterance.content
+            utterance.content = content and (self.words[int(content[0]) - 1],)
         self._calls = [said, *self._calls[: worlds.spec.channel.rounds]]
         self.now = []
         for call in self._calls:

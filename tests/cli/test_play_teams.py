@@ -39,4 +39,4 @@ def test_play_takes_the_shipped_team_that_suits_a_person(
     monkeypatch.setattr(window, "require_display", lambda _: None)
     monkeypatch.setattr(Play, "run", lambda _: None)
     assert main(["play", *line.split()]) == 0
-    assert opened == [chosen]
+    assert set(opened) == {chosen}

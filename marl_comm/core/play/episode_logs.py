@@ -69,6 +69,7 @@ class Episode(_Model):
     setting: Setting
     seed: int = pydantic.Field(ge=0)
     players: dict[str, str]  # by agent: "person", or what else played it
+    words: list[str] = []  # the names under which the channel's words were shown
     finished: bool = False
     steps: int = 0
     metrics: dict[str, float | None] = {}

@@ -29,7 +29,7 @@ def patched(text: str, index: int, level: Values) -> str:
     """The text with `level` in place of that at `index`, from 0. Every line of comment stays."""
     tagged, comments = _without_leading_comments(text if text.endswith("\n") else text + "\n")
     document, wanted = tomlkit.parse(tagged), tables_of(text)
-    _patch_table(document["levels"][index] if "levels" in document else document, level)  # type: ignore[index]
+    _patch_table(document["levels"][index] if "levels" in document else document, level)
     result = _with_leading_comments(tomlkit.dumps(document), comments)
     # Those within something that was deleted go to the end.
     lost = Counter(_COMMENT.findall(text)) - Counter(_COMMENT.findall(result))

@@ -30,7 +30,7 @@ class View:
 
     scene: Scene
     title: str
-    groups: dict[str, Sequence[Button]]  # by heading
+    groups: dict[str, list[Button]]  # by heading
     lines: Sequence[tuple[str, Colour]]
     selected: Area | None = None
     reach: Sequence[Point] = ()

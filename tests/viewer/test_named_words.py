@@ -1,0 +1,54 @@
+"""Words are shown by name only where they mean that."""
+
+import pygame
+import pytest
+
+from marl_comm.cli import main
+from marl_comm.viewer import window
+from marl_comm.viewer.watch import Watch
+
+from .test_controls import tap
+
+
+@pytest.fixture
+def opened(monkeypatch):
+    """The viewer that a command would have run."""
+
+    def open_viewer(line):
+        viewers = []
+        monkeypatch.setattr(window, "require_display", lambda _: None)
+        monkeypatch.setattr(Watch, "run", lambda viewer: viewers.append(viewer))
+        assert main(line.split()) == 0
+        return viewers[0]
+
+    return open_viewer
+
+
+@pytest.mark.parametrize(
+    ("line", "named"),
+    [
+        ("signal --team scripted", True),
+        ("signal@partner", True),
+        ("signal@words", False),
+        ("signal --team random --seed 1", False),
+        ("signal@partner --partner speaker=signal@words", False),
+    ],
+)
+def test_a_bubble_has_a_name_if_the_speaker_uses_the_scripts_words(opened, line, named):
+    show = opened(f"watch {line}").show
+    show.tick()
+    [said] = show.transcript.now
+    assert (said.content == (f"object {show.worlds.worlds.target[0] + 1}",)) == named
+    assert isinstance(said.content[0], str) == named
+
+
+@pytest.mark.parametrize("task", ["geo_guide", "geo_exchange"])
+def test_a_person_reads_the_partner_and_chooses_words_by_name(opened, task):
+    play = opened(f"play {task} --team trained")
+    words = play.show.worlds.task.words
+    tap(play, pygame.K_2)
+    play.show.finish_call()
+    assert f"circle says {words[1]}" in play.captions().badges
+    assert ("2", f'say "{words[1]}"') in play.captions().legends[0].rows
+    place = next(iter(play.show.worlds.task.facts(play.show.worlds.worlds).values()))[0]
+    assert (words[place],) in [u.content for u in play.show.transcript.now if u.sender == 1]
