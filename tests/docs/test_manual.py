@@ -22,7 +22,7 @@ BRIEFLY = {
     "analyze": ["--episodes", "32"],
     "record": ["--size", "320"],
 }
-NEEDS_A_WINDOW = ("watch", "play")
+NEEDS_A_WINDOW = ("watch", "play", "edit")
 
 
 def blocks(page):

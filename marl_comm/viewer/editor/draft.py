@@ -52,7 +52,7 @@ class Draft:
 
     def as_toml(self) -> str:
         """A file of this level alone."""
-        return tomli_w.dumps(self.level)
+        return tomli_w.dumps({"format": FORMAT} | self.level)
 
     def commit(self) -> None:
         """Make the changes so far one step of the history."""
@@ -91,8 +91,7 @@ class Draft:
                 self._write(self.path, *self._merged())
                 self.notice = f"Saved {self.path}."
             except ValueError as reason:
-                stem = self.path.stem
-                self._write(_free_name(self.path, stem), *self._alone())
+                self._write(_free_name(self.path, self.path.stem), self.as_toml(), 1, None)
                 self.notice = f"Saved as {self.path}, and left {name} alone, since {reason}."
         except OSError as error:
             self.notice = f"Not saved: {_cause(error)}. The file is as it was; fix that, and save."
@@ -151,11 +150,6 @@ class Draft:
             except (ValueError, TypeError, AttributeError):
                 raise ValueError("another program has changed this level in it") from None
         return patched(text, index - 1, self.level), index, now
-
-    def _alone(self) -> tuple[str, int, None]:
-        self.level = {"format": FORMAT} | self.level
-        self._history = [{"format": FORMAT} | level for level in self._history]
-        return self.as_toml(), 1, None
 
     def _write(self, path: Path, text: str, index: int, before: bytes | None) -> None:
         data = (text.replace("\n", "\r\n") if before and b"\r" in before else text).encode()

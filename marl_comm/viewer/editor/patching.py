@@ -20,8 +20,9 @@ _TAGGED_HEADER = re.compile(rf"^([^\n]*) #{_TAG}(\d+)$", re.MULTILINE)
 
 
 def tables_of(text: str) -> list[Values]:
-    """Each level's table."""
+    """Each level's table, without the file's own `format`."""
     document = tomllib.loads(text)
+    document.pop("format", None)
     return document.get("levels", [document])
 
 
@@ -71,7 +72,7 @@ def _with_leading_comments(text: str, comments: list[str]) -> str:
 
 
 def _patch_table(table: Any, wanted: Values) -> None:
-    for key in [key for key in table if key not in wanted]:
+    for key in [key for key in table if key not in wanted and key != "format"]:
         del table[key]
     for key, value in wanted.items():
         if key not in table:
