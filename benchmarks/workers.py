@@ -33,7 +33,7 @@ OUTSIDE = "mpe2.simple_spread_v4:parallel_env"
 SECONDS = 2.0  # of each measurement of a cost
 
 
-def medians(*teams: list[Side], rounds: int = ROUNDS) -> list[float]:
+def medians(*teams: list[Side], rounds: int = 2 * ROUNDS) -> list[float]:
     """Each team's steps a second. The teams take turns, and the sides of one run at once."""
     with ThreadPoolExecutor(2) as pool:
         rates = [[sum(pool.map(Side.rate, team)) for team in teams] for _ in range(1 + rounds)]
