@@ -78,9 +78,12 @@ def open_team(args: argparse.Namespace, num_envs: int = 1) -> tuple[Worlds, Team
 
 def named_words(args: argparse.Namespace, worlds: Worlds) -> Sequence[str]:
     """The names of the script's words, if the team of these flags is found to speak as it does."""
+    from marl_comm.adapters.own_agents import is_own_agent
     from marl_comm.core.play.naming_words import WORLDS, script_words, words_of
 
-    if not script_words(worlds):
+    # A user's agent may be slow or costly to call, so it is never tried unseen.
+    own = any(is_own_agent(partner) for pool in args.partner.values() for partner in pool)
+    if own or not script_words(worlds):
         return ()
     with warnings.catch_warnings(action="ignore"):  # they have been given once
         return words_of(*open_team(args, WORLDS))

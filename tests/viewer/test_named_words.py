@@ -10,6 +10,10 @@ from marl_comm.viewer.watch import Watch
 from .test_controls import tap
 
 
+def first_object(obs):
+    return 0
+
+
 @pytest.fixture
 def opened(monkeypatch):
     """The viewer that a command would have run."""
@@ -30,6 +34,7 @@ def opened(monkeypatch):
         ("signal --team scripted", True),
         ("signal@partner", True),
         ("signal@words", False),
+        (f"signal --team scripted --partner listener={__name__}:first_object", False),
         ("signal --team random --seed 1", False),
         ("signal@partner --partner speaker=signal@words", False),
     ],

@@ -41,8 +41,8 @@ class Drag:
         low, high = self._box[axis] + shift, self._box[axis + 2] + shift
         if snap:
             origin = low if self.thing.kind == "platform" else (low + high) / 2
-            edges = [origin, low, high] if self.thing.kind != "diamond" else [origin]
-            low += snapped(self._level, self.thing, axis, edges)
+            edges = [] if self.thing.kind == "diamond" else [low, high]
+            low += snapped(self._level, self.thing, axis, origin, edges)
         return low - self.thing.box[axis]
 
     def _span(self, axis: int, shift: float, snap: bool) -> tuple[float, float]:
@@ -50,7 +50,7 @@ class Drag:
         if not side:
             return low, high
         held, edge = (low, high + shift) if side > 0 else (high, low + shift)
-        edge += snapped(self._level, self.thing, axis, [edge]) if snap else 0
+        edge += snapped(self._level, self.thing, axis, edge) if snap else 0
         edge = min(max(edge, 0), (WIDTH, HEIGHT)[axis])
         if abs(edge - held) < LEAST_SIZE:
             edge = held + (LEAST_SIZE if edge >= held else -LEAST_SIZE)

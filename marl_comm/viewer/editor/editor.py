@@ -169,7 +169,7 @@ class Editor:
             return
         if self.snapping:
             x, y = (
-                round(own + things.snapped(level, None, a, [own])) for a, own in enumerate((x, y))
+                round(own + things.snapped(level, None, a, own)) for a, own in enumerate((x, y))
             )
         self.selected = things.add(level, "platform", (x, y))
         self.selected.cover(Area(x, y, x, y))

@@ -1,6 +1,6 @@
 """The platforms, diamonds and bodies of a level's table, as things that a pointer can take."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from marl_comm.envs.geo.levels.shapes import BORDERS, Area, Point
@@ -111,19 +111,18 @@ def remove(level: Values, thing: Thing) -> None:
             del level[key]
 
 
-def snapped(level: Values, moved: Thing | None, axis: int, edges: Iterable[float]) -> float:
-    """The shift that puts a later of `edges` on a near wall's, or else the first on the grid."""
-    walls = [
-        t.box
-        for t in things_of(level)
-        if t.kind == "platform" and not (moved and t.place is moved.place)
-    ]
-    lines, edges = (
-        {wall[axis + side] for wall in (*BORDERS, *walls) for side in (0, 2)},
-        list(edges),
-    )
-    nearest = min((line - edge for line in lines for edge in edges[1:] or edges), key=abs)
-    return nearest if abs(nearest) <= _PULL else round(edges[0] / GRID) * GRID - edges[0]
+def snapped(
+    level: Values, moved: Thing | None, axis: int, origin: float, edges: Sequence[float] = ()
+) -> float:
+    """The shift that puts one of `edges` on a near wall's edge, or else `origin` on the grid.
+
+    Without edges, `origin` is the one edge.
+    """
+    platforms = (thing for thing in things_of(level) if thing.kind == "platform")
+    walls = [own.box for own in platforms if not (moved and own.place is moved.place)]
+    lines = {wall[axis + side] for wall in (*BORDERS, *walls) for side in (0, 2)}
+    nearest = min((line - edge for line in lines for edge in edges or [origin]), key=abs)
+    return nearest if abs(nearest) <= _PULL else round(origin / GRID) * GRID - origin
 
 
 def _ends(position: float | list[float]) -> tuple[float, float]:
