@@ -17,7 +17,7 @@ def test_on_real_ray():
     pytest.importorskip("ray")
     inner = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", HERE / "on_ray.py"]
     done = subprocess.run(
-        [HERE.parent / "isolated", *inner], capture_output=True, text=True, timeout=900
+        [HERE.parents[1] / "isolated", *inner], capture_output=True, text=True, timeout=900
     )
     if done.returncode == NO_NAMESPACE:
         pytest.skip(done.stderr.strip())
