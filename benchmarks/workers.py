@@ -64,7 +64,7 @@ def two_workers(tasks: list[str]) -> None:
 def beside_release(tasks: list[str], old: Path) -> None:
     header(f"One core, at the settings of {RELEASE}", "Steps a second then", "Now", "Ratio")
     with sides(old, ROOT) as (then, now):
-        for task in tasks or [name for name in BUILT_IN if name != "hallway-v0"]:  # which is newer
+        for task in tasks or BUILT_IN:
             record = then.ask(["train", {"task": task}])
             same = {name: record[name] for name in ("task", "algo", "options", "channel")}
             now.ask(["train", same | {"preset": "plain"} | used(same, record["settings"])])
