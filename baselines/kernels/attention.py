@@ -69,7 +69,11 @@ class Attention:
         _, heads, _, values = self._sizes
         heard = torch.from_numpy(np.empty((*self._leading, heads * (1 + values)), np.float32))
         sinks = np.empty(_TILE * heads, np.float32)
-        _forward_kernel(self._given, self._sizes, *self._kept, sinks, self._sink, heard.data_ptr())
+        if self._sizes[1:3] == (1, 0) and not self._sink:
+            _mean_kernel(self._given[0], self._sizes, *self._kept, heard.data_ptr())
+        else:
+            kept = *self._kept, sinks
+            _forward_kernel(self._given, self._sizes, *kept, self._sink, heard.data_ptr())
         return heard
 
     def begin_backward(self, given: Tensor) -> tuple[Tensor, ...]:
@@ -162,6 +166,28 @@ def _forward_kernel(
                     flag += shares[at] * _number(inbox + own[at])
                 floats_at(out, 1)[0] = flag
                 _weigh(out + 4, shares, inbox + 4 * (1 + keys), own, values)
+
+
+@kernel
+def _mean_kernel(
+    inbox: int, sizes: Any, filled: np.ndarray, starts: np.ndarray, weights: np.ndarray, heard: int
+) -> None:
+    """What `_forward_kernel` gives for one head with no keys, without its softmax."""
+    slots, _, _, values = sizes
+    step = 4 * (1 + values)
+    starts[0] = count = 0
+    for row in range(len(starts) - 1):
+        first = count
+        for slot in range(row * slots, (row + 1) * slots):
+            filled[count] = slot * step
+            count += _number(inbox + slot * step) != 0
+        starts[row + 1], share = count, ONE / np.float32(count - first)
+        out, flag = heard + row * step, np.float32(0)
+        for at in range(first, count):
+            weights[at] = share
+            flag += share * _number(inbox + filled[at])
+        floats_at(out, 1)[0] = flag
+        _weigh(out + 4, weights[first:count], inbox + 4, filled[first:count], values)
 
 
 @kernel
