@@ -33,8 +33,9 @@ def open_team_or_log(args: argparse.Namespace) -> tuple[Worlds, Team, Sequence[s
         worlds, team = teams.open_team(args)
         return worlds, team, teams.named_words(args, worlds)
     worlds, replay = open_log(args)
-    named = all(tuple(own.words) == tuple(script_words(worlds)) for own in replay.episodes)
-    return worlds, replay, script_words(worlds) if named else ()
+    words = tuple(script_words(worlds))
+    named = all(tuple(own.words) == words for own in replay.episodes)
+    return worlds, replay, words if named else ()
 
 
 def open_log(args: argparse.Namespace) -> tuple[Worlds, Replay]:
@@ -45,23 +46,21 @@ def open_log(args: argparse.Namespace) -> tuple[Worlds, Replay]:
     from marl_comm.envs import batch_env
 
     given = [f"--{name.replace('_', '-')}" for name in _UNCHANGEABLE if getattr(args, name)]
-    given += ["--task.NAME"] * bool(args.task_options) + ["--channel.NAME"] * bool(
-        args.channel_fields
-    )
+    given += ["--task.NAME"] if args.task_options else []
+    given += ["--channel.NAME"] if args.channel_fields else []
     if given:
         raise ValueError(f"logged episodes are shown as they were played; leave out {given[0]}")
     path = Path(args.run).expanduser()
     episodes = read_episodes(path)
-    setting, make = (
-        episodes[0].setting,
-        foreign_worlds if is_foreign(episodes[0].setting.task) else batch_env,
-    )
-    if make is foreign_worlds and args.trust != setting.task:
+    setting = episodes[0].setting
+    foreign = is_foreign(setting.task)
+    if foreign and args.trust != setting.task:
         raise ValueError(
             f"this log would import {setting.task}; if you trust that, pass it as --trust"
         )
     keywords = setting.options_in(path if path.is_dir() else path.parent)
     keywords |= {"channel": Channel(**setting.channel), "max_cycles": setting.max_cycles}
+    make = foreign_worlds if foreign else batch_env
     worlds = make(setting.task, 1, autoreset=False, **keywords)
     return worlds, Replay(worlds, episodes)
 
