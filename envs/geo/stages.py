@@ -4,14 +4,23 @@ Each size of table needs its own compiled driver, so all tasks with few levels s
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from itertools import compress
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from marl_comm.core.jit.compiler import rule
 from marl_comm.core.task import Record
-from marl_comm.envs.geo.levels.model import MAX_DIAMONDS, MAX_PLACES, MAX_PLATFORMS, Level
-from marl_comm.envs.geo.levels.shapes import BORDERS
+from marl_comm.envs.geo.levels.model import (
+    MAX_DIAMONDS,
+    MAX_PLACES,
+    MAX_PLATFORMS,
+    Diamond,
+    Level,
+    Platform,
+    Start,
+)
+from marl_comm.envs.geo.levels.shapes import BORDERS, Area
 from marl_comm.envs.geo.physics import AWAY, BODIES
 
 MAX_STAGES = 10
@@ -60,32 +69,61 @@ def stage_tables(stages: Sequence[Level], size: TableSize = USUAL_SIZE) -> dict[
         "seen_by": table(size.diamonds, 2, dtype=np.bool_),  # [diamond, body]
     }
     for stage, level in enumerate(stages):
-        rows = {name: values[stage : stage + 1] for name, values in tables.items()}
-        _write_bodies(rows, level)
-        _write_scenery(rows, level)
+        _write_bodies(tables, stage, level)
+        _write_scenery(tables, stage, level)
     return tables | {"stages": np.array(len(stages), np.int64)}
 
 
-def _write_bodies(rows: dict[str, np.ndarray], level: Level) -> None:
+def write_stage(params: Record, stage: int, level: Level) -> None:
+    """Put a level in place of a stage of packed params. Its drops must not be final."""
+    params.present[stage], params.wall_count[stage], params.sees_partner[stage] = False, 0, False
+    params.start_areas[stage] = params.free_starts[stage] = AWAY
+    _write_bodies(params, stage, level)
+    _write_scenery(params, stage, level)
+
+
+def level_in(params: Record, stage: int) -> Level:
+    """The starts, platforms and first places of diamonds that a stage's tables hold."""
+    count = params.platform_count[stage] - len(BORDERS)
+    boxes, blocks = params.platforms[stage, :count].tolist(), params.blocks[stage, :count].tolist()
+    platforms = tuple(
+        Platform(Area(*box), tuple(compress(BODIES, own)))
+        for box, own in zip(boxes, blocks, strict=True)
+    )
+    places = params.places[stage, : params.diamond_count[stage], 0].tolist()
+    circle, square = (
+        Start(Area(*area)) if present else None
+        for area, present in zip(
+            params.start_areas[stage].tolist(), params.present[stage], strict=True
+        )
+    )
+    diamonds = tuple(Diamond((Area(*place),)) for place in places)
+    return Level(f"stage {stage}", circle, square, platforms, diamonds)
+
+
+def _write_bodies(tables: Any, stage: int, level: Level) -> None:
     for name, start in level.starts.items():
         body, walls = BODIES.index(name), level.walls(name)
-        rows["walls"][0, body, : len(walls)] = np.reshape(walls, (-1, 4))
-        rows["present"][0, body] = True
-        rows["wall_count"][0, body] = len(walls)
-        rows["start_areas"][0, body] = level.rooms[name].area
-        rows["free_starts"][0, body] = level.rooms[name].point
-        rows["sees_partner"][0, body] = start.sees_partner and len(level.starts) == 2
+        tables["walls"][stage, body, : len(walls)] = np.reshape(walls, (-1, 4))
+        tables["present"][stage, body] = True
+        tables["wall_count"][stage, body] = len(walls)
+        tables["start_areas"][stage, body] = level.rooms[name].area
+        tables["free_starts"][stage, body] = level.rooms[name].point
+        tables["sees_partner"][stage, body] = start.sees_partner and len(level.starts) == 2
         if start.final_below is not None:
-            rows["final_below"][0, body] = start.final_below
+            tables["final_below"][stage, body] = start.final_below
 
 
-def _write_scenery(rows: dict[str, np.ndarray], level: Level) -> None:
+def _write_scenery(tables: Any, stage: int, level: Level) -> None:
     platforms = [*((p.area, p.blocks) for p in level.platforms), *((b, BODIES) for b in BORDERS)]
-    rows["platform_count"][0], rows["diamond_count"][0] = len(platforms), len(level.diamonds)
+    tables["platform_count"][stage], tables["diamond_count"][stage] = (
+        len(platforms),
+        len(level.diamonds),
+    )
     for number, (area, blocks) in enumerate(platforms):
-        rows["platforms"][0, number] = area
-        rows["blocks"][0, number] = [body in blocks for body in BODIES]
+        tables["platforms"][stage, number] = area
+        tables["blocks"][stage, number] = [body in blocks for body in BODIES]
     for number, diamond in enumerate(level.diamonds):
-        rows["place_count"][0, number] = len(diamond.places)
-        rows["places"][0, number, : len(diamond.places)] = diamond.places
-        rows["seen_by"][0, number] = [body in diamond.seen_by for body in BODIES]
+        tables["place_count"][stage, number] = len(diamond.places)
+        tables["places"][stage, number, : len(diamond.places)] = diamond.places
+        tables["seen_by"][stage, number] = [body in diamond.seen_by for body in BODIES]

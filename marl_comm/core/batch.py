@@ -16,6 +16,7 @@ from marl_comm.core.jit.actions import ActionValidator
 from marl_comm.core.jit.compiler import compile_entry
 from marl_comm.core.jit.driver import CORE_FIELDS, RESTART, Buffers, build_driver
 from marl_comm.core.jit.threads import ThreadPool
+from marl_comm.core.level_replay import LevelReplay
 from marl_comm.core.link.state import Link, link_bytes, require_link_memory
 from marl_comm.core.scene import Scene
 from marl_comm.core.spec import listed_slots, task_spec, team_returns
@@ -91,6 +92,8 @@ class BatchEnv:
             self._seed(None, chosen)
         if seed is not None:
             self._seed(seed, chosen)
+        if self.replay and not self._begun:
+            self.replay.begin(self._io.episodes[0, 0])
         self._begun = True
         ended = step.ended.copy()
         step.ended[:] = True if where is None else where
@@ -117,7 +120,12 @@ class BatchEnv:
         if not exchanging:
             self._moves.take(moves)
         self.link.take(messages, priorities)
-        (self._exchange if exchanging else self._advance)()
+        if exchanging:
+            self._exchange()
+        elif self.replay:
+            self._advance_and_note(self.replay)
+        else:
+            self._advance()
         return self.last
 
     def tick(self, moves: Any) -> bool:
@@ -165,10 +173,20 @@ class BatchEnv:
 
     __setstate__ = load_state_dict
 
+    def _advance_and_note(self, replay: LevelReplay) -> None:
+        """A curriculum start says nothing of whether the team wins its level."""
+        step, levels = self.last, self.worlds[replay.pool.field]
+        played, counts = levels.copy(), ~self.worlds.eased & (self.autoreset | ~step.ended)
+        self._advance()
+        if (ended := step.ended & counts).any():
+            replay.note(played[ended], step.metrics["success"][ended], levels)
+
     def _arrays(self) -> dict[str, np.ndarray]:
         own = {"worlds": np.asarray(self.worlds).view(np.uint8), "episodes": self._io.episodes}
         if self._returns.size:
             own["returns"] = self._returns
+        if self.replay:
+            own |= self.replay.arrays()
         return own | self.last.arrays() | self.link.arrays()
 
     def _chosen(self, where: np.ndarray) -> np.ndarray:
@@ -226,7 +244,11 @@ class BatchEnv:
         self._io = Buffers(*(arrays[name] for name in Buffers._fields))
 
     def _compile(self) -> None:
-        shared = (pack(self.task.params), self._starts, self._plan)
+        params, pool = pack(self.task.params), self.task.level_pool
+        self.replay = LevelReplay(pool, params) if pool else None
+        if pool and pool.tables:  # so that the task draws each level as it now is
+            self.task.params = {**self.task.params} | {n: params[n][0] for n in pool.tables}
+        shared = (params, self._starts, self._plan)
         driver = build_driver(self.task.rules, len(self.spec.agents))
         entry = compile_entry(driver, (self._io, *shared, 0), self.spec.name)
         if is_users(type(self.task)):

@@ -5,13 +5,16 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, ClassVar, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import numpy as np
 
 from marl_comm.core.channel import Channel
 from marl_comm.core.scene import Scene
 from marl_comm.core.support.settings import Settings, setting
+
+if TYPE_CHECKING:
+    from marl_comm.core.level_replay import LevelPool
 
 Record = Any
 """One element of a structured array. Rules read and write its fields as attributes."""
@@ -109,6 +112,7 @@ class Task:
     metrics: tuple[str, ...] = ()  # fields of the world to report when an episode ends
     headline: str = "return"  # the metric that teams are compared by
     lower_is_better: tuple[str, ...] = ("length",)  # the metrics of which less is better
+    level_pool: LevelPool | None = None  # levels that adapt to the metric "success"
 
     # Talk
     channel: Channel = Channel.off()

@@ -10,11 +10,12 @@ from typing import Any, Literal
 import numpy as np
 
 from marl_comm.core.channel import Channel
+from marl_comm.core.level_replay import LevelPool
 from marl_comm.core.scene import Scene
 from marl_comm.core.support.errors import require_memory
 from marl_comm.core.support.settings import setting
 from marl_comm.core.task import Record, Rules
-from marl_comm.envs.geo.any_level import rules, view
+from marl_comm.envs.geo.any_level import adaptive, rules, view
 from marl_comm.envs.geo.any_level.script import RECALL_OR_CHASE
 from marl_comm.envs.geo.base import GeoTask
 from marl_comm.envs.geo.generator import SECONDS, Generated, generate_many, numbers_with
@@ -33,13 +34,14 @@ from marl_comm.envs.geo.solver.start_states import (
     search_trajectories,
     starts_along,
 )
-from marl_comm.envs.geo.stages import TableSize, stage_tables
+from marl_comm.envs.geo.stages import TableSize, level_in, stage_tables
 
 MAX_LEVELS = 2**16
 
 _SMALL = TableSize(256, MOST_PLATFORMS, 16, 1)
 _NO_PLAN = np.zeros((0, 2), np.int8)
 _TEAMS = {"any": None, "both": BODIES, "circle": ("circle",), "square": ("square",)}
+_MIX = [BODIES, ("circle",), BODIES, ("square",), ("circle",)]  # of the levels that evolve
 _MAX_LARGE = 2**14  # stages that `_SMALL` has no room for; NumPy's records end at 2 GiB
 
 
@@ -69,6 +71,21 @@ class AnyOptions(PlannedOptions):
         "any", "Only generated levels with both bodies, or with this one alone"
     )
     level_seed: int = setting(0, "The seed of the generated levels", ge=0)
+    adapt: Literal["none", "replay", "evolve"] = setting(
+        "none",
+        "replay favours the levels that are sometimes won; evolve also makes and mutates its own",
+        training_aid=True,
+    )
+    patience: int | None = setting(
+        None,
+        "End an episode after this many steps without a diamond",
+        ge=1,
+        le=10**9,
+        training_aid=True,
+    )
+    finish_bonus: float = setting(
+        0.0, "A reward for the last diamond, beside its own", ge=0, training_aid=True
+    )
 
     def check(self) -> None:
         super().check()
@@ -79,7 +96,14 @@ class AnyOptions(PlannedOptions):
             raise ValueError("split applies to generated levels; remove it, or path")
         if self.bodies != "any" and (self.path or self.indices):
             raise ValueError("bodies is for generated levels; with path or index, set it to any")
-        if max(self.levels + 2 * self.further_levels, len(self.indices)) > MAX_LEVELS:
+        if self.adapt == "evolve" and (self.path or self.indices):
+            raise ValueError(
+                "levels that evolve are generated; with path or index, adapt is replay"
+            )
+        if (
+            max(self.levels + 2 * self.further_levels + self.evolving, len(self.indices))
+            > MAX_LEVELS
+        ):
             raise ValueError(
                 f"a task holds at most {MAX_LEVELS:,} levels, and curriculum_levels count twice; "
                 "ask for fewer"
@@ -89,6 +113,11 @@ class AnyOptions(PlannedOptions):
     def further_levels(self) -> int:
         """The `curriculum_levels` that are in use."""
         return self.curriculum_levels if self.curriculum and not (self.path or self.indices) else 0
+
+    @property
+    def evolving(self) -> int:
+        """How many levels evolve, beside the others."""
+        return adaptive.EVOLVING if self.adapt == "evolve" else 0
 
     @property
     def indices(self) -> list[int]:
@@ -126,16 +155,25 @@ class AnyLevel(GeoTask):
         self._chosen = list(self._own) or options.indices
         own = [level for _, level in self._own.values()]
         stages = len(self._chosen) or options.levels + 2 * options.further_levels
-        self._size = _table_size(own, stages + sum(level.mirror for level in own))
+        stages += sum(level.mirror for level in own)
+        self._size = _table_size(own, stages + options.evolving)
+        self._aided = bool(options.adapt != "none" or options.patience or options.finish_bonus)
         self.world = world_fields(self._size.diamonds, np.int32)
+        self.world |= adaptive.FIELDS if self._aided else {}
+        if options.evolving:
+            team = _TEAMS[options.bodies]
+            self.level_pool = adaptive.evolving_pool(stages, [team] if team else _MIX)
+        elif options.adapt == "replay":
+            self.level_pool = LevelPool(range(stages), "stage")
         self._set_controls()
         seconds = max((level.time_limit for level in own), default=SECONDS)
         self.max_cycles = steps_in(seconds, self.ticks)
         self.view = view.view_parts(options.diamond_slots)
         self.state_size = sum(self.view.values())
-        step = rules.step_discrete if self.controls is None else rules.step_continuous
+        game = adaptive if self._aided else rules
+        step = game.step_discrete if self.controls is None else game.step_continuous
         observe = view.observe_pixels if self.image_shape else view.observe
-        self.rules = Rules(rules.reset, step, observe)
+        self.rules = Rules(game.reset, step, observe)
 
     @cached_property
     def _numbers(self) -> list[int]:
@@ -176,7 +214,9 @@ class AnyLevel(GeoTask):
         plans = np.zeros((room, LONGEST_PLAN, 2), np.int8)  # [stage, step, body]
         for stage, plan in enumerate(self._plans):
             plans[stage, : len(plan)] = plan
+        evolving = self.options.evolving
         steps = [steps_in(stage.time_limit, self.ticks) for stage in stages]
+        steps += [self.max_cycles] * evolving
         ends = np.cumsum([len(level) for level in self._levels]).tolist()
         split = self.options.sight == "split"
         blind = split or self.options.view == "local"
@@ -188,10 +228,21 @@ class AnyLevel(GeoTask):
             "steps": column(
                 [s if s < self.max_cycles else rules.NO_LIMIT for s in steps], np.int32
             ),
-            "hides": column([blind or _hides(stage) for stage in stages], np.bool_),
+            "hides": column(
+                [blind or _hides(stage) for stage in stages] + [blind] * evolving, np.bool_
+            ),
             "plan_length": column([len(plan) for plan in self._plans], np.int64),
             "plans": plans,
             **stage_tables(stages, self._size),
+            **(self._params_of_aids() if self._aided else {}),
+        }
+
+    def _params_of_aids(self) -> dict[str, Any]:
+        return {
+            "adapts": self.level_pool is not None,
+            "deck": (self.level_pool or LevelPool(range(1))).deck(),
+            "patience": self.options.patience or rules.NO_LIMIT,
+            "finish_bonus": float(self.options.finish_bonus),
         }
 
     def eased_starts(self) -> np.ndarray:
@@ -227,7 +278,9 @@ class AnyLevel(GeoTask):
 
     def scene(self, world: Record, agent: int | None = None) -> Scene:
         params = SimpleNamespace(**self.params)
-        return draw_world(world, params, self.stages[world.stage], agent)
+        fixed = world.stage < len(self.stages)
+        level = self.stages[world.stage] if fixed else level_in(params, world.stage)
+        return draw_world(world, params, level, agent)
 
 
 def _table_size(own: Sequence[Level], stages: int) -> TableSize:

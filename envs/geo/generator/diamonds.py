@@ -59,7 +59,7 @@ def lay_diamonds(bare: Level, rng: Rng) -> Trail | None:
         spots = _spots(tree.worlds)
         _note(first_seen, spots, bodies, clock)
         clock += len(tree.nodes)
-        worth = _hardness(first_seen, spots, tree.worlds, bodies) * _clear(spots, walls, avoid)
+        worth = _hardness(first_seen, spots, tree.worlds, bodies) * is_clear(spots, walls, avoid)
         worth[CIRCLE] *= _LIFT_WORTH ** _lift(tree)
         if legs_left:  # what lies up here must be fetched before a fall that cannot be undone
             worth *= np.where(spots[..., 1] > _spots(world)[..., 1] + SIDE, _EARLY_FALL, 1.0)
@@ -79,7 +79,7 @@ def lay_diamonds(bare: Level, rng: Rng) -> Trail | None:
     spots = _spots(path)
     worth = _hardness(first_seen, spots, path, bodies) ** 0.5
     worth *= np.reshape([rng.random() for _ in range(worth.size)], worth.shape)
-    while len(diamonds) < wanted and (worth := worth * _clear(spots, walls, avoid)).any():
+    while len(diamonds) < wanted and (worth := worth * is_clear(spots, walls, avoid)).any():
         diamonds.append(tuple(spots.reshape(-1, 2)[worth.argmax()].tolist()))
         avoid.append(diamonds[-1])
     return Trail(diamonds, plan)
@@ -129,7 +129,7 @@ def _lift(tree: Tree) -> np.ndarray:
     return tree.nodes["rode"] * np.digitize(height, (0, SIDE))
 
 
-def _clear(spots: np.ndarray, walls: np.ndarray, avoid: list[Point]) -> np.ndarray:
+def is_clear(spots: np.ndarray, walls: np.ndarray, avoid: list[Point]) -> np.ndarray:
     """Whether a diamond at each spot would be clear of every wall, and far from other things."""
     x, y = spots[..., :1], spots[..., 1:]
     left, top, right, bottom = (walls + np.array([-1, -1, 1, 1]) * DIAMOND_RADIUS).T
