@@ -2,6 +2,9 @@
 
 In self-play the circle jumps on the spot, and the square darts under it. A circle that knows only
 such squares never learns to board one that lies still, and such a square throws off other circles.
+
+A deliberate player goes further. Its circle looks before it leaps, and so sits still on a square
+that is in the wrong place. Its square stays put near the circle, and lifts only one that sits well.
 """
 
 from dataclasses import dataclass
@@ -14,13 +17,27 @@ from marl_comm.core.play.curriculum import eased_starts
 from marl_comm.core.support.settings import setting
 from marl_comm.core.task import Record, Rules
 from marl_comm.envs.geo.base import GeoOptions
-from marl_comm.envs.geo.physics import BODIES, CIRCLE, FLOOR, SIDE, SQUARE, foot
+from marl_comm.envs.geo.physics import (
+    BODIES,
+    CIRCLE,
+    FLOOR,
+    SIDE,
+    SQUARE,
+    circle_touches,
+    foot,
+    roll_circle,
+    square_of,
+)
 from marl_comm.envs.geo.pilot import NEARLY_TALL, aboard
-from marl_comm.envs.geo.rules import GO_LEFT, GO_RIGHT, IDLE, UP, step_discrete
+from marl_comm.envs.geo.rules import DOWN, GO_LEFT, GO_RIGHT, IDLE, UP, step_discrete
+from marl_comm.envs.geo.stages import walls_of
+from marl_comm.envs.geo.steering import roll_to
 from marl_comm.envs.registry import make_task, register_task, task_class
 
 NEAR, STILL = 220.0, 0.3  # px, and px a tick
 HASTE_COST = 0.02  # of each move for which a patient square would have waited
+DELIBERATE = 3  # of eight habits: 0 is none, and those below this are only patient
+FOOTHOLD, LONGEST_FLIGHT = 15.0, 500  # px from the square's edge, and ticks
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,14 +49,59 @@ class PatientOptions(GeoOptions):
 def step(world: Record, params: Record, moves: np.ndarray, reward: np.ndarray) -> bool:
     if world.tick == 0:
         # The rules draw nothing once an episode has begun, so these bits stay as they are.
-        held = world.rng[0] & np.uint64(3)
-        if held and params.patient[CIRCLE] and moves[CIRCLE] == UP and _circle_waits(world):
+        habit = np.int64(world.rng[0] & np.uint64(7))
+        if habit and params.patient[CIRCLE] and moves[CIRCLE] == UP and _circle_waits(world):
             moves[CIRCLE] = IDLE
+        if habit >= DELIBERATE and params.patient[CIRCLE]:
+            moves[CIRCLE] = _deliberate_circle(world, params, moves[CIRCLE], habit % 2 == 0)
         if _square_waits(world, moves[SQUARE]):
             reward[SQUARE] -= HASTE_COST
-            if held and params.patient[SQUARE]:
+            if habit and params.patient[SQUARE]:
                 moves[SQUARE] = IDLE
+        if habit >= DELIBERATE and params.patient[SQUARE]:
+            moves[SQUARE] = _deliberate_square(world, moves[SQUARE], habit % 2 == 0)
     return step_discrete(world, params, moves, reward)
+
+
+@rule
+def _deliberate_circle(world: Record, params: Record, move: int, stubborn: bool) -> int:
+    if not world.circle_grounded:
+        return IDLE if move == UP else move
+    if world.riding and not _circle_waits(world) and _jump_gains(world, params):
+        return UP
+    if world.riding and (
+        move == UP or abs(world.circle_x - world.square_x) > (8 if stubborn else 20)
+    ):
+        return roll_to(world, world.square_x, params.ticks)
+    return IDLE if move == UP and not _jump_gains(world, params) else move
+
+
+@rule
+def _jump_gains(world: Record, params: Record) -> bool:
+    """Whether a jump now would take a diamond, board the square, or land off the floor."""
+    before = world.circle_x, world.circle_y, world.circle_vx, world.circle_vy, world.spin
+    riding, collects = world.riding, False
+    for tick in range(LONGEST_FLIGHT):
+        roll_circle(world, walls_of(params, world.stage, CIRCLE), 0.0, tick == 0)
+        for diamond in range(params.diamond_count[world.stage]):
+            x, y = world.diamond_at[diamond, 0], world.diamond_at[diamond, 1]
+            collects = collects or (circle_touches(world, x, y) and not world.taken[diamond])
+        if world.circle_grounded:
+            break
+    lands = not riding if world.riding else foot(world, CIRCLE) < FLOOR - 1
+    world.circle_x, world.circle_y, world.circle_vx, world.circle_vy, world.spin = before
+    world.circle_grounded, world.riding = True, riding
+    return collects or lands
+
+
+@rule
+def _deliberate_square(world: Record, move: int, stubborn: bool) -> int:
+    left, _, right, _ = square_of(world)
+    if not aboard(world):
+        return DOWN if move == IDLE and world.circle_grounded else move
+    if stubborn or move == UP:
+        return UP if left + FOOTHOLD < world.circle_x < right - FOOTHOLD else IDLE
+    return move
 
 
 @rule

@@ -36,11 +36,11 @@ def run(args: argparse.Namespace) -> None:
 
 
 def trained_team(level: Path, beside_a_person: bool) -> tuple[Worlds, Team]:
-    """The shipped team of `geo_any`, on this level."""
+    """The shipped team of `geo_any`, on this level. Its file alone says who sees a diamond."""
     require_extra("baselines", "a trained team")
     from marl_comm.baselines import load_policy
     from marl_comm.cli.play import team_for_people
 
     policy = load_policy(team_for_people("geo_any") if beside_a_person else "geo_any")
-    worlds = policy.make_worlds(1, path=level, curriculum=0.0, autoreset=False)
+    worlds = policy.make_worlds(1, path=level, sight="shared", autoreset=False)
     return worlds, policy.team(worlds)

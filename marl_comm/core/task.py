@@ -123,6 +123,7 @@ class Task:
     refuses: Mapping[str, str] = {}  # fields of a channel that the rules cannot serve, and why
     script: Script
     words: Sequence[str] = ()  # a name for each of the script's words, for people
+    pointing_area: tuple[float, float] | None = None  # the scene's size, if 2 numbers are a place
     silent_script: Script | None = None  # if a silent team can do better than `script` muted
     silent_ceiling: float | None = None  # the best `headline` without talk, where proved
 

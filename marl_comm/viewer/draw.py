@@ -41,6 +41,10 @@ class Canvas:
         """Where a point of the scene lies on the surface."""
         return self.origin[0] + float(x) * self.scale, self.origin[1] + float(y) * self.scale
 
+    def point(self, x: float, y: float) -> Point:
+        """Where a pixel of the surface lies in the scene."""
+        return (x - self.origin[0]) / self.scale, (y - self.origin[1]) / self.scale
+
     def draw(self, *shapes: Shape) -> None:
         """Paint the shapes, back to front, within the surface's clip."""
         for shape in shapes:

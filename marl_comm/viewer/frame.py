@@ -10,6 +10,7 @@ from marl_comm.core.worlds import Worlds
 from marl_comm.viewer.bubbles import draw_talk
 from marl_comm.viewer.draw import Canvas, paint, shorten, text_width
 from marl_comm.viewer.panel import Legend, Panel, draw_key
+from marl_comm.viewer.pointers import draw_pointers
 from marl_comm.viewer.talk import Transcript
 
 _PANEL_EMS = 18
@@ -37,8 +38,8 @@ def draw_bare(surface: pygame.Surface, worlds: Worlds, transcript: Transcript) -
 
 def draw_full(
     surface: pygame.Surface, worlds: Worlds, transcript: Transcript, captions: Captions
-) -> None:
-    """World 0 under a header, beside the panel of messages and keys."""
+) -> Canvas:
+    """World 0 under a header, beside the panel of messages and keys. Returns the scene's canvas."""
     width, height = surface.get_size()
     em = round(min(max(min(width / 68, height / 36), 11), 30))
     wanted = worlds.spec.channel.on or captions.legends
@@ -49,7 +50,7 @@ def draw_full(
 
     surface.fill(MIST, stage)
     above_notice = pygame.Rect(stage.topleft, (stage.width, max(1, stage.height - 2 * em)))
-    _draw_world(surface, above_notice, scene, worlds, transcript, 1.15 * em)
+    placed = _draw_world(surface, above_notice, scene, worlds, transcript, 1.15 * em)
     canvas = Canvas(surface)
     _draw_header(canvas, pygame.Rect(0, 0, width, top), worlds.spec.name, captions, em)
     if captions.notice:
@@ -59,6 +60,7 @@ def draw_full(
         panel.draw(worlds.spec, scene.anchors, transcript, captions.legends)
     if foot:
         _draw_footer(canvas, pygame.Rect(0, stage.bottom, width, foot), captions.keys, em)
+    return placed
 
 
 def _draw_world(
@@ -68,7 +70,7 @@ def _draw_world(
     worlds: Worlds,
     transcript: Transcript,
     em: float,
-) -> None:
+) -> Canvas:
     placed = paint(surface, scene, area)
     anchors = {
         agent: Anchor(*placed.pixel(at.x, at.y), float(at.radius) * placed.scale, at.colour)
@@ -76,8 +78,12 @@ def _draw_world(
     }
     surface.set_clip(area)
     labels = (_label(placed, shape) for shape in scene.shapes if isinstance(shape, Text))
-    draw_talk(Canvas(surface), anchors, transcript.now, worlds.spec.agents, em, labels)
+    pointers = [(said.sender, said.place, said.arrived) for said in transcript.now if said.place]
+    draw_pointers(placed, anchors, pointers, sorted(transcript.earlier_places()), em)
+    others = [said for said in transcript.now if not said.place]
+    draw_talk(Canvas(surface), anchors, others, worlds.spec.agents, em, labels)
     surface.set_clip(None)
+    return placed
 
 
 def _label(placed: Canvas, text: Text) -> pygame.FRect:

@@ -1,5 +1,6 @@
 """Playing from the keyboard: one person or two, with a team in the other seats."""
 
+import math
 from collections.abc import Sequence
 
 import pygame
@@ -11,10 +12,13 @@ from marl_comm.core.worlds import Action, Team, Worlds
 from marl_comm.viewer.frame import Captions
 from marl_comm.viewer.logbook import Logbook
 from marl_comm.viewer.playback import Playback
+from marl_comm.viewer.pointers import as_message, pointing_area
 from marl_comm.viewer.seats import BOTH_HANDS, LEFT_HAND, RIGHT_HAND, Seat
 from marl_comm.viewer.watch import SHARED_HELP, Watch
 
 _SLOWEST_REAL_TIME = 0.2  # seconds a tick; a slower world waits for its players
+_BUTTONS = (pygame.BUTTON_LEFT, pygame.BUTTON_RIGHT)  # of the first person, and the second
+_SAME = 0.06  # of half the scene's size
 _LOGGED_KEYS = (pygame.K_p, pygame.K_m, pygame.K_v, pygame.K_h)
 
 
@@ -69,6 +73,8 @@ class Play(Watch):
         if event.type == pygame.KEYUP:
             for seat in self.seats:
                 seat.release(event.key)
+        elif event.type == pygame.MOUSEBUTTONDOWN and event.button in _BUTTONS:
+            self._point(self.seats[_BUTTONS.index(event.button) % len(self.seats)], event.pos)
 
     def press(self, key: int) -> None:
         """Give a key to the person whose it is."""
@@ -89,7 +95,11 @@ class Play(Watch):
             self._owed = max(self._owed, self.show.tick_seconds)  # a fresh key acts at once
         if self.by_turns:  # a second tick in one frame would be played without the people
             seconds = min(seconds, self.show.tick_seconds / 2)
+        earned = self.show.team_return
         moved = super().advance(seconds)
+        if self.show.team_return > earned:  # what was pointed at may be gone
+            for seat in self.seats:
+                seat.voice.place = None
         if self.show.ended:
             self._log_episode()
         return moved
@@ -112,6 +122,13 @@ class Play(Watch):
             captions.keys = (("P", "pause"), *SHARED_HELP)
             captions.legends = [seat.legend(self.by_turns) for seat in self.seats]
         return captions
+
+    def _point(self, seat: Seat, pixel: tuple[int, int]) -> None:
+        """Point there; but stop at a click on that same place, or outside the scene."""
+        if self._placed and self._placed.scale and (area := pointing_area(self.show.worlds)):
+            place, before = as_message(self._placed.point(*pixel), area), seat.voice.place
+            again = place is not None and before is not None and math.dist(place, before) < _SAME
+            seat.voice.place, self._begun = None if again else place, True
 
     def _awaited(self) -> list[Seat]:
         """Those without whose move the world will not go on."""

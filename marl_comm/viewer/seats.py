@@ -12,6 +12,7 @@ from marl_comm.adapters.foreign.worlds import ForeignWorlds
 from marl_comm.core.batch import BatchEnv
 from marl_comm.core.worlds import Spec
 from marl_comm.viewer.panel import Legend
+from marl_comm.viewer.pointers import pointing_area
 
 _DIRECTIONS = ("left", "right", "up", "down")
 _MENU_STRIDES = {"left": -1, "right": 1, "up": 10, "down": -10}
@@ -42,7 +43,7 @@ def _layout(
     priority: int,
     labels: str,
 ) -> Layout:
-    names = (*_DIRECTIONS, "go", "digits", "dial", "address", "priority")
+    names = (*_DIRECTIONS, "go", "digits", "dial", "address", "priority", "point")
     return Layout(
         dict(zip(directions, _DIRECTIONS, strict=True)),
         (go,),
@@ -61,7 +62,7 @@ LEFT_HAND = _layout(
     (pygame.K_q, pygame.K_e),
     pygame.K_TAB,
     pygame.K_r,
-    "A|D|W|S|Space||Q E|Tab|R",
+    "A|D|W|S|Space||Q E|Tab|R|Click",
 )
 RIGHT_HAND = _layout(
     (pygame.K_LEFT, pygame.K_RIGHT, pygame.K_UP, pygame.K_DOWN),
@@ -70,7 +71,7 @@ RIGHT_HAND = _layout(
     (pygame.K_COMMA, pygame.K_PERIOD),
     pygame.K_SLASH,
     pygame.K_SEMICOLON,
-    "Left|Right|Up|Down|Enter|Pad |, .|/|;",
+    "Left|Right|Up|Down|Enter|Pad |, .|/|;|Right click",
 )
 BOTH_HANDS = Layout(
     {**LEFT_HAND.directions, **RIGHT_HAND.directions},
@@ -87,17 +88,21 @@ class MessageInput:
     """The message that a person has chosen. It is said in every call until it is changed.
 
     On a vector channel, message 2k - 1 is +1 in the k-th number and message 2k is -1 there.
+    Where a message is a place, it is `place`, and none can be typed.
     """
 
-    def __init__(self, spec: Spec, agent: int, words: Sequence[str] = ()) -> None:
-        self.words = words
+    def __init__(
+        self, spec: Spec, agent: int, words: Sequence[str] = (), points: bool = False
+    ) -> None:
+        self.words, self.points = words, points
+        self.place: np.ndarray | None = None
         self._channel = channel = spec.channel
         self._addresses = spec.addresses
         mates = np.flatnonzero(spec.address_of[agent] >= 0) if spec.addresses else ()
         self._listeners = ["all", *(spec.agents[mate] for mate in mates)]
         self._listener = 0  # an address, counted from 1; or 0 for all
         self._priorities = deque(_PRIORITIES)
-        self.count = 2 * channel.vector or channel.num_messages
+        self.count = 0 if points else 2 * channel.vector or channel.num_messages
         self.number = 0
         self._typed, self._typed_at = "", 0.0
 
@@ -131,7 +136,7 @@ class MessageInput:
         """As `Worlds.step` takes it."""
         said: int | np.ndarray = self.number
         if self._channel.vector:
-            said = vector = np.zeros(self._channel.vector)
+            said = vector = np.zeros(self._channel.vector) if self.place is None else self.place
             if self.number:
                 vector[(self.number - 1) // 2] = 1 if self.number % 2 else -1
         if not self._addresses:
@@ -180,7 +185,7 @@ class Seat:
         self, env: BatchEnv | ForeignWorlds, agent: int, layout: Layout, words: Sequence[str] = ()
     ) -> None:
         self.agent, self.name = agent, env.spec.agents[agent]
-        self.voice = MessageInput(env.spec, agent, words)
+        self.voice = MessageInput(env.spec, agent, words, pointing_area(env) is not None)
         self._layout, self._moves = layout, dict[str, int]()
         self._names: Sequence[str]
         self._mask: np.ndarray | None = None  # bool [move], as the worlds rewrite it
@@ -251,7 +256,7 @@ class Seat:
     def clear(self) -> None:
         """Forget the last episode's choices."""
         self.tapped, self._choice, self.voice.number = None, self._idle, 0
-        self.spoken = False
+        self.spoken, self.voice.place = False, None
 
     def take_move(self) -> int | np.ndarray:
         """The move for one tick. A tap counts even if the key is up again by now."""
@@ -277,6 +282,8 @@ class Seat:
         else:
             rows = [(labels[way], self._names[move]) for way, move in self._moves.items()]
             rows += [(labels["go"], "wait a step")] * by_turns
+        if self.voice.points:
+            rows += [(self._layout.labels["point"], "point; again to stop")]
         if self.voice.count:
             rows += self._word_rows(labels["digits"])
             rows += [(labels["dial"], "previous, next word")]

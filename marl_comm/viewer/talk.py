@@ -8,12 +8,15 @@ import numpy as np
 
 from marl_comm.core.link.faults import Fate
 from marl_comm.core.link.state import Delivery
+from marl_comm.core.scene import Point
 from marl_comm.core.worlds import Worlds
+from marl_comm.viewer.pointers import as_place, pointing_area
 
 Content = tuple[int, ...] | tuple[str, ...] | tuple[float, ...] | None
 """Words or their names, a vector (floats), or None for what the shown agent never got."""
 
 _KEPT_STEPS = 40
+_AFTERGLOW = 30  # steps for which a place that was pointed at stays marked
 
 
 @dataclass
@@ -24,6 +27,7 @@ class Utterance:
     content: Content
     audience: dict[Fate, list[int]] = field(default_factory=dict)
     addressed: bool = False  # the sender chose its audience
+    place: Point | None = None  # where it points, in the scene
 
     @property
     def arrived(self) -> bool:
@@ -69,6 +73,13 @@ class Transcript:
         self.now: list[Utterance] = []  # each sender's latest, of the last move's worth of calls
         self._calls: list[list[Utterance]] = []  # newest first
         self.passages: deque[Passage] = deque(maxlen=_KEPT_STEPS)  # newest first
+        self._step = 0
+
+    def earlier_places(self) -> set[tuple[int, Point]]:
+        """Each sender with each place that it has lately pointed at, and then moved on from."""
+        lately = (p for p in self.passages if 0 < self._step - (p.last or 0) < _AFTERGLOW)
+        said = (utterance for passage in lately for utterance in passage.utterances)
+        return {(one.sender, one.place) for one in said if one.place and one.arrived}
 
     def note(self, worlds: Worlds, step: int | None = None) -> None:
         """Add what was said in the call that has just been played."""
@@ -76,6 +87,11 @@ class Transcript:
         for utterance in said if self.words else ():
             content = utterance.content
             utterance.content = content and (self.words[int(content[0]) - 1],)
+        for utterance in said if (area := pointing_area(worlds)) else ():
+            if area and utterance.content:
+                utterance.place = x, y = as_place(map(float, utterance.content), area)
+                utterance.content = (f"at {x:.0f}, {y:.0f}",)
+        self._step = step or 0
         self._calls = [said, *self._calls[: worlds.spec.channel.rounds]]
         self.now = []
         for call in self._calls:

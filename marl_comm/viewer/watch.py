@@ -3,6 +3,7 @@
 import pygame
 
 from marl_comm.viewer import window
+from marl_comm.viewer.draw import Canvas
 from marl_comm.viewer.frame import Captions, draw_full
 from marl_comm.viewer.playback import Playback
 
@@ -28,6 +29,7 @@ class Watch:
         self.show, self.speed = show, speed
         self.paused, self.helping, self.open = False, True, True
         self._owed = 0.0  # seconds of the world's time that have not been played yet
+        self._placed: Canvas | None = None  # where the scene was last drawn
 
     def run(self) -> None:
         """Open the window, and return when it is closed."""
@@ -52,7 +54,9 @@ class Watch:
     def redraw(self) -> None:
         """Draw the window as it is sized now."""
         if surface := window.window_surface():
-            draw_full(surface, self.show.worlds, self.show.transcript, self.captions())
+            self._placed = draw_full(
+                surface, self.show.worlds, self.show.transcript, self.captions()
+            )
             pygame.display.flip()
 
     def handle(self, event: pygame.event.Event) -> None:

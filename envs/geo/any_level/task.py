@@ -24,7 +24,7 @@ from marl_comm.envs.geo.generator.layouts import MOST_PLATFORMS
 from marl_comm.envs.geo.levels.files import expanded
 from marl_comm.envs.geo.levels.model import MAX_DIAMONDS, Level, steps_in
 from marl_comm.envs.geo.levels.sets import is_level_file, load_levels
-from marl_comm.envs.geo.physics import BODIES, centre
+from marl_comm.envs.geo.physics import BODIES, HEIGHT, WIDTH, centre
 from marl_comm.envs.geo.picture import draw_world
 from marl_comm.envs.geo.rules import world_fields
 from marl_comm.envs.geo.solver.planner import Planner
@@ -146,6 +146,7 @@ class AnyLevel(GeoTask):
 
     Options = AnyOptions
     script = RECALL_OR_CHASE
+    pointing_area = (WIDTH, HEIGHT)
     reads_file = staticmethod(is_level_file)
 
     def setup(self) -> None:

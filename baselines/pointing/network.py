@@ -1,0 +1,113 @@
+"""Talk by a fixed rule: a message is a place, and a listener takes it for a diamond."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from marl_comm import parts
+from marl_comm.baselines.pointing.surroundings import Surroundings, distance, in_pixels
+from marl_comm.envs.geo.any_level import view
+from marl_comm.parts import Spec, Turn
+
+DWELL = 6  # steps for which a speaker points at one diamond
+PLACES, REMEMBERED = 4, 100  # that a listener keeps, and for how many steps
+
+_SAME, _OWN = 110.0, 70.0  # px within which a place is one that it keeps, or a diamond that it sees
+_REACHED = 40.0  # px from a body, within which a diamond has probably been taken
+_HEED = 0.4  # of the way that a kept place moves to where it is pointed at again
+_OFF_CENTRE = 1e-4  # all zeros would be silence
+
+
+class PlaceHead(parts.MessageHead):
+    """Sends the speaker's place as it is. There is nothing in it to learn."""
+
+    def forward(self, logits: Tensor, noise: Tensor) -> Tensor:
+        return logits
+
+    def log_prob(self, logits: Tensor, message: Tensor) -> Tensor:
+        return torch.zeros_like(logits[..., 0])
+
+
+class PointingNetwork(parts.AgentNetwork):
+    """An agent points at each diamond that it sees, in turn from left to right.
+
+    It keeps the places that it is shown until a body reaches them, and sorts them into its view's
+    diamonds. Only the moves are learned, by the same layers as a silent agent's.
+    """
+
+    hidden_size = 1 + 3 * PLACES  # its clock; and each place's x, y and steps left
+    unrolls = True  # no gradient passes through its memory, so the recorded one serves
+
+    def __init__(self, spec: Spec, config: Any, action_head: Any, speaks: bool) -> None:
+        super().__init__(spec, config, action_head, speaks)
+        self.message_head = PlaceHead(spec, config)
+        self.trunk = parts.MLP(
+            spec.view_size + self.previous_size, config.hidden, config.activation, config.layer_norm
+        )
+        self.size = self.trunk.size
+        self.logits = parts.linear(self.size, action_head.moves, gain=0.01)
+
+    @classmethod
+    def check(cls, spec: Spec, config: Any) -> None:
+        slots = spec.view.get("diamonds", 0) // view.DIAMOND_SIZE
+        if spec.image_shape or spec.channel.rounds or dict(spec.view) != view.view_parts(slots):
+            raise ValueError(
+                "the pointing network reads the vector view of geo_any, without rounds"
+            )
+        if spec.channel.vector != 2:
+            raise ValueError("a place is two numbers; add --channel.vector 2")
+        if config.stack > 1 or config.normalise or config.gate or config.memory != "none":
+            raise ValueError("the pointing network takes no stack, normalise, gate or memory")
+
+    def begin(self, turn: Turn) -> Tensor:
+        return turn.previous
+
+    def speak(self, state: Tensor, turn: Turn) -> parts.Utterance:
+        diamonds = _diamonds(turn.obs)
+        seen, places = diamonds[..., view.NEARNESS] > 0, diamonds[..., 1:3]
+        across = places[..., 0] + 1e-3 * places[..., 1]
+        rank = (seen.unsqueeze(-2) & (across.unsqueeze(-2) < across.unsqueeze(-1))).sum(-1)
+        count = seen.sum(-1, keepdim=True)
+        due = seen & (rank == turn.hidden[..., :1].long() // DWELL % count.clamp(min=1))
+        chosen = due.float().argmax(-1, keepdim=True).unsqueeze(-1)
+        place = places.gather(-2, chosen.expand(*chosen.shape[:-1], 2)).squeeze(-2)
+        return parts.Utterance(torch.where(place == 0, _OFF_CENTRE, place), (count > 0).float())
+
+    def listen(self, state: Tensor, inbox: Tensor, turn: Turn) -> Tensor:
+        around, diamonds = Surroundings(turn.obs), _diamonds(turn.obs)
+        x, y, left = _noted(turn.hidden[..., 1:], inbox[..., 0, :], diamonds)
+        both = torch.cat([diamonds, around.as_diamonds(x, y) * (left > 0).unsqueeze(-1)], -2)
+        nearest = both[..., view.NEARNESS].topk(diamonds.shape[-2]).indices.unsqueeze(-1)
+        known = both.gather(-2, nearest.expand_as(diamonds)).flatten(-2)
+        left = (left - 1).relu() * (around.gap_to_a_body(x, y) > _REACHED)
+        turn.hidden = torch.cat([turn.hidden[..., :1] + 1, x, y, left], -1)
+        inputs = turn.obs[..., : view.DIAMONDS_AT], known, turn.previous
+        features, turn.notes["logits"] = self.trunk.then(self.logits, *inputs)
+        return features
+
+    def finish(self, state: Tensor, turn: Turn) -> tuple[Tensor, Tensor]:
+        return turn.notes["logits"], state
+
+
+def _diamonds(obs: Tensor) -> Tensor:
+    return obs[..., view.DIAMONDS_AT :].unflatten(-1, (-1, view.DIAMOND_SIZE))
+
+
+def _noted(memory: Tensor, message: Tensor, diamonds: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """The kept places, with this one in place of the same, or else of the oldest."""
+    x, y, left = memory.split(PLACES, -1)
+    arrived, *place = message.split(1, -1)
+    new_x, new_y = in_pixels(*place)
+    own_x, own_y = in_pixels(diamonds[..., 1], diamonds[..., 2])
+    its_own = diamonds[..., view.NEARNESS] * (distance(own_x - new_x, own_y - new_y) < _OWN)
+    apart = distance(x - new_x, y - new_y)
+    same = (left > 0) & (apart < _SAME)
+    slot = torch.where(same, apart - _SAME, left).argmin(-1, keepdim=True)
+    chosen = (slot == torch.arange(PLACES, device=slot.device)) & (arrived > 0)
+    chosen = chosen & (its_own.amax(-1, keepdim=True) == 0)
+    share = torch.where(same, _HEED, 1.0) * chosen
+    return x + share * (new_x - x), y + share * (new_y - y), torch.where(chosen, REMEMBERED, left)
+
+
+parts.register_network("pointing", PointingNetwork)

@@ -1,0 +1,111 @@
+"""Trains the three shipped teams of `geo_any`, each from the one before. Every stage resumes.
+
+python benchmarks/generalist.py runs/any generalist    ends in runs/any/generalist-SEED
+python benchmarks/generalist.py runs/any partner       ends in runs/any/partner-SEED
+python benchmarks/generalist.py runs/any words         ends in runs/any/words-SEED
+python benchmarks/generalist.py runs/any stranger      a small team, to score the partner beside
+
+`benchmarks/any_scores.py` scores them.
+"""
+
+import argparse
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from marl_comm import load_policy
+from marl_comm.baselines import Callback, Policy, Status, train
+from marl_comm.core.channel import Channel
+
+EVOLVING = {"curriculum": 0.0, "adapt": "evolve", "patience": 110, "finish_bonus": 2.0}
+GENERALIST = {"steps": 110_000_000, "lr": 6e-4, "gamma": 0.995}
+POINTING = {"channel": Channel(vector=2), "network": "pointing", "message_gradient": False}
+# A person points late, roughly, and not at all when busy.
+AS_PEOPLE_POINT = Channel(vector=2, noise=0.06, loss=0.4, burst=15, delay=2)
+SMALL: dict[str, Any] = {
+    "options": {"bodies": "both", "curriculum_levels": 1984},
+    "hidden": [96, 96],
+    "critic_hidden": [64, 64],
+    "num_envs": 512,
+    "lr": 7e-3,
+    "muon_scale": 4.0,
+    "steps": 10_000_000,
+}
+POOL = (0, 1)  # the seeds of the small teams that the partner learns beside
+PAIRS = {"curriculum": 0.0, "bodies": "both", "sight": "split", "finish_bonus": 2.0}
+BESIDE_THE_POOL = {"steps": 8_000_000, "lr": 3e-4, "gamma": 0.995, "handicap_partners": True}
+WORDS = {"steps": 16_000_000, "lr": 6e-4, "gamma": 0.995}
+AS_IT_IS = {"steps": 1, "lr": 1e-12}
+
+
+class TakeOver(Callback):
+    """Begins with a silent team's weights. Those for the inbox, which come last, begin at zero."""
+
+    def __init__(self, silent: Policy) -> None:
+        self._weights = silent.net.state_dict()
+
+    @torch.no_grad()
+    def on_start(self, status: Status) -> None:
+        own = status.policy.net.state_dict()
+        for name, weights in self._weights.items() if not status.steps else ():
+            own[name].zero_()[tuple(map(slice, weights.shape))] = weights
+
+
+def run(out: Path, **keywords: Any) -> Policy:
+    """Train, unless that has been done."""
+    return train("geo_any", out=out, resume=True, evaluations=0, **keywords)
+
+
+def pointing(silent: Policy, out: Path) -> Policy:
+    """The same team, which now points."""
+    same = {"hidden": silent.plan.config.hidden, "seed": silent.plan.seed}
+    options = {"curriculum": 0.0, "sight": "split"}
+    return run(out, options=options, callbacks=[TakeOver(silent)], **POINTING | AS_IT_IS | same)
+
+
+def stranger(home: Path, seed: int) -> Policy:
+    options = SMALL["options"] | {"level_seed": seed}
+    silent = run(home / f"small-{seed}", seed=seed, silent=True, **SMALL | {"options": options})
+    return pointing(silent, home / f"stranger-{seed}")
+
+
+def generalist(home: Path, seed: int) -> Policy:
+    if (out := home / f"generalist-{seed}").exists() and (out / "curve.svg").exists():
+        return load_policy(out)
+    first = run(home / f"first-{seed}", seed=seed, silent=True)
+    return run(out, seed=seed, init=first, options=EVOLVING, **GENERALIST)
+
+
+def partner(home: Path, seed: int) -> Policy:
+    """One seat at a time learns beside a pool, as in `partners.py`."""
+    team = pointing(generalist(home, seed), home / f"pointing-{seed}")
+    pool = [stranger(home, member) for member in POOL]
+    options = PAIRS | {"adapt": "evolve", "patience": 150}
+    seat = BESIDE_THE_POOL | {"seed": seed, "channel": AS_PEOPLE_POINT, "options": options}
+    for own, other in (("circle", "square"), ("square", "circle")):
+        beside = {other: [*pool, team, team]}
+        team = run(home / f"{own}-{seed}", init=team, partner=beside, **seat)
+    # The same networks on any level and a clear channel, in a run that seats no partners.
+    plain = {"channel": POINTING["channel"], "options": {"bodies": "any", "adapt": "none"}}
+    return run(home / f"partner-{seed}", init=team, seed=seed, **AS_IT_IS | plain)
+
+
+def words(home: Path, seed: int) -> Policy:
+    learning = {"channel": Channel(symbols=4), "callbacks": [TakeOver(generalist(home, seed))]}
+    options = PAIRS | {"adapt": "evolve", "patience": 110}
+    team = run(home / f"talking-{seed}", seed=seed, options=options, **WORDS | learning)
+    plain = {"options": {"bodies": "any", "adapt": "none"}}
+    return run(home / f"words-{seed}", init=team, seed=seed, **AS_IT_IS | plain)
+
+
+if __name__ == "__main__":
+    stages = {stage.__name__: stage for stage in (generalist, partner, words, stranger)}
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("out", type=Path)
+    parser.add_argument("stage", choices=stages)
+    parser.add_argument("--seed", type=int, default=10)
+    args = parser.parse_args()
+    stages[args.stage](args.out, args.seed)
