@@ -16,6 +16,7 @@ import torch
 
 from marl_comm import load_policy
 from marl_comm.baselines import Callback, Policy, Status, train
+from marl_comm.baselines.runs.folder import RunFolder
 from marl_comm.core.channel import Channel
 
 EVOLVING = {"curriculum": 0.0, "adapt": "evolve", "patience": 110, "finish_bonus": 2.0}
@@ -71,7 +72,7 @@ def stranger(home: Path, seed: int) -> Policy:
 
 
 def generalist(home: Path, seed: int) -> Policy:
-    if (out := home / f"generalist-{seed}").exists() and (out / "curve.svg").exists():
+    if RunFolder(out := home / f"generalist-{seed}").finished:
         return load_policy(out)
     first = run(home / f"first-{seed}", seed=seed, silent=True)
     return run(out, seed=seed, init=first, options=EVOLVING, **GENERALIST)

@@ -4,7 +4,6 @@ python benchmarks/levels.py solver FILE...      plans found, and their times and
 python benchmarks/levels.py generator           how hard the test split is, and how many need both
 python benchmarks/levels.py speed               steps a second with 10,000 levels, and geo_towers'
 python benchmarks/levels.py learn FILE          `train geo_level` on each level
-python benchmarks/levels.py generalist FILE...  a team of geo_any on these, and on the test split
 python benchmarks/levels.py talk OUT            talking and silent teams with split sight
 """
 
@@ -16,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from marl_comm import batch_env, load_policy
+from marl_comm import batch_env
 from marl_comm.baselines import train
 from marl_comm.core.play.episodes import play_episodes
 from marl_comm.core.teams import RandomTeam
@@ -117,21 +116,6 @@ def learn(args: argparse.Namespace) -> None:
             print(f"{path.stem} {entry.index}: {success:.2f} after {seconds:.0f} s", flush=True)
 
 
-def generalist(args: argparse.Namespace) -> None:
-    policy = load_policy(args.team)
-    for path in args.files:
-        indices = [entry.index for entry in list_levels(path) if not entry.refused]
-        scores = [policy.score(EPISODES, args.seed, path=path, index=n) for n in indices]
-        means = [score["success"].mean() for score in scores]
-        print(f"{path.stem}: {np.mean(means):.3f}; by level", *(f"{m:.2f}" for m in means))
-    worlds = policy.make_worlds(4 * UNSEEN["levels"], autoreset=False, **UNSEEN)
-    team = policy.team(worlds, seed=args.seed)
-    success = play_episodes(worlds, team, worlds.num_envs, args.seed)["success"]
-    bodies = np.array([" and ".join(worlds.task.stages[n].starts) for n in worlds.worlds.stage])
-    for kind in np.unique(bodies):
-        print(f"Generated, {kind}: {success[bodies == kind].mean():.3f}")
-
-
 def talk(args: argparse.Namespace) -> None:
     for seed in range(args.seed, args.seed + args.runs):
         alike = {"seed": seed, "resume": True} | SPLIT_SIGHT
@@ -152,15 +136,14 @@ if __name__ == "__main__":
     parser.add_argument("--seed", type=int, default=100)
     commands = parser.add_subparsers(required=True)
     of = {}
-    for function in (solver, generator, speed, learn, generalist, talk):
+    for function in (solver, generator, speed, learn, talk):
         of[function] = commands.add_parser(function.__name__)
         of[function].set_defaults(run=function)
-    for function in (solver, learn, generalist):
+    for function in (solver, learn):
         of[function].add_argument("files", nargs="+", type=Path, metavar="FILE")
     of[solver].add_argument("--reference", type=int, default=2_000_000, metavar="STEPS")
     of[generator].add_argument("--levels", type=int, default=200)
     of[speed].add_argument("--levels", type=int, default=10_000)
-    of[generalist].add_argument("--team", default="geo_any", metavar="RUN")
     of[talk].add_argument("out", type=Path)
     of[talk].add_argument("--runs", type=int, default=3, help="Of each kind, from --seed on")
     arguments = parser.parse_args()
