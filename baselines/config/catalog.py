@@ -72,7 +72,7 @@ def register_baseline(
         with_rounds: More of the same, which hold only where the channel has rounds.
     """
     check_name("baseline", name)
-    if name in _table("catalog.toml") or name == "all":
+    if name in catalog_entries() or name == "all":
         raise ValueError(f"the baseline {name} is built in; choose another name")
     start, own = baseline(base) if base else Baseline(), dict(settings or {})
     more = {n: v for n, v in start.with_rounds.items() if n not in own} | dict(with_rounds or {})
@@ -99,9 +99,14 @@ def _channel_fields(channel: object) -> dict[str, Any]:
     return {"channel": shape or "off", "asks": asks}
 
 
+def catalog_entries() -> Mapping[str, Mapping[str, Any]]:
+    """The built-in baselines, as catalog.toml has them."""
+    return _table("catalog.toml")
+
+
 def baselines() -> list[str]:
     """The names that `algo` takes."""
-    return [*_table("catalog.toml"), *_registered]
+    return [*catalog_entries(), *_registered]
 
 
 def baseline(algo: str) -> Baseline:
@@ -110,7 +115,7 @@ def baseline(algo: str) -> Baseline:
         raise UnregisteredError(f"{unknown('baseline', algo, baselines())} ({IMPORT_HINT})")
     if algo in _registered:
         return _registered[algo]
-    entry = dict(_table("catalog.toml")[algo])
+    entry = dict(catalog_entries()[algo])
     start = baseline(entry.pop("base")) if "base" in entry else Baseline()
     entry["settings"] = start.settings | entry.get("settings", {})
     return replace(replace(start, plain=False), **entry)
@@ -118,7 +123,7 @@ def baseline(algo: str) -> Baseline:
 
 def plain_baseline(update: str) -> str | None:
     """The baseline whose settings an update learns well with, if the catalog has one."""
-    entries = {algo: baseline(algo) for algo in _table("catalog.toml")}
+    entries = {algo: baseline(algo) for algo in catalog_entries()}
     return next((algo for algo, e in entries.items() if e.plain and e.update == update), None)
 
 

@@ -89,8 +89,8 @@ def tune(
     out = Path(out or f"runs/tune-{run_name(plan).rpartition('-')[0]}").expanduser()
     train = partial(train_runs, out=out, runtime=runtime, jobs=jobs, address=address)
     tell = report or (lambda news: None)
-    with _locked(out):
-        record = _continued(record, out)
+    with locked(out):
+        record = continued(record, out)
         check_output(out / BEST, lambda data: _digest(data) in record.written)
         search = Trials(record, plan, out)
         for trial, share in search.train(trials, train):
@@ -106,9 +106,10 @@ def tune(
 
 
 @contextmanager
-def _locked(out: Path) -> Iterator[None]:
+def locked(out: Path) -> Iterator[None]:
+    """Keep other processes out of a folder."""
     if out.exists() and not out.is_dir():
-        raise ValueError(f"{out} is a file; name a folder for the search")
+        raise ValueError(f"{out} is a file; name a folder")
     out.mkdir(parents=True, exist_ok=True)
     try:
         held = filelock.FileLock(out / ".lock", timeout=0).acquire()
@@ -118,7 +119,7 @@ def _locked(out: Path) -> Iterator[None]:
         yield
 
 
-def _continued(new: Record, out: Path) -> Record:
+def continued(new: Record, out: Path) -> Record:
     """The search that `out` holds, if it asks the same, or else the new one."""
     if not (out / RECORD).exists():
         return new

@@ -33,6 +33,7 @@ class Trials:
 
     def __init__(self, record: Record, plan: Plan, out: Path) -> None:
         self.record, self.plan, self.out = record, plan, out
+        self._waiting = deque(trial for trial in record.trials if trial.state == "running")
 
     def table(self, trial: Trial) -> Table:
         """Its config file."""
@@ -46,34 +47,36 @@ class Trials:
         request = Request.from_table(table | {"seed": seed, "settings": settings})
         return Run(name, request, new_plan(request))
 
+    def next_run(self, count: int) -> Run | None:
+        """The next stretch of a trial that is not in training; None once `count` have begun."""
+        if self._waiting:
+            return self._next_stretch(self._waiting.popleft())
+        return self.begin() if len(self.record.trials) < count else None
+
+    def note(self, news: RunProgress) -> tuple[Trial, float]:
+        """Take in news of a stretch. Returns its trial, with the share that is done."""
+        trial = self.record.trials[int(Path(news.name).name)]
+        if news.over:
+            self._judge(trial, news.error)
+            self.record.write(self.out / RECORD)
+            if trial.state == "running":
+                self._waiting.append(trial)
+        return trial, (0, *CHECKS)[len(trial.scores)] if news.over else news.share
+
     def train(self, count: int, train_runs: TrainRuns) -> Iterator[tuple[Trial, float]]:
         """Go on until `count` trials have ended. Gives each as it advances, with its share done."""
-        waiting = deque(self._next_stretch(t) for t in self.record.trials if t.state == "running")
+        if (first := self.next_run(count)) is not None:
+            with closing(train_runs([first], more=lambda: self.next_run(count))) as all_news:
+                yield from map(self.note, all_news)
 
-        def more() -> Run | None:
-            if waiting:
-                return waiting.popleft()
-            return self.begin() if len(self.record.trials) < count else None
-
-        if (first := more()) is None:
-            return
-        with closing(train_runs([first], more=more)) as all_news:
-            for news in all_news:
-                trial = self.record.trials[int(Path(news.name).name)]
-                if news.over:
-                    self._judge(trial, news.error)
-                    self.record.write(self.out / RECORD)
-                    if trial.state == "running":
-                        waiting.append(self._next_stretch(trial))
-                yield trial, (0, *CHECKS)[len(trial.scores)] if news.over else news.share
-
-    def _first(self) -> Trial:
+    def defaults(self) -> Trial:
+        """The first trial."""
         return Trial(0, {name: entry["usual"] for name, entry in self.record.space.items()})
 
     def begin(self) -> Run:
         """The next trial is drawn only once a trainer is free, so it learns from all before it."""
         record = self.record
-        trial = self._draw() if record.trials else self._first()
+        trial = self._draw() if record.trials else self.defaults()
         record.trials.append(trial)
         record.write(self.out / RECORD)
         return self._next_stretch(trial)
@@ -83,7 +86,7 @@ class Trials:
         record = self.record
         if (leader := record.leader) and len(record.repeats(leader)) < _SEEDS_OF_A_LEADER:
             return Trial(len(record.trials), dict(leader.values))
-        tried, fallback = [trial.values for trial in record.trials], self._first().values
+        tried, fallback = [trial.values for trial in record.trials], self.defaults().values
         for attempt in range(_ATTEMPTS):
             trial = Trial(len(tried), propose(record, attempt))
             try:

@@ -11,8 +11,10 @@ if TYPE_CHECKING:
     from marl_comm.analysis.protocol.measures import analyze
     from marl_comm.analysis.protocol.report import read_report, write_figures, write_report
     from marl_comm.analysis.protocol.transcripts import write_corpus
+    from marl_comm.analysis.ranking.benchmarking import benchmark
     from marl_comm.analysis.studies.against import score_against
     from marl_comm.analysis.studies.crossplay import cross_play
+    from marl_comm.analysis.studies.robustness import robustness
     from marl_comm.analysis.studies.study import Study
     from marl_comm.analysis.studies.teaching import ease_of_teaching
 
@@ -20,11 +22,13 @@ __all__ = [
     "LiveCurves",
     "Study",
     "analyze",
+    "benchmark",
     "cross_play",
     "decode_action",
     "ease_of_teaching",
     "plot",
     "read_report",
+    "robustness",
     "score_against",
     "show_episode",
     "show_report",
@@ -38,10 +42,12 @@ _HOMES = {
     "LiveCurves": "notebook",
     "Study": "studies.study",
     "analyze": "protocol.measures",
+    "benchmark": "ranking.benchmarking",
     "cross_play": "studies.crossplay",
     "ease_of_teaching": "studies.teaching",
     "plot": "compare.plots",
     "read_report": "protocol.report",
+    "robustness": "studies.robustness",
     "score_against": "studies.against",
     "show_episode": "notebook",
     "show_report": "notebook",

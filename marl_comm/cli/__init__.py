@@ -20,6 +20,7 @@ COMMANDS = {
     "demo": "Train a talking and a silent team, and compare them",
     "train": "Train a team",
     "tune": "Search for the settings that a baseline learns best with",
+    "benchmark": "Rank a method against the built-in ones, under equal budgets",
     "eval": "Score a team",
     "export": "Write a team as ONNX, to play without this package",
     "watch": "Watch a team in a window",
@@ -32,6 +33,7 @@ COMMANDS = {
     "plot": "Plot and tabulate runs",
     "analyze": "Report what a team's messages mean, and whether they matter",
     "against": "Plot scores against a swept setting",
+    "robustness": "Plot teams' scores against loss, noise, delay and range",
     "crossplay": "Score every pairing of some runs",
     "teach": "Measure how fast fresh listeners learn a frozen speaker",
 }

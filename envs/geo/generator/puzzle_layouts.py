@@ -133,7 +133,11 @@ def _perch(rng: Rng) -> list[Platform]:
 
 def _wells(rng: Rng) -> list[Platform]:
     """Blocks on the floor, with pits between them."""
-    x, height, parts = BORDER + rng.length(0, 200) * rng.chance(0.4), rng.length(160, 480), []
+    x, height, parts = (
+        BORDER + rng.length(0, 200) * rng.chance(0.4),
+        rng.length(160, 480),
+        list[Area](),
+    )
     while x < EAST - 60 and len(parts) < 4:
         parts.append(box(x, FLOOR - height, rng.length(110, 520), height))
         x = parts[-1].right + rng.length(*rng.pick([((90, 170), 2), ((180, 480), 1)]))

@@ -13,7 +13,7 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import EngFormatter
 
 from marl_comm.analysis import stats
-from marl_comm.analysis.compare import tables
+from marl_comm.analysis.compare import across_tasks, tables
 from marl_comm.analysis.compare.results import (
     RANDOM,
     SCRIPTED,
@@ -23,7 +23,9 @@ from marl_comm.analysis.compare.results import (
 )
 from marl_comm.analysis.compare.runsets import RunGroup, group_runs
 from marl_comm.analysis.output import charts
+from marl_comm.analysis.output.blocks import Block, as_files
 from marl_comm.analysis.output.charts import GREY, INK, LATEX, Style, hue, metric_label, series
+from marl_comm.analysis.output.latex import as_latex
 from marl_comm.analysis.output.paths import file_stem, output_folder
 from marl_comm.baselines.runs.naming import shared_settings, spell
 from marl_comm.core.play.episodes import EVAL_SEED
@@ -31,6 +33,7 @@ from marl_comm.core.support.errors import unknown
 from marl_comm.core.support.files import check_output, is_marked, write_all
 
 PANELS = ("both", "curves", "scores")
+_OVERALL = "overall_"
 _CEILING = "silent ceiling"
 _RULES = {RANDOM: GREY, SCRIPTED: INK, SILENT_SCRIPT: "#8c510a", _CEILING: "#7b3294"}
 
@@ -52,9 +55,10 @@ def plot(
     """Score the finished runs in or below `folders`. Returns the files written in `out`.
 
     They are results.md, results.csv, and a file of each of the `formats` for each task, where
-    "tex" is its table. `metric` replaces each task's own. `published` gives a figure to quote, by
-    task id. `trust` names the foreign environments that may be imported. `size` is in inches,
-    `labels` replaces any of the figures' texts, and `panel` can keep only "curves" or "scores".
+    "tex" is its table. The files overall_* rank the teams that played every task. `metric`
+    replaces each task's own. `published` gives a figure to quote, by task id. `trust` names the
+    foreign environments that may be imported. `size` is in inches, `labels` replaces any of the
+    figures' texts, and `panel` can keep only "curves" or "scores".
     """
     kinds, style = charts.check_formats(formats), Style(size, labels)
     if panel not in PANELS:
@@ -69,16 +73,22 @@ def plot(
         "results.csv": tables.as_csv(scored).encode(),
     }
     if LATEX in kinds:
-        files["results.tex"] = tables.as_latex(tables.overview(scored, published or {}), style)
+        files["results.tex"] = as_latex(tables.overview(scored, published or {}), style)
     for results in scored:
         usual = (11.5 if panel == "both" else 6.5, max(4.6, 2 + 0.42 * len(results.trained)))
         draw = partial(_draw, results=results, text=style, panel=panel)
         versions = style.render(draw, usual, [kind for kind in kinds if kind != LATEX])
         if LATEX in kinds:
-            versions[LATEX] = tables.as_latex(tables.details(results), style)
+            versions[LATEX] = as_latex(tables.details(results), style)
         files |= {f"{stems[results.title]}.{kind}": data for kind, data in versions.items()}
+    written = {out / name: data for name, data in files.items()}
+    if standings := across_tasks.standings_of(scored):
+        written[out / "results.md"] += across_tasks.as_markdown(standings, scored).encode()
+        pictures = standings.pictures(_OVERALL, across_tasks.SCALE)[: 1 + len(standings.order)]
+        blocks: list[Block] = [standings.ranking(f"{_OVERALL}ranking"), *pictures]
+        written |= {check_output(p): x for p, x in as_files(blocks, out, kinds, style).items()}
     style.warn_of_unused()
-    return write_all({out / name: data for name, data in files.items()})
+    return write_all(written)
 
 
 def _stems(groups: Sequence[RunGroup]) -> dict[str, str]:

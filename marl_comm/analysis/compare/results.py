@@ -73,7 +73,7 @@ class TaskResults:
 
     def best(self, talking: bool) -> Entry | None:
         """Among teams that were trained whole. A partner's play is no credit to a method."""
-        sign = self._direction()
+        sign = self.direction()
         rivals = [
             entry
             for entry in self.trained
@@ -81,7 +81,7 @@ class TaskResults:
         ]
         return max(rivals, key=lambda entry: sign * entry.by_seed(self.metric).mean(), default=None)
 
-    def _direction(self) -> int:
+    def direction(self) -> int:
         """1 if more of the metric is better, else -1.
 
         Where the task does not say, the script shows it against chance, or else the return does.

@@ -2,10 +2,9 @@
 
 import csv
 import io
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from marl_comm.analysis.compare.results import RANDOM, SCRIPTED, SILENT_SCRIPT, Entry, TaskResults
-from marl_comm.analysis.output import latex
 from marl_comm.analysis.output.pages import describe_channel, plain, table
 from marl_comm.analysis.stats import LEAST_FOR_IQM, Estimate
 from marl_comm.baselines.runs.logs import as_text
@@ -136,13 +135,6 @@ def markdown(cells: Table) -> str:
     return table([plain(cell) for cell in header], [[plain(c) for c in row] for row in rows])
 
 
-def as_latex(cells: Table, relabel: Callable[[str], str] = str) -> bytes:
-    """With the header and the first column relabelled."""
-    header, rows = cells
-    named = [[relabel(first), *rest] for first, *rest in rows]
-    return latex.tabular([relabel(cell) for cell in header], named).encode()
-
-
 def _table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> Table:
     """Without the columns that are empty."""
     used = [column for column in range(len(header)) if any(row[column] for row in rows)]
@@ -157,16 +149,17 @@ def _credit(entry: Entry | None, metric: str) -> str:
     return f"{number(entry.score(metric).mean)} ({label}; {seeds} seed{'s' * (seeds > 1)})"
 
 
-def number(value: float | None) -> str:
+def number(value: float | None, digits: int = 3) -> str:
     """A score in a table."""
-    return "" if value is None else f"{value:z.{3 if abs(value) < 10 else 2}f}"
+    return "" if value is None else f"{value:z.{digits if abs(value) < 10 else 2}f}"
 
 
-def span(estimate: Estimate | None) -> str:
-    """A score with its interval."""
+def span(estimate: Estimate | None, digits: int = 3) -> str:
+    """A score, with its interval if it has one."""
     if estimate is None:
         return ""
-    return f"{number(estimate.mean)} ({number(estimate.low)} to {number(estimate.high)})"
+    value, low, high = (number(own, digits) for own in estimate)
+    return f"{value} ({low} to {high})" if low else value
 
 
 def _csv_row(title: str, entry: Entry, metric: str) -> Iterable[object]:

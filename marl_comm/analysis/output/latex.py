@@ -1,7 +1,7 @@
 """Tables as LaTeX, for `\\input` in a document that uses the booktabs package."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from marl_comm.core.support.files import MARK
 
@@ -35,6 +35,15 @@ def tabular(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
         *(r"\toprule", first, r"\midrule", *rest, r"\bottomrule", r"\end{tabular}"),
     ]
     return "\n".join(lines) + "\n"
+
+
+def as_latex(
+    cells: tuple[Sequence[str], Sequence[Sequence[str]]], relabel: Callable[[str], str] = str
+) -> bytes:
+    """With the header and the first column relabelled."""
+    header, rows = cells
+    named = [[relabel(first), *rest] for first, *rest in rows]
+    return tabular([relabel(cell) for cell in header], named).encode()
 
 
 def _cell(text: str) -> str:

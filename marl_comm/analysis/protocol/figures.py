@@ -1,13 +1,13 @@
 """The figures of a protocol report, drawn from the report's plain data."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
+from marl_comm.analysis.output.blocks import Chart
 from marl_comm.analysis.output.charts import (
     GREY,
     INK,
@@ -18,29 +18,12 @@ from marl_comm.analysis.output.charts import (
     metric_label,
     series,
 )
+from marl_comm.analysis.protocol.faults import FAULT_LABELS
 
 Data = Mapping[str, Any]
 
 LISTED = 26  # rows or columns of a word table's picture
-_FAULT_LABELS = {
-    "loss": "loss: chance of a drop",
-    "flip": "flip: chance of a random word",
-    "noise": "noise: Gaussian sigma",
-    "delay": "delay: extra steps",
-}
 _LEGEND_ENTRIES = 12
-
-
-@dataclass(frozen=True)
-class Chart:
-    """A figure that is yet to be drawn."""
-
-    draw: Callable[[Figure, Style], None]
-    height: float  # inches
-
-    def render(self, style: Style, kinds: Collection[str]) -> dict[str, bytes]:
-        """As each kind of picture."""
-        return style.render(lambda figure: self.draw(figure, style), (8, self.height), kinds)
 
 
 def scores(report: Data) -> Chart:
@@ -82,7 +65,7 @@ def faults(report: Data) -> Chart:
             axes.errorbar(levels, means, errors, color=hue(0), marker="o", markersize=4, capsize=2)
             muted = report["scores"]["muted"][metric]["mean"]
             line = axes.axhline(muted, color=hue(1), linestyle="--")
-            axes.set(xlabel=text(_FAULT_LABELS[fault] if roomy else fault))
+            axes.set(xlabel=text(FAULT_LABELS[fault] if roomy else fault))
         row[0].set(ylabel=text(metric_label(metric)))
         legend_below(figure, [line], [text("muted")])
 

@@ -12,6 +12,7 @@ import numpy as np
 
 from marl_comm.analysis.protocol.corpus import Corpus, gather, studied_agents
 from marl_comm.analysis.protocol.factories import EnvFactory, open_talkers, opener
+from marl_comm.analysis.protocol.faults import FAULT_LEVELS, fault_fields, faults_of
 from marl_comm.analysis.protocol.interventions import SwappedTeam, causal_influence
 from marl_comm.analysis.protocol.meaning import describe
 from marl_comm.analysis.stats import difference_interval, summarise
@@ -30,12 +31,6 @@ FORMAT = 1
 LEAST_EPISODES = 10
 _PROBED_STEPS = 16  # of a typical episode, for causal influence
 _SPLITS = ("train", "test")
-_LEVELS: dict[str, tuple[float, ...]] = {
-    "loss": (0, 0.25, 0.5, 0.75, 0.9, 1),
-    "flip": (0, 0.1, 0.25, 0.5, 1),
-    "noise": (0, 0.1, 0.25, 0.5, 1, 2),
-    "delay": (0, 1, 2, 4, 8),
-}
 
 log = logging.getLogger(__name__)
 
@@ -79,14 +74,14 @@ def measure(open_team: EnvFactory, subject: Subject, episodes: int, seed: int) -
     worlds, team = open_team(num_envs, {})
     scores = {
         "intact": known[channel],
-        "muted": score_with(_fault("loss", 1)),
+        "muted": score_with(fault_fields("loss", 1)),
         "swapped": score(worlds, SwappedTeam(worlds, team)),
     }
     faults = {}
-    for fault in _faults_of(channel):
+    for fault in faults_of(channel):
         log.info("Scoring against %s", fault)
         faults[fault] = [
-            {"level": x, "score": score_with(_fault(fault, x))} for x in _LEVELS[fault]
+            {"level": x, "score": score_with(fault_fields(fault, x))} for x in FAULT_LEVELS[fault]
         ]
 
     log.info("Measuring meaning and influence")
@@ -186,14 +181,3 @@ def _held_out(open_team: EnvFactory, num_envs: int, episodes: int, seed: int) ->
     )
     scores = {"train": summarise(train), "test": summarise(test)}
     return {"splits": scores | {"gap": _differences(train, test)}}
-
-
-def _faults_of(channel: Channel) -> list[str]:
-    """Noise acts on vectors and flips on words, if there are two or more."""
-    garbling = ["noise"] if channel.vector else ["flip"] * (channel.symbols > 1)
-    return ["loss", *garbling, "delay"]
-
-
-def _fault(name: str, level: float) -> dict[str, Any]:
-    """Drops are independent here, since not every loss fits a channel's length of outage."""
-    return {name: level} | ({"burst": None} if name == "loss" else {})

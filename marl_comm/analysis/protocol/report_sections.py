@@ -1,8 +1,9 @@
 """What a protocol report holds, in order: texts, figures and tables, in no format yet."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Mapping
+from typing import Any
 
+from marl_comm.analysis.output.blocks import Blocks, Picture, Table, Text
 from marl_comm.analysis.output.charts import metric_label
 from marl_comm.analysis.protocol import figures as charts
 from marl_comm.analysis.protocol.findings import is_of_log, ranked_speakers, structure_of
@@ -19,32 +20,6 @@ _INFORMATION = {
     "adds": "Message adds",
     "entropy": "Bits to know",
 }
-
-
-class Text(NamedTuple):
-    """A heading or a paragraph."""
-
-    kind: str  # h2, h3, p or note
-    text: str
-
-
-class Picture(NamedTuple):
-    """A figure, with the name of its file."""
-
-    name: str
-    description: str
-    chart: charts.Chart
-
-
-class Table(NamedTuple):
-    """A table, with the name of its file."""
-
-    name: str
-    header: Sequence[str]
-    rows: Sequence[Sequence[str]]
-
-
-Blocks = Iterator[Text | Picture | Table]
 
 
 def sections(report: Data) -> Blocks:

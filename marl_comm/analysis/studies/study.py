@@ -17,6 +17,7 @@ from matplotlib.figure import Figure
 
 from marl_comm.analysis.compare import tables
 from marl_comm.analysis.output.charts import LATEX, PICTURES, Style
+from marl_comm.analysis.output.latex import as_latex
 from marl_comm.analysis.output.paths import kind_of, output_file
 from marl_comm.baselines.runs.finding import UNREADABLE, unfinished_note
 from marl_comm.baselines.runs.folder import RunFolder
@@ -32,7 +33,9 @@ if TYPE_CHECKING:
 
     Runs = Iterable[Policy | Path | str] | Policy | Path | str
 
-_OUR_HEADERS = re.compile(rb"task,team,value,seeds,|who,rest,metric,mean,|teacher,metric,own,")
+_OUR_HEADERS = re.compile(
+    rb"task,team,value,seeds,|who,rest,metric,mean,|teacher,metric,own,|team,fault,level,"
+)
 
 
 @dataclass(frozen=True, repr=False)
@@ -66,7 +69,7 @@ class Study:
         """What `save` writes to a file with this ending."""
         style = Style(size, labels)
         if kind == LATEX:
-            return tables.as_latex(self.table, style)
+            return as_latex(self.table, style)
         if kind in PICTURES:
             picture = self._render(style, kind)
             style.warn_of_unused()

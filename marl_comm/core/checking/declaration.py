@@ -49,6 +49,7 @@ def check_declaration(task: Task, name: str) -> None:
     _check_options(task)
     _check_fields(task)
     _check_metrics(task)
+    _check_level_pool(task)
     for part in ("reset", "step", "observe"):
         if not callable(function := getattr(task.rules, part)):
             raise stated_at(task, "rules").error(f"{part} is not a function", "Pass the rule.")
@@ -168,3 +169,24 @@ def _check_metrics(task: Task) -> None:
             raise stated_at(task, "metrics").error(
                 cause, "Report one number, in a field of its own."
             )
+
+
+def _check_level_pool(task: Task) -> None:
+    if (pool := task.level_pool) is None:
+        return
+
+    def refusal(cause: str, fix: str) -> TaskError:
+        return stated_at(task, "level_pool").error(cause, fix)
+
+    if not (isinstance(pool.levels, range) and pool.levels and pool.levels.step == 1):
+        raise refusal(f"a pool's levels cannot be {pool.levels!r:.60}", "Give range(count).")
+    if "success" not in task.metrics:
+        raise refusal("levels adapt to success, which is not a metric", "Add it to `metrics`.")
+    if pool.field not in task.world:
+        raise refusal(unknown("field of world", pool.field, task.world), "Keep the level there.")
+    if "deck" not in task.params:
+        raise refusal("params has no deck to draw levels from", "Set it to level_pool.deck().")
+    if pool.edit and not pool.tables:
+        raise refusal("a checkpoint would lose what edit writes", "Name those params in tables.")
+    for name in set(pool.tables) - set(task.params):
+        raise refusal(unknown("field of params", name, task.params), "Correct it in tables.")

@@ -1,0 +1,91 @@
+"""What a method scored on a track, as it is stored in the package and in `results.json`."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any, Self
+
+from pydantic import TypeAdapter
+
+from marl_comm.baselines.benchmark.suite import Suite
+from marl_comm.baselines.config.request import Request
+from marl_comm.core.support.files import write_bytes
+
+FORMAT = 1  # of results.json
+STORED = Path(__file__).with_name("stored")
+
+
+@dataclass
+class SeedResult:
+    """One final run. If it failed, it has only its seed and the error."""
+
+    seed: int
+    headline: float | None = None
+    seconds: float | None = None  # of training
+    bits_heard: float | None = None  # by an agent in play, before each of its moves
+    error: str | None = None
+
+
+@dataclass
+class Fingerprint:
+    """Of a stored result's run; see `staleness`."""
+
+    settings: str
+    first_steps: list[float]
+
+
+@dataclass
+class TaskResult:
+    """One method on one task."""
+
+    config: dict[str, Any]  # a config file's tables, with the values that tuning chose
+    tuned: dict[str, Any]  # those of them that are not the method's defaults
+    failed_trials: int
+    message_bits: float
+    seeds: list[SeedResult]
+    fingerprint: Fingerprint | None = None
+
+    def request(self, seed: int) -> Request:
+        """The run of one of its seeds."""
+        settings = self.config["settings"] | {"evaluations": 0}
+        return Request.from_table(self.config | {"seed": seed, "settings": settings})
+
+
+@dataclass
+class MethodResult:
+    """One method on one track, under one budget."""
+
+    name: str
+    suite: int  # its version
+    track: str
+    budget: str
+    processor: str
+    tasks: dict[str, TaskResult]
+
+    def scores(self, suite: Suite) -> list[list[float]]:
+        """As [task, seed], failed runs included."""
+        marks = suite.tasks
+        return [[marks[t].score(one.headline) for one in self.tasks[t].seeds] for t in marks]
+
+    def failures(self) -> Iterator[tuple[str, SeedResult]]:
+        """Each failed run, with its task."""
+        return ((t, one) for t, own in self.tasks.items() for one in own.seeds if one.error)
+
+    def write(self, path: Path) -> None:
+        write_bytes(path, json.dumps(asdict(self), indent=1).encode() + b"\n")
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        return TypeAdapter(cls).validate_json(path.read_bytes())
+
+
+def stored_path(name: str, track: str, budget: str) -> Path:
+    """Where a built-in method's result lies."""
+    return STORED / f"{track}-{budget}" / f"{name}.json"
+
+
+def stored_results(suite: Suite, track: str, budget: str) -> list[MethodResult]:
+    """The built-in methods' results on this track and budget, of this version of the suite."""
+    paths = sorted(stored_path("", track, budget).parent.glob("*.json"))
+    return [result for result in map(MethodResult.read, paths) if result.suite == suite.version]

@@ -1,0 +1,104 @@
+"""Training all of one method's cells on the sweep's trainers."""
+
+import platform
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from pathlib import Path
+from typing import NamedTuple
+
+import torch
+
+from marl_comm.baselines.benchmark.cells import Cell
+from marl_comm.baselines.benchmark.results import MethodResult
+from marl_comm.baselines.benchmark.suite import Entrant, Suite
+from marl_comm.baselines.config.settings import RuntimeConfig
+from marl_comm.baselines.sweep.grid import Run
+from marl_comm.baselines.sweep.running import train_runs
+from marl_comm.baselines.tuning.search import locked
+from marl_comm.baselines.tuning.trials import TUNING_SEEDS
+from marl_comm.core.support.errors import unknown, whole_number
+
+
+class BenchmarkProgress(NamedTuple):
+    """How far a benchmark has come. The first has no name, and comes before any training."""
+
+    done: float  # runs, trials included
+    total: int
+    name: str = ""  # the run that there is news of
+    over: bool = False
+    error: str | None = None
+
+
+class Campaign:
+    """One method on some tracks. Making it refuses what could not run, and writes nothing."""
+
+    def __init__(
+        self,
+        suite: Suite,
+        entrant: Entrant,
+        tracks: Sequence[str],
+        budget: str,
+        seed: int,
+        out: Path,
+    ) -> None:
+        for track in set(tracks) - suite.tracks.keys():
+            raise ValueError(unknown("track", track, suite.tracks))
+        if whole_number("seed", seed, 0) < TUNING_SEEDS:
+            raise ValueError(f"the seeds below {TUNING_SEEDS} are for tuning; choose a higher one")
+        self.suite, self.entrant, self.tracks, self.budget = suite, entrant, tracks, budget
+        self._out, self._seed = out, seed
+        self._cells = self._planned()
+
+    def progress(self) -> BenchmarkProgress:
+        return BenchmarkProgress(sum(c.done for c in self._cells), sum(c.runs for c in self._cells))
+
+    def run(
+        self,
+        runtime: RuntimeConfig,
+        jobs: int | None,
+        address: str | None,
+        tell: Callable[[BenchmarkProgress], object],
+    ) -> list[MethodResult]:
+        """Train what is left, and score each track. A run that failed before is tried again."""
+        with locked(self._out):
+            self._cells = self._planned()  # another process may have held the folder until now
+            tell(self.progress())
+            if first := self._next_run():
+                training = train_runs([first], self._out, runtime, jobs, address, self._next_run)
+                with closing(training) as all_news:
+                    for news in all_news:
+                        next(c for c in self._cells if news.name.startswith(f"{c.name}/")).note(
+                            news
+                        )
+                        tell(
+                            BenchmarkProgress(
+                                *self.progress()[:2], news.name, news.over, news.error
+                            )
+                        )
+            return [self._result(track) for track in self.tracks]
+
+    def _planned(self) -> list[Cell]:
+        return [
+            Cell(self.suite, self.entrant, track, self.budget, task, self._seed, self._out)
+            for track in self.tracks
+            for task in self.suite.tasks
+        ]
+
+    def _next_run(self) -> Run | None:
+        """Searches first, since only the final seeds can fill any number of cores at the end."""
+        for take in (Cell.next_trial, Cell.next_final):
+            for cell in sorted(self._cells, key=lambda cell: cell.done):
+                if run := take(cell):
+                    return run
+        return None
+
+    def _result(self, track: str) -> MethodResult:
+        tasks = {cell.task: cell.result() for cell in self._cells if cell.track == track}
+        return MethodResult(
+            self.entrant.name, self.suite.version, track, self.budget, processor(), tasks
+        )
+
+
+def processor() -> str:
+    """The kind of machine, on which a run's last bits and its seconds depend."""
+    return f"{platform.system()} {platform.machine()} {torch.backends.cpu.get_cpu_capability()}"

@@ -1,0 +1,56 @@
+"""Noticing that today's code would no longer give a stored result, without training it again."""
+
+import tempfile
+from dataclasses import replace
+
+import numpy as np
+import torch
+
+from marl_comm.baselines.benchmark.results import Fingerprint, TaskResult
+from marl_comm.baselines.config.settings import RuntimeConfig
+from marl_comm.baselines.runner.callbacks import Status, as_callback
+from marl_comm.baselines.runner.planning import new_plan
+from marl_comm.baselines.runs.identity import identify
+from marl_comm.baselines.training import train_request
+
+_UPDATES, _DIRECTIONS = 2, 8
+_TOLERANCE = 0.1  # of the first steps' length; another kind of processor rounds differently
+
+
+def settings_digest(result: TaskResult) -> str:
+    """Of every value of the run, those that its config leaves to the defaults too."""
+    return identify(new_plan(result.request(0))).digest()
+
+
+def first_steps(result: TaskResult) -> list[float]:
+    """How the first updates move the actors' weights, along a few fixed directions."""
+    request = result.request(0)
+    config, weights = new_plan(request).config, list[np.ndarray]()
+    played = _UPDATES * config.num_envs * config.rollout + getattr(config, "learning_starts", 0)
+
+    def note(status: Status) -> None:
+        flat = torch.nn.utils.parameters_to_vector(status.policy.net.parameters())
+        weights.append(flat.numpy(force=True))
+
+    with tempfile.TemporaryDirectory() as out:
+        brief = replace(request, settings={**request.settings, "steps": played})
+        train_request(brief, out, RuntimeConfig(), [as_callback(note, "on_start", "on_end")])
+    moved = weights[-1] - weights[0]
+    directions = np.random.RandomState(0).standard_normal((_DIRECTIONS, len(moved)))
+    return [float(f"{length:.4g}") for length in directions @ moved]
+
+
+def fingerprint(result: TaskResult) -> Fingerprint:
+    """What is stored beside a result."""
+    return Fingerprint(settings_digest(result), first_steps(result))
+
+
+def why_stale(result: TaskResult, train: bool = True) -> str | None:
+    """What has changed since it was stored, if anything. Without `train`, only in its settings."""
+    assert result.fingerprint
+    if settings_digest(result) != result.fingerprint.settings:
+        return "a default of its settings has changed"
+    then = np.array(result.fingerprint.first_steps)
+    if train and np.linalg.norm(first_steps(result) - then) > _TOLERANCE * np.linalg.norm(then):
+        return "its first updates now move the weights another way"
+    return None

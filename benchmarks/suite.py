@@ -1,0 +1,83 @@
+"""Runs the benchmark for the built-in methods, and stores their results in the package.
+
+python benchmarks/suite.py run [NAME...]       those that are not stored; resumes after a kill
+python benchmarks/suite.py check [NAME...]     whether today's code still gives the stored ones
+python benchmarks/suite.py again NAME TASK     trains one stored seed from its stored settings
+
+To run a method anew, delete its files in baselines/benchmark/stored/ and its folder in --out.
+"""
+
+import argparse
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+
+from marl_comm.baselines.benchmark.results import MethodResult, stored_path, stored_results
+from marl_comm.baselines.benchmark.running import Campaign
+from marl_comm.baselines.benchmark.scoring import score_run
+from marl_comm.baselines.benchmark.staleness import fingerprint, why_stale
+from marl_comm.baselines.benchmark.suite import built_in_entrants, load_suite
+from marl_comm.baselines.config.catalog import baseline
+from marl_comm.baselines.config.settings import RuntimeConfig
+from marl_comm.baselines.training import train_request
+from marl_comm.baselines.tuning.trials import TUNING_SEEDS
+from marl_comm.envs import full_id
+
+SUITE = load_suite()
+
+
+def run(args: argparse.Namespace) -> None:
+    entrants = {entrant.name: entrant for entrant in built_in_entrants()}
+    for budget in args.budgets:
+        for entrant in map(entrants.__getitem__, args.names or entrants):
+            silent = baseline(entrant.algo).channel == "off"  # for which all tracks are one
+            for tracks in [args.tracks] if silent else [[track] for track in args.tracks]:
+                if all(stored_path(entrant.name, track, budget).exists() for track in tracks):
+                    continue
+                out = args.out / entrant.name
+                campaign = Campaign(SUITE, entrant, tracks[:1], budget, TUNING_SEEDS, out)
+                (result,) = campaign.run(RuntimeConfig(), args.jobs, None, lambda news: None)
+                for own in result.tasks.values():
+                    own.fingerprint = fingerprint(own)
+                for track in tracks:
+                    replace(result, track=track).write(stored_path(entrant.name, track, budget))
+                means = (f"{sum(own) / len(own):.2f}" for own in result.scores(SUITE))
+                print(entrant.name, *tracks, budget, *means, *result.failures(), flush=True)
+
+
+def check(args: argparse.Namespace) -> None:
+    stale = [
+        f"{result.name}, {track}, {budget}, {task}: {why}"
+        for track in args.tracks
+        for budget in args.budgets
+        for result in stored_results(SUITE, track, budget)
+        if result.name in (args.names or [result.name])
+        for task, own in result.tasks.items()
+        if (why := why_stale(own))
+    ]
+    raise SystemExit("\n".join(stale) or 0)
+
+
+def again(args: argparse.Namespace) -> None:
+    name, task = args.names
+    result = MethodResult.read(stored_path(name, args.tracks[0], args.budgets[-1]))
+    own = result.tasks[full_id(task)]
+    with tempfile.TemporaryDirectory() as out:
+        train_request(own.request(own.seeds[0].seed), out, RuntimeConfig())
+        now = score_run(Path(out), SUITE.episodes)
+    print(f"Stored, on {result.processor}: {own.seeds[0]}\nNow: {now}")
+
+
+if __name__ == "__main__":
+    commands = {command.__name__: command for command in (run, check, again)}
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("command", choices=commands)
+    parser.add_argument("names", nargs="*", metavar="NAME", help="Such as mappo, or ndq+ppo")
+    parser.add_argument("--tracks", nargs="+", default=list(SUITE.tracks), choices=SUITE.tracks)
+    parser.add_argument("--budgets", nargs="+", default=["quick", "full"], choices=SUITE.budgets)
+    parser.add_argument("--out", type=Path, default=Path("runs/suite"))
+    parser.add_argument("--jobs", type=int)
+    arguments = parser.parse_args()
+    commands[arguments.command](arguments)

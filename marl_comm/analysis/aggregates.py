@@ -1,0 +1,90 @@
+"""Statistics over tasks, after Agarwal et al. (2021). Scores are [task, seed], on one scale.
+
+Each task counts alike, however many seeds it has. The tests simulate each interval's coverage.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+
+import numpy as np
+from scipy import stats as scipy
+
+from marl_comm.analysis.stats import Estimate
+
+Scores = Sequence[Sequence[float]]
+
+_RESAMPLES = 2000
+_TRIMMED = 0.25
+
+
+def interquartile_mean(scores: Scores) -> Estimate:
+    """The mean of the middle half of all runs."""
+    return _estimate(lambda *tasks: scipy.trim_mean(_pooled(tasks), _TRIMMED, -1), scores)
+
+
+def mean(scores: Scores) -> Estimate:
+    """The mean of the tasks' means."""
+    return _estimate(lambda *tasks: _pooled(tasks).mean(-1), scores)
+
+
+def profile(scores: Scores, thresholds: np.ndarray) -> np.ndarray:
+    """The share of runs that score above each threshold."""
+    return (_pooled([np.asarray(own) for own in scores]) > thresholds[:, None]).mean(-1)
+
+
+def improvement(first: Scores, second: Scores) -> Estimate:
+    """The chance that a run of `first` beats one of `second` on a random task. Ties count half."""
+
+    def chance(*tasks: np.ndarray) -> np.ndarray:
+        pairs = zip(tasks[: len(first)], tasks[len(first) :], strict=True)
+        signs = [np.sign(x[..., None] - y[..., None, :]).mean((-2, -1)) for x, y in pairs]
+        return (np.mean(signs, 0) + 1) / 2
+
+    value, low, high = _estimate(chance, [*first, *second])
+    return Estimate(value, low and max(low, 0.0), high and min(high, 1.0))
+
+
+def p_value(first: Scores, second: Scores) -> float:
+    """Of the two being one method: Mann and Whitney's test within each task (van Elteren, 1960)."""
+    lead = variance = 0.0
+    for own, other in zip(first, second, strict=True):
+        n, m, ranks = len(own), len(other), scipy.rankdata([*own, *other])
+        lead += (ranks[:n].mean() - ranks.mean()) / m
+        variance += ranks.var() / (n * m * (n + m - 1))
+    return float(2 * scipy.norm.sf(abs(lead) / math.sqrt(variance))) if variance else 1.0
+
+
+def holm(p_values: Sequence[float], level: float = 0.05) -> np.ndarray:
+    """Which are significant, so that any false finding among them has a chance below `level`."""
+    order, count = np.argsort(p_values), len(p_values)
+    found = np.zeros(count, bool)
+    found[order] = np.cumprod(np.take(p_values, order) <= level / np.arange(count, 0, -1))
+    return found
+
+
+def _pooled(tasks: Sequence[np.ndarray]) -> np.ndarray:
+    each = math.lcm(*(own.shape[-1] for own in tasks))
+    return np.concatenate([own.repeat(each // own.shape[-1], -1) for own in tasks], -1)
+
+
+def _estimate(statistic: Callable[..., np.ndarray], scores: Scores) -> Estimate:
+    """By a bootstrap of each task's seeds. A task with one seed leaves no interval.
+
+    With few seeds the bootstrap's percentiles are too close. So its standard error is corrected as
+    a sample's is, and taken with Student's quantile, as if two tasks held all the spread.
+    """
+    tasks = [np.asarray(own, float) for own in scores]
+    value, seeds = float(statistic(*tasks)), min(map(len, tasks))
+    if seeds < 2:
+        return Estimate(value, None, None)
+    error = scipy.bootstrap(
+        tasks,
+        lambda *drawn, axis: statistic(*drawn),
+        n_resamples=_RESAMPLES,
+        batch=250,
+        method="percentile",
+        random_state=0,
+    ).standard_error
+    quantile = scipy.t.ppf(0.975, min(len(tasks), 2) * (seeds - 1))
+    reach = float(quantile * error * math.sqrt(seeds / (seeds - 1)))
+    return Estimate(value, value - reach, value + reach)

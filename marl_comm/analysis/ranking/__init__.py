@@ -1,0 +1,1 @@
+"""The benchmark: one method among the stored results of the others."""

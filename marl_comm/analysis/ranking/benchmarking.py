@@ -1,0 +1,76 @@
+"""`benchmark`: train one method on the suite, and write where it stands."""
+
+import json
+from collections.abc import Callable, Collection, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from marl_comm.analysis.output.blocks import as_files, html_body, html_page
+from marl_comm.analysis.output.charts import LATEX, Style, check_formats
+from marl_comm.analysis.output.paths import file_stem, output_folder
+from marl_comm.analysis.ranking.board import Board
+from marl_comm.analysis.ranking.sections import about, findings, sections
+from marl_comm.baselines.benchmark.results import FORMAT
+from marl_comm.baselines.benchmark.running import BenchmarkProgress, Campaign
+from marl_comm.baselines.benchmark.suite import Entrant, load_suite
+from marl_comm.baselines.config.settings import RuntimeConfig
+from marl_comm.baselines.tuning.trials import TUNING_SEEDS
+from marl_comm.core.support.files import check_output, write_all
+
+PAGE, DATA, PAPER = "index.html", "results.json", "paper"
+_TITLE = "The marl-comm benchmark"
+
+
+def benchmark(
+    algo: str,
+    *,
+    track: str | None = None,
+    quick: bool = False,
+    out: Path | str | None = None,
+    update: str | None = None,
+    seed: int = TUNING_SEEDS,
+    jobs: int | None = None,
+    ray_address: str | None = None,
+    report: Callable[[BenchmarkProgress], object] | None = None,
+    formats: Collection[str] = ("pdf", "png", LATEX),
+    size: Sequence[float] | None = None,
+    labels: Mapping[str, str] | None = None,
+) -> dict[str, Any]:
+    """Tune and train a baseline on the suite, and place it among the stored results.
+
+    Returns what it writes to `out`/results.json. The same call goes on after a stop.
+
+    Args:
+        algo: A baseline, built in or registered.
+        track: "open" or "narrow"; by default both.
+        quick: A first look, with no tuning, fewer steps and fewer seeds.
+        out: By default runs/benchmark-ALGO.
+        update: Another update to learn by than the baseline's own.
+        seed: The first of the final seeds.
+        jobs: Runs at once; by default one a core, here or on the cluster at `ray_address`.
+        report: Gets the progress, first before any training.
+        formats: Of the figures and tables in `out`/paper. `size` and `labels` are as for `plot`.
+    """
+    suite, entrant, budget = load_suite(), Entrant(algo, update), "quick" if quick else "full"
+    kinds, style, out = check_formats(formats), Style(size, labels), folder_of(entrant, quick, out)
+    check_output(out / PAGE, lambda data: f"<title>{_TITLE}".encode() in data)
+    check_output(out / DATA, lambda data: b'"suite": ' in data[:100] and b'"tracks"' in data)
+    campaign = Campaign(suite, entrant, [track] if track else list(suite.tracks), budget, seed, out)
+    results = campaign.run(RuntimeConfig(), jobs, ray_address, report or (lambda news: None))
+
+    boards = [Board(suite, result.track, budget, [result]) for result in results]
+    data = {"format": FORMAT, "suite": suite.version, "budget": budget, "method": entrant.name}
+    data |= {"findings": list(findings(boards)), "tracks": {b.track: b.as_data() for b in boards}}
+    title, blocks = f"{_TITLE}: {entrant.name}", list(sections(boards))
+    page = html_page(title, html_body(title, about(boards[0]), findings(boards), blocks))
+    write_all({out / DATA: json.dumps(data, indent=1).encode() + b"\n", out / PAGE: page.encode()})
+    paper = as_files(blocks, out / PAPER, kinds, style)
+    write_all({check_output(path): content for path, content in paper.items()})
+    style.warn_of_unused()
+    return data
+
+
+def folder_of(entrant: Entrant, quick: bool, out: Path | str | None) -> Path:
+    """`out`, or the usual folder, if it can be written to."""
+    usual = f"runs/benchmark-{file_stem(entrant.name)}{'-quick' * quick}"
+    return output_folder(out or usual, "the benchmark")

@@ -1,0 +1,121 @@
+"""Several teams' scores against the faults of a channel, without retraining."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping, Sequence
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from marl_comm.analysis.compare import tables
+from marl_comm.analysis.compare.results import Entry
+from marl_comm.analysis.output.charts import Style, hue, legend_below, metric_label, series
+from marl_comm.analysis.protocol.faults import FAULT_LABELS, FAULT_LEVELS, fault_fields, faults_of
+from marl_comm.analysis.studies.study import Study, load_teams
+from marl_comm.baselines.runs.identity import identify
+from marl_comm.baselines.runs.naming import label_runs
+from marl_comm.core.batch import BatchEnv
+from marl_comm.core.play.episodes import EVAL_SEED, play_episodes
+from marl_comm.core.support.errors import unknown
+from marl_comm.core.teams import RandomTeam
+
+if TYPE_CHECKING:
+    from marl_comm.analysis.studies.study import Runs
+    from marl_comm.baselines import Policy
+
+RANGE = "radius"
+_OF_THE_FURTHEST = (1.0, 0.5, 0.3, 0.15, 0.05)  # the ranges, as shares of the longest distance
+_WORLDS = 64
+
+
+def robustness(
+    runs: Runs,
+    *,
+    metric: str | None = None,
+    episodes: int = 1000,
+    seed: int = EVAL_SEED,
+    trust: Collection[str] = (),
+) -> Study:
+    """Teams of one task against loss, noise or flips, delay and, where agents have places, range.
+
+    Each fault is set in turn, and a team keeps the others that it trained with. Runs that differ
+    only in their seed make one line. A silent team is level. The rest is as for `cross_play`.
+    """
+    teams = _by_recipe({member.label: member.policy for member in load_teams(runs, trust).values()})
+    policies = [seeds[0] for seeds in teams.values()]
+    if not (talking := [policy for policy in policies if policy.channel.on]):
+        raise ValueError("none of these teams has a channel; name at least one that talks")
+    spec = talking[0].make_worlds().spec
+    if metric not in (None, *spec.metrics):
+        raise ValueError(unknown(f"metric of {spec.name}", metric, spec.metrics))
+    metric, met = metric or spec.headline, {f for one in talking for f in faults_of(one.channel)}
+    levels: dict[str, Sequence[float]] = {f: x for f, x in FAULT_LEVELS.items() if f in met}
+    levels |= {RANGE: ranges} if (ranges := _ranges(talking[0], seed)) else {}
+
+    rows, cells, scored = [], [], {}
+    for name, seeds in teams.items():
+        own = seeds[0].channel
+        for fault in (f for f in levels if f in (*faults_of(own), RANGE) or not own.on):
+            for level in levels[fault]:
+                channel = own.replace(**fault_fields(fault, level)) if own.on else own
+                if (name, channel) not in scored:
+                    played = [policy.score(episodes, seed, channel=channel) for policy in seeds]
+                    scored[name, channel] = Entry(name, channel, played).score(metric)
+                score = scored[name, channel]
+                where = {"team": name, "fault": fault, "level": level, "seeds": len(seeds)}
+                rows.append(where | {"metric": metric} | score._asdict())
+                cells.append([name, fault, f"{level:g}", str(len(seeds)), tables.span(score)])
+    note = (
+        f"Means of {episodes:,} episodes for each seed, from seed {seed}, with 95% intervals over "
+        "seeds and episodes, or over episodes alone for one seed. No team was retrained."
+    )
+    header = ["Team", "Fault", "Level", "Seeds", metric.capitalize()]
+    size = 0.6 + 2.7 * len(levels), 3.6
+    return Study(rows, (header, cells), note, partial(_draw, rows, list(levels)), size)
+
+
+def _by_recipe(teams: Mapping[str, Policy]) -> dict[str, list[Policy]]:
+    """Two teams of one seed, such as a run and its snapshot, stay apart."""
+    alike: dict[Any, dict[str, Policy]] = {}
+    for name, policy in teams.items():
+        alike.setdefault(identify(policy.plan).recipe, {})[name] = policy
+    labels = label_runs([identify(next(iter(own.values())).plan) for own in alike.values()])
+    lines: dict[str, list[Policy]] = {}
+    for label, own in zip(labels, alike.values(), strict=True):
+        are_seeds = 1 < len({policy.plan.seed for policy in own.values()}) == len(own)
+        lines |= {label: list(own.values())} if are_seeds else {n: [p] for n, p in own.items()}
+    return lines
+
+
+def _ranges(policy: Policy, seed: int) -> list[float]:
+    """From the longest distance between two agents in random play down; none without places."""
+    worlds = policy.make_worlds(_WORLDS, autoreset=False)
+    if not (isinstance(worlds, BatchEnv) and worlds.task.has_positions):
+        return []
+    places, playing, gaps = worlds.link.wires.position, worlds.last.active, [0.0]
+
+    def measure() -> None:
+        apart = np.linalg.norm(places - np.roll(places, 1, 1), axis=-1)
+        gaps.append(float((apart * (playing & np.roll(playing, 1, 1))).max()))
+
+    play_episodes(worlds, RandomTeam(seed), _WORLDS, seed, measure)
+    usable = max(gaps) and RANGE not in worlds.task.refuses
+    return [float(f"{share * max(gaps):.2g}") for share in _OF_THE_FURTHEST] if usable else []
+
+
+def _draw(rows: list[dict[str, Any]], faults: list[str], figure: Figure, text: Style) -> None:
+    teams, lines = list(dict.fromkeys(row["team"] for row in rows)), {}
+    panels = figure.subplots(1, len(faults), sharey=True, squeeze=False)[0]
+    for axes, fault in zip(panels, faults, strict=True):
+        for index, team in enumerate(teams):
+            if own := [row for row in rows if (row["team"], row["fault"]) == (team, fault)]:
+                columns = ([row[key] for row in own] for key in ("level", "mean", "low", "high"))
+                x, mean, low, high = (np.array(column, float) for column in columns)
+                (lines[team],) = axes.plot(x, mean, **series(index))
+                axes.fill_between(x, low, high, color=hue(index), alpha=0.15, lw=0)
+        axes.set_xlabel(text(FAULT_LABELS[fault]))
+        axes.xaxis.set_inverted(fault == RANGE)  # so that every panel gets worse to the right
+    panels[0].set_ylabel(text(metric_label(rows[0]["metric"])))
+    legend_below(figure, [lines[team] for team in teams], list(map(text, teams)))
