@@ -26,7 +26,7 @@ def first_steps(result: TaskResult) -> list[float]:
     """How the first updates move the actors' weights, along a few fixed directions."""
     request = result.request(0)
     config, weights = new_plan(request).config, list[np.ndarray]()
-    played = _UPDATES * config.num_envs * config.rollout + getattr(config, "learning_starts", 0)
+    played = _UPDATES * config.num_envs * config.rollout + getattr(config, "warmup", 0)
 
     def note(status: Status) -> None:
         flat = torch.nn.utils.parameters_to_vector(status.policy.net.parameters())

@@ -1,0 +1,41 @@
+"""What `plot` says over all of a folder's tasks."""
+
+import pytest
+
+from marl_comm.analysis import plot
+from marl_comm.analysis.compare.across_tasks import standings_of
+from marl_comm.analysis.compare.results import RANDOM, SCRIPTED, score_groups
+from marl_comm.analysis.compare.runsets import group_runs
+from marl_comm.baselines import train
+
+BRIEF = {"steps": 256, "num_envs": 16, "evaluations": 0}
+
+
+@pytest.fixture(scope="module")
+def two_tasks(tmp_path_factory):
+    home = tmp_path_factory.mktemp("two_tasks")
+    for task in ("signal", "predator_prey_easy"):
+        for algo, seed in [("mappo", 0), ("mappo", 1), ("ippo", 0), ("ippo", 1)]:
+            train(task, algo, out=home / f"{task}-{algo}-{seed}", seed=seed, **BRIEF)
+    train("signal", "a3c3", out=home / "only-here", **BRIEF)
+    return home
+
+
+def test_scores_run_from_random_play_to_the_script_whichever_way_is_better(two_tasks):
+    groups = score_groups(group_runs(two_tasks), None, 40, 0)
+    standings = standings_of(groups)
+    assert standings.scores.keys() == {"mappo", "ippo, silent"}
+    for results, scores in zip(groups, standings.scores["mappo"], strict=True):
+        zero, one = (results.references[x].score(results.metric).mean for x in (RANDOM, SCRIPTED))
+        own = next(entry for entry in results.trained if entry.label.startswith("mappo"))
+        assert [zero + x * (one - zero) for x in scores] == pytest.approx(
+            own.by_seed(results.metric)
+        )
+
+
+def test_plot_writes_them_and_names_a_team_that_lacks_a_task(two_tasks, tmp_path):
+    written = {path.name for path in plot(two_tasks, tmp_path, episodes=20, formats=["png", "tex"])}
+    assert {f"overall_{name}.png" for name in ("ranking", "profiles", "improvement")} <= written
+    text = (tmp_path / "results.md").read_text()
+    assert "overall_ranking.tex" in written and "not told apart" in text
+    assert "for lack of runs on some task: a3c3" in text

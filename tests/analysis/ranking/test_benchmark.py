@@ -1,0 +1,166 @@
+"""`marl-comm benchmark`, on a suite small enough for a test."""
+
+import json
+from dataclasses import replace
+
+import pytest
+
+from marl_comm import Channel, parts
+from marl_comm.analysis import benchmark
+from marl_comm.analysis.ranking import benchmarking
+from marl_comm.baselines.benchmark import results, suite
+from marl_comm.baselines.benchmark.running import Campaign
+from marl_comm.baselines.benchmark.scoring import score_run
+from marl_comm.baselines.benchmark.staleness import fingerprint, why_stale
+from marl_comm.baselines.benchmark.suite import Budget, Entrant, SuiteTask, load_suite
+from marl_comm.baselines.config import catalog
+from marl_comm.baselines.config.settings import RuntimeConfig
+from marl_comm.baselines.runs.naming import message_bits
+from marl_comm.baselines.training import train_request
+from marl_comm.cli import main
+
+SUITE = load_suite()
+TINY = replace(
+    SUITE,
+    episodes=64,
+    budgets={"full": Budget(4, 2, 1.0, 1), "quick": Budget(0, 2, 0.5, 1)},
+    tasks={"signal-v0": SuiteTask(16_384, 0.1, 1 / 9, 1.0)},
+)
+FAULTY = """
+from marl_comm import parts
+
+class Faulty(parts.AuxiliaryLoss):
+    def forward(self, output, batch):
+        raise RuntimeError("<b>broken</b>")
+
+parts.register_loss("faulty", Faulty)
+parts.register_baseline("faulty", base="mappo", settings={"losses": ["faulty"]})
+"""
+
+
+@pytest.fixture
+def tiny(monkeypatch, tmp_path):
+    for module in (suite, benchmarking):
+        monkeypatch.setattr(module, "load_suite", lambda: TINY)
+    monkeypatch.setattr(results, "STORED", tmp_path / "stored")
+
+
+def store(algo, budget, out):
+    campaign = Campaign(TINY, Entrant(algo), ["open"], budget, 10, out)
+    (result,) = campaign.run(RuntimeConfig(), 1, None, lambda news: None)
+    result.write(results.stored_path(algo, "open", budget))
+    return result
+
+
+@pytest.mark.parametrize("entrant", suite.built_in_entrants(), ids=lambda entrant: entrant.name)
+def test_every_built_in_method_meets_the_same_experiment_within_the_tracks_bits(entrant):
+    for name, track in SUITE.tracks.items():
+        for task, own in SUITE.tasks.items():
+            plan = entrant.entered(SUITE, name, "full", task)[1]
+            channel = plan.env.channel
+            assert (plan.config.steps, plan.preset, plan.env.aids()) == (
+                own.steps,
+                "none",
+                own.options,
+            )
+            assert message_bits(channel) <= track.bits
+            assert not channel.on or (channel.rounds, channel.loss) == (track.rounds, track.loss)
+
+
+def test_a_method_that_cannot_run_on_a_track_is_refused_before_any_work(own_parts, tmp_path):
+    class NeedsRoom(parts.AuxiliaryLoss):
+        @classmethod
+        def check(cls, spec, config):
+            if spec.channel.bits:
+                raise ValueError("it needs real numbers")
+
+    parts.register_loss("needs_room", NeedsRoom)
+    parts.register_baseline("roomy", channel=Channel(vector=4), settings={"losses": ["needs_room"]})
+    with pytest.raises(ValueError, match=r"roomy cannot run .* narrow track: it needs real"):
+        benchmark("roomy", out=tmp_path / "out")
+    assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize(
+    ("flags", "named"),
+    [
+        ("--track wide", "open"),
+        ("--seed 3", "for tuning"),
+        ("--jobs 0", "jobs"),
+        ("--update x", "x"),
+    ],
+)
+def test_bad_flags_are_refused(flags, named, tmp_path, capsys):
+    assert main(["benchmark", "--algo", "mappo", "--out", str(tmp_path), *flags.split()]) == 2
+    assert named in capsys.readouterr().err and not [*tmp_path.iterdir()]
+
+
+def test_somebody_elses_file_is_not_replaced(tmp_path):
+    (tmp_path / "results.json").write_text("{}")
+    with pytest.raises(ValueError, match=r"results\.json"):
+        benchmark("mappo", out=tmp_path)
+
+
+@pytest.mark.slow
+def test_a_quick_run_stands_beside_the_quick_results_only(tiny, tmp_path, capsys):
+    stored = store("mappo", "quick", tmp_path / "first")
+    replace(stored, name="thorough").write(results.stored_path("thorough", "open", "full"))
+    replace(stored, name="older", suite=0).write(results.stored_path("older", "open", "quick"))
+    out = tmp_path / "out"
+    assert main(f"benchmark --algo mappo --track open --quick --out {out} --jobs 2".split()) == 0
+    assert "2 runs in" in capsys.readouterr().out
+    data = json.loads((out / "results.json").read_text())
+    methods = data["tracks"]["open"]
+    assert data["format"] == 1 and methods.keys() == {"mappo", "mappo (stored)"}
+    new, old = methods["mappo"], methods["mappo (stored)"]
+    assert (new["stored"], old["stored"]) == (False, True) and new["scores"] == old["scores"]
+    assert new["low"] <= new["iqm"] <= new["high"] and not new["beats"] + new["beaten_by"]
+    assert 0 < new["bits_heard"] <= 2 * new["message_bits"] == 1024
+    assert "data:image/png" in (out / "index.html").read_text()
+    assert {"open_ranking.pdf", "open_ranking.tex"} <= {p.name for p in (out / "paper").iterdir()}
+
+
+@pytest.mark.slow
+def test_it_goes_on_after_a_stop_to_the_same_result_whatever_the_cores(tiny, tmp_path):
+    def scores(out, **keywords):
+        data = benchmark("mappo", track="narrow", out=tmp_path / out, formats=(), **keywords)
+        own = data["tracks"]["narrow"]["mappo"]
+        return own["scores"], own["runs"]["signal-v0"]["config"]
+
+    def stop_half_way(news):
+        if news.done > 2:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        scores("stopped", report=stop_half_way, jobs=1)
+    told = []
+    assert scores("stopped", report=told.append, jobs=1) == scores("whole", jobs=2)
+    assert 2 <= told[0].done < told[-1].done == told[-1].total == 6
+
+
+@pytest.mark.slow
+def test_a_run_that_fails_counts_as_random_play(tiny, own_parts, tmp_path, capsys):
+    (file := tmp_path / "faulty_method.py").write_text(FAULTY)
+    line = f"benchmark --algo faulty --import {file} --track open --out {tmp_path / 'out'} --jobs 1"
+    assert main(line.split()) == 1 and "2 of its runs failed" in capsys.readouterr().out
+    own = json.loads((tmp_path / "out/results.json").read_text())["tracks"]["open"]["faulty"]
+    assert own["failed"] == 2 and own["iqm"] == pytest.approx((0.1 - 1 / 9) / (8 / 9))
+    assert own["runs"]["signal-v0"]["failed_trials"] == 4
+    assert "<b>broken" not in (tmp_path / "out/index.html").read_text()
+
+
+@pytest.mark.slow
+def test_a_stored_result_comes_out_again_and_a_change_of_code_is_noticed(
+    tiny, tmp_path, monkeypatch
+):
+    store("mappo", "quick", tmp_path / "out")
+    own = results.stored_results(TINY, "open", "quick")[0].tasks["signal-v0"]
+    train_request(own.request(11), tmp_path / "again", RuntimeConfig())
+    assert score_run(tmp_path / "again", TINY.episodes).headline == own.seeds[1].headline
+    own.fingerprint = fingerprint(own)
+    assert why_stale(own) is None
+    with monkeypatch.context() as changed:
+        changed.setattr("marl_comm.baselines.algorithms.ppo.gae", lambda r, *rest: r.roll(1, 1))
+        assert "weights" in why_stale(own)
+    monkeypatch.setitem(catalog.catalog_entries()["mappo"]["settings"], "clip", 0.3)
+    assert "default" in why_stale(own, train=False)

@@ -1,0 +1,88 @@
+"""Statistics over tasks: their values, and how often their intervals and tests are right."""
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy import stats
+
+from marl_comm.analysis import aggregates
+from marl_comm.analysis.compare.standings import Standings
+
+MEANS, SPREADS = np.array([0.1, 0.3, 0.5, 0.6, 0.8, 1.0]), np.array([5, 30, 10, 20, 5, 1]) / 100
+SCORES = st.lists(st.lists(st.floats(-3, 3), min_size=3, max_size=3), min_size=2, max_size=2)
+
+
+def normal(rng, seeds):
+    return MEANS[:, None] + SPREADS[:, None] * rng.standard_normal((6, seeds))
+
+
+def all_or_nothing(rng, seeds):
+    """On half of the tasks, a seed finds a language or does not."""
+    scores = normal(rng, seeds)
+    scores[::2] = (rng.random((3, seeds)) < [[0.3], [0.5], [0.8]]) + rng.normal(0, 0.03, (3, seeds))
+    return scores
+
+
+def test_the_values_are_those_of_their_definitions():
+    scores = [[0, 1, 2, 3], [4, 5, 6, 100]]
+    assert aggregates.interquartile_mean(scores).mean == 3.5
+    assert aggregates.profile(scores, np.array([-1, 2, 100])).tolist() == [1, 5 / 8, 0]
+    assert aggregates.improvement([[1, 2], [5, 5]], [[0, 1.5], [5, 5]]).mean == (0.75 + 0.5) / 2
+
+
+def test_a_task_with_more_seeds_weighs_no_more_and_one_seed_has_no_interval():
+    assert aggregates.mean([[0, 0, 0, 0, 0, 0], [1, 1]]).mean == 0.5
+    assert aggregates.interquartile_mean([[0], [1, 1]]) == (0.5, None, None)
+
+
+def test_on_one_task_the_test_is_mann_and_whitneys():
+    first, second = [1, 4, 4, 6, 9], [0, 1, 2, 3]
+    wanted = stats.mannwhitneyu(first, second, method="asymptotic", use_continuity=False).pvalue
+    assert aggregates.p_value([first], [second]) == pytest.approx(wanted)
+    assert aggregates.p_value([[1, 1]], [[1, 1]]) == 1
+
+
+def test_holm_stops_at_the_first_that_fails():
+    assert aggregates.holm([0.04, 0.001, 0.03, 0.015]).tolist() == [False, True, False, True]
+
+
+@settings(derandomize=True, max_examples=20, deadline=None)
+@given(SCORES, SCORES)
+def test_two_methods_chances_against_each_other_add_up_to_one(first, second):
+    chances = aggregates.improvement(first, second), aggregates.improvement(second, first)
+    assert chances[0].mean + chances[1].mean == pytest.approx(1)
+    assert all(0 <= low <= mean <= high <= 1 for mean, low, high in chances)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("draw", [normal, all_or_nothing])
+@pytest.mark.parametrize("seeds", [3, 5, 10])
+def test_the_intervals_hold_the_truth(draw, seeds, monkeypatch):
+    monkeypatch.setattr(aggregates, "_RESAMPLES", 250)
+    rng = np.random.default_rng(seeds)
+    many, others = draw(rng, 100_000), draw(rng, 100_000) - 0.1
+    truths = stats.trim_mean(many.ravel(), 0.25), many.mean(), (many > others).mean()
+    held = []
+    for _ in range(300):
+        own, other = draw(rng, seeds), draw(rng, seeds) - 0.1
+        found = aggregates.interquartile_mean(own), aggregates.mean(own)
+        found += (aggregates.improvement(own, other),)
+        held.append([x.low <= truth <= x.high for x, truth in zip(found, truths, strict=True)])
+    assert np.mean(held, 0).min() > 0.9, np.mean(held, 0)
+
+
+@pytest.mark.parametrize("draw", [normal, all_or_nothing])
+@pytest.mark.parametrize("seeds", [3, 5])
+def test_a_method_is_seldom_found_to_differ_from_itself(draw, seeds):
+    rng = np.random.default_rng(0)
+    found = [aggregates.p_value(draw(rng, seeds), draw(rng, seeds)) < 0.05 for _ in range(400)]
+    assert np.mean(found) < 0.075
+
+
+def test_a_clear_lead_is_real_and_a_twin_is_not_told_apart():
+    rng = np.random.default_rng(0)
+    scores = {"twin": normal(rng, 5), "ahead": normal(rng, 5) + 0.4, "plain": normal(rng, 5)}
+    standings = Standings(scores, list("abcdef"))
+    assert standings.order[0] == "ahead" and standings.beaten_by("twin") == ["ahead"]
+    assert sorted(standings.beats["ahead"]) == ["plain", "twin"] and not standings.beats["twin"]
