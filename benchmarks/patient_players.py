@@ -36,7 +36,10 @@ from marl_comm.envs.registry import make_task, register_task, task_class
 
 NEAR, STILL = 220.0, 0.3  # px, and px a tick
 HASTE_COST = 0.02  # of each move for which a patient square would have waited
-DELIBERATE = 3  # of eight habits: 0 is none, and those below this are only patient
+# Of eight habits, 0 is none and 1 only patient. Some deliberate circles do not stir on the square,
+# and the shy ones back away from it for a run-up.
+DELIBERATE, SITS, SHY = 2, 4, 5
+FIDGET, ROOM = 14.0, 170.0  # px from the square's middle
 FOOTHOLD, LONGEST_FLIGHT = 15.0, 500  # px from the square's edge, and ticks
 
 
@@ -53,7 +56,7 @@ def step(world: Record, params: Record, moves: np.ndarray, reward: np.ndarray) -
         if habit and params.patient[CIRCLE] and moves[CIRCLE] == UP and _circle_waits(world):
             moves[CIRCLE] = IDLE
         if habit >= DELIBERATE and params.patient[CIRCLE]:
-            moves[CIRCLE] = _deliberate_circle(world, params, moves[CIRCLE], habit % 2 == 0)
+            moves[CIRCLE] = _deliberate_circle(world, params, moves[CIRCLE], habit)
         if _square_waits(world, moves[SQUARE]):
             reward[SQUARE] -= HASTE_COST
             if habit and params.patient[SQUARE]:
@@ -64,15 +67,16 @@ def step(world: Record, params: Record, moves: np.ndarray, reward: np.ndarray) -
 
 
 @rule
-def _deliberate_circle(world: Record, params: Record, move: int, stubborn: bool) -> int:
+def _deliberate_circle(world: Record, params: Record, move: int, habit: int) -> int:
+    dx = world.circle_x - world.square_x
     if not world.circle_grounded:
         return IDLE if move == UP else move
     if world.riding and not _circle_waits(world) and _jump_gains(world, params):
         return UP
-    if world.riding and (
-        move == UP or abs(world.circle_x - world.square_x) > (8 if stubborn else 20)
-    ):
+    if world.riding and (move == UP or abs(dx) > FIDGET * (not SITS <= habit <= SHY)):
         return roll_to(world, world.square_x, params.ticks)
+    if habit >= SHY and foot(world, CIRCLE) > FLOOR - 1 and abs(dx) < ROOM:
+        return GO_RIGHT if dx > 0 else GO_LEFT
     return IDLE if move == UP and not _jump_gains(world, params) else move
 
 
