@@ -35,7 +35,9 @@ def run(args: argparse.Namespace) -> None:
         print(draft.notice)
 
 
-def trained_team(level: Path, beside_a_person: bool) -> tuple[Worlds, Team]:
+def trained_team(
+    level: Path, beside_a_person: bool, seed: int | None = None
+) -> tuple[Worlds, Team]:
     """The shipped team of `geo_any`, on this level. Its file alone says who sees a diamond."""
     require_extra("baselines", "a trained team")
     from marl_comm.baselines import load_policy
@@ -43,4 +45,4 @@ def trained_team(level: Path, beside_a_person: bool) -> tuple[Worlds, Team]:
 
     policy = load_policy(team_for_people("geo_any") if beside_a_person else "geo_any")
     worlds = policy.make_worlds(1, path=level, sight="shared", autoreset=False)
-    return worlds, policy.team(worlds)
+    return worlds, policy.team(worlds, seed=seed)

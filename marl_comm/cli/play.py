@@ -45,10 +45,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     require_extra("render", "play")
     from marl_comm.adapters.foreign import is_foreign
+    from marl_comm.envs import make_task
     from marl_comm.viewer.play import Play
     from marl_comm.viewer.window import require_display
 
     require_display("play")
+    task_id = args.run.partition("@")[0]
+    if not (teams.run_folder(args.run) or is_foreign(args.run)) and task_id in _task_names():
+        suited = make_task(task_id, **args.task_options).options.for_people()
+        args.task_options = suited | args.task_options
     if not (teams.run_folder(args.run) or "@" in args.run):
         args.team = args.team or ("random" if is_foreign(args.run) else "scripted")
         if args.team == "trained":
@@ -65,6 +70,12 @@ def run(args: argparse.Namespace) -> None:
     Play(worlds, team, agents, args.seed, logbook, teams.named_words(args, worlds)).run()
     if logbook:
         print(f"Logged {logbook.written} episode{'s' * (logbook.written != 1)} in {args.log}")
+
+
+def _task_names() -> set[str]:
+    from marl_comm.envs import task_ids
+
+    return {name for known in task_ids() for name in (known, known.rpartition("-v")[0])}
 
 
 def team_for_people(task: str, in_words: bool = True) -> str:

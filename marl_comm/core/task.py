@@ -82,6 +82,10 @@ class TaskOptions(Settings):
         training_aid=True,
     )
 
+    def for_people(self) -> dict[str, Any]:
+        """Other values that `marl-comm play` takes, of the options that it is not given."""
+        return {}
+
 
 class Task:
     """A task. Set each attribute on the class or, if it follows from the options, in `setup`.

@@ -42,15 +42,19 @@ def test_every_task_has_a_team_that_scores_as_published(name):
 
 
 @pytest.mark.parametrize("name", VARIANTS)
-def test_a_team_for_people_talks_in_the_tasks_own_words(name):
+def test_a_team_for_people_talks_in_the_tasks_own_words_or_points(name):
     policy = marl_comm.load_policy(name)
-    assert policy.channel == marl_comm.envs.make_task(policy.task).channel
+    task = marl_comm.envs.make_task(policy.task)
+    points = task.pointing_area and name.endswith("@partner")
+    assert policy.channel == (marl_comm.Channel(vector=2) if points else task.channel)
 
 
 def test_each_team_is_the_median_seed_of_its_row_of_results():
     with (Path(__file__).parents[2] / "docs/scores.csv").open(encoding="utf-8") as file:
         scored = list(csv.DictReader(file))
-    for name in {*BUILT_IN, *(n for n in VARIANTS if n.endswith("@words"))} - {"geo_any-v0"}:
+    for name in {*BUILT_IN, *(n for n in VARIANTS if n.endswith("@words"))}:
+        if name.startswith("geo_any"):  # too slow to train on several seeds
+            continue
         plan = RunFolder(SHIPPED / name).plan()
         row = ("words" if "@" in name else "tasks", name.partition("-v")[0], plan.env.channel.on)
         runs = [r for r in scored if (r["study"], r["task"], r["channel"] != "off") == row]
@@ -62,3 +66,4 @@ def test_each_team_is_the_median_seed_of_its_row_of_results():
 def test_the_shipped_teams_are_small():
     assert marl_comm.load_policy("geo_guide").folder.parent == SHIPPED
     assert sum(path.stat().st_size for path in SHIPPED.rglob("*")) < 10e6
+    assert max(path.stat().st_size for path in SHIPPED.rglob("*.safetensors")) < 3e6

@@ -40,3 +40,17 @@ def test_play_takes_the_shipped_team_that_suits_a_person(
     monkeypatch.setattr(Play, "run", lambda _: None)
     assert main(["play", *line.split()]) == 0
     assert set(opened) == {chosen}
+
+
+@pytest.mark.parametrize(("flags", "bodies"), [("", "both"), ("--task.bodies circle", "circle")])
+def test_on_any_level_a_person_has_a_partner_that_points(flags, bodies, monkeypatch):
+    shown = []
+    monkeypatch.setattr(window, "require_display", lambda _: None)
+    monkeypatch.setattr(Play, "run", lambda play: shown.append(play))
+    assert main(["play", "geo_any", "--team", "trained", "--task.levels", "2", *flags.split()]) == 0
+    options = shown[0].show.worlds.task.options
+    assert (options.bodies, options.sight, shown[0].seats[0].voice.points) == (
+        bodies,
+        "split",
+        True,
+    )

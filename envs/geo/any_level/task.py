@@ -109,6 +109,10 @@ class AnyOptions(PlannedOptions):
                 "ask for fewer"
             )
 
+    def for_people(self) -> dict[str, Any]:
+        """On a level of one body, a person would play alone or look on."""
+        return {} if self.path or self.indices else {"bodies": "both"}
+
     @property
     def further_levels(self) -> int:
         """The `curriculum_levels` that are in use."""
