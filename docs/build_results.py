@@ -1,4 +1,4 @@
-"""Writes the tables of docs/results.md and the README from docs/scores.csv.
+"""Writes the tables of the results, the benchmark and the README, from the stored scores.
 
 Each table stands between a line `<!-- scores: NAME -->` and a line `<!-- end -->`. The scores come
 from benchmarks/scores.py. Run it with no arguments.
@@ -14,10 +14,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from marl_comm.analysis.output.pages import recorded_scores, table
+from marl_comm.baselines.benchmark.suite import load_suite
 from marl_comm.baselines.config.catalog import baselines
+from marl_comm.envs import make_task
 
 ROOT = Path(__file__).parents[1]
-PAGES = (ROOT / "README.md", ROOT / "docs/results.md")
+PAGES = (ROOT / "README.md", ROOT / "docs/results.md", ROOT / "docs/benchmark.md")
 MARKED = re.compile(r"(<!-- scores: (\w+) -->\n).*?(<!-- end -->)", re.S)
 SCORES = ROOT / "docs/scores.csv"
 WITH_ROUNDS = ("rounds", "methods")  # the studies that may have them
@@ -227,11 +229,21 @@ def bits() -> Iterator[list[str]]:
         yield [_task(team), *(one.aided(one.score()) for one in row)]
 
 
+def suite() -> Iterator[list[str]]:
+    yield ["Task", "Steps", "Trials", "Random", "Score 0", "Score 1"]
+    trials = str(load_suite().budgets["full"].trials)
+    for task, own in load_suite().tasks.items():
+        name, metric = task.rpartition("-v")[0], make_task(task).headline
+        marks = (f"{mark:g}" for mark in (own.random, own.silent, own.script))
+        yield [f"`{name}`, {metric}", f"{own.steps / 1e6:g}M", trials, *marks]
+
+
 TABLES: dict[str, Callable[[], Iterator[list[str]]]] = {
     "headline": lambda: talk(HEADLINE),
     "talk": talk,
     "tasks": tasks,
     "bits": bits,
+    "suite": suite,
     "bare": bare,
     "baselines": lambda: _runs(_by_baseline("baselines", with_rounds=False)),
     "published": published,
