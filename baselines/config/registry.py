@@ -76,7 +76,7 @@ class Registry(Generic[P]):
         """Every part by name, the built-in ones first."""
         import_module(self._home)
         import_module("marl_comm.baselines.methods")
-        import_module("marl_comm.baselines.pointing")
+        import_module("marl_comm.baselines.geo")
         return self._parts
 
     def __getitem__(self, name: object) -> type[P]:

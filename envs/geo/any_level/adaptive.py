@@ -64,4 +64,7 @@ def _aid(world: Record, params: Record, reward: np.ndarray, over: bool) -> bool:
         world.waited, world.counted = 0, world.diamonds
     elif world.tick + 1 == params.ticks:
         world.waited += 1
-    return over or world.waited >= params.patience
+        if world.waited >= params.patience and not over:
+            # Truncated, not terminated: no view shows this clock, so to a critic an end is noise.
+            world.t = max(world.t, params.last_step)
+    return over

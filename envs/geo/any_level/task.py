@@ -78,7 +78,7 @@ class AnyOptions(PlannedOptions):
     )
     patience: int | None = setting(
         None,
-        "End an episode after this many steps without a diamond",
+        "Skip to the time limit after this many steps without a diamond",
         ge=1,
         le=10**9,
         training_aid=True,
@@ -247,6 +247,7 @@ class AnyLevel(GeoTask):
             "adapts": self.level_pool is not None,
             "deck": (self.level_pool or LevelPool(range(1))).deck(),
             "patience": self.options.patience or rules.NO_LIMIT,
+            "last_step": self.max_cycles - 1,
             "finish_bonus": float(self.options.finish_bonus),
         }
 

@@ -59,7 +59,7 @@ def test_the_bonus_comes_once_with_the_last_diamond_and_patience_ends_an_episode
     assert scores["success"].all() and scores["return"] == pytest.approx(scores["diamonds"] + 2.5)
     env = batch_env("geo_any", 32, levels=4, patience=7, autoreset=False)
     env.reset(seed=0)
-    assert [env.step(np.zeros((32, 2), int)).terminated.all() for _ in range(7)] == [0] * 6 + [1]
+    assert [env.step(np.zeros((32, 2), int)).truncated.all() for _ in range(7)] == [0] * 6 + [1]
 
 
 def test_replay_takes_a_users_levels_and_evolving_does_not(tmp_path):

@@ -6,8 +6,9 @@ import torch
 
 from marl_comm import Channel, load_policy
 from marl_comm.baselines import train
-from marl_comm.baselines.pointing.network import DWELL
-from marl_comm.baselines.pointing.surroundings import Surroundings, in_pixels
+from marl_comm.baselines.geo.base import diamonds_in
+from marl_comm.baselines.geo.pointing import DWELL
+from marl_comm.baselines.geo.surroundings import Surroundings, in_pixels
 from marl_comm.core.teams import ScriptedTeam
 from marl_comm.envs.geo.any_level import adaptive, view
 from marl_comm.envs.registry import batch_env
@@ -18,10 +19,6 @@ circle = { x = 640, y = 720 }
 square = { x = 1180, y = 710 }
 diamonds = [{ x = 80, y = 400, seen_by = "square" }, { x = 1200, y = 100, seen_by = "square" }]
 """
-
-
-def diamonds_in(obs):
-    return obs[..., view.DIAMONDS_AT :].unflatten(-1, (-1, view.DIAMOND_SIZE))
 
 
 def test_a_place_is_described_as_the_view_describes_a_diamond_there():

@@ -6,7 +6,8 @@ import torch
 from torch import Tensor
 
 from marl_comm import parts
-from marl_comm.baselines.pointing.surroundings import Surroundings, distance, in_pixels
+from marl_comm.baselines.geo.base import DiamondNetwork, diamonds_in
+from marl_comm.baselines.geo.surroundings import Surroundings, distance, in_pixels
 from marl_comm.envs.geo.any_level import view
 from marl_comm.parts import Spec, Turn
 
@@ -29,42 +30,27 @@ class PlaceHead(parts.MessageHead):
         return torch.zeros_like(logits[..., 0])
 
 
-class PointingNetwork(parts.AgentNetwork):
+class PointingNetwork(DiamondNetwork):
     """An agent points at each diamond that it sees, in turn from left to right.
 
     It keeps the places that it is shown until a body reaches them, and sorts them into its view's
-    diamonds. Only the moves are learned, by the same layers as a silent agent's.
+    diamonds.
     """
 
     hidden_size = 1 + 3 * PLACES  # its clock; and each place's x, y and steps left
-    unrolls = True  # no gradient passes through its memory, so the recorded one serves
 
     def __init__(self, spec: Spec, config: Any, action_head: Any, speaks: bool) -> None:
         super().__init__(spec, config, action_head, speaks)
         self.message_head = PlaceHead(spec, config)
-        self.trunk = parts.MLP(
-            spec.view_size + self.previous_size, config.hidden, config.activation, config.layer_norm
-        )
-        self.size = self.trunk.size
-        self.logits = parts.linear(self.size, action_head.moves, gain=0.01)
 
     @classmethod
     def check(cls, spec: Spec, config: Any) -> None:
-        slots = spec.view.get("diamonds", 0) // view.DIAMOND_SIZE
-        if spec.image_shape or spec.channel.rounds or dict(spec.view) != view.view_parts(slots):
-            raise ValueError(
-                "the pointing network reads the vector view of geo_any, without rounds"
-            )
+        super().check(spec, config)
         if spec.channel.vector != 2:
             raise ValueError("a place is two numbers; add --channel.vector 2")
-        if config.stack > 1 or config.normalise or config.gate or config.memory != "none":
-            raise ValueError("the pointing network takes no stack, normalise, gate or memory")
-
-    def begin(self, turn: Turn) -> Tensor:
-        return turn.previous
 
     def speak(self, state: Tensor, turn: Turn) -> parts.Utterance:
-        diamonds = _diamonds(turn.obs)
+        diamonds = diamonds_in(turn.obs)
         seen, places = diamonds[..., view.NEARNESS] > 0, diamonds[..., 1:3]
         across = places[..., 0] + 1e-3 * places[..., 1]
         rank = (seen.unsqueeze(-2) & (across.unsqueeze(-2) < across.unsqueeze(-1))).sum(-1)
@@ -74,24 +60,14 @@ class PointingNetwork(parts.AgentNetwork):
         place = places.gather(-2, chosen.expand(*chosen.shape[:-1], 2)).squeeze(-2)
         return parts.Utterance(torch.where(place == 0, _OFF_CENTRE, place), (count > 0).float())
 
-    def listen(self, state: Tensor, inbox: Tensor, turn: Turn) -> Tensor:
-        around, diamonds = Surroundings(turn.obs), _diamonds(turn.obs)
+    def known(self, inbox: Tensor, turn: Turn) -> Tensor:
+        around, diamonds = Surroundings(turn.obs), diamonds_in(turn.obs)
         x, y, left = _noted(turn.hidden[..., 1:], inbox[..., 0, :], diamonds)
         both = torch.cat([diamonds, around.as_diamonds(x, y) * (left > 0).unsqueeze(-1)], -2)
         nearest = both[..., view.NEARNESS].topk(diamonds.shape[-2]).indices.unsqueeze(-1)
-        known = both.gather(-2, nearest.expand_as(diamonds)).flatten(-2)
         left = (left - 1).relu() * (around.gap_to_a_body(x, y) > _REACHED)
         turn.hidden = torch.cat([turn.hidden[..., :1] + 1, x, y, left], -1)
-        inputs = turn.obs[..., : view.DIAMONDS_AT], known, turn.previous
-        features, turn.notes["logits"] = self.trunk.then(self.logits, *inputs)
-        return features
-
-    def finish(self, state: Tensor, turn: Turn) -> tuple[Tensor, Tensor]:
-        return turn.notes["logits"], state
-
-
-def _diamonds(obs: Tensor) -> Tensor:
-    return obs[..., view.DIAMONDS_AT :].unflatten(-1, (-1, view.DIAMOND_SIZE))
+        return both.gather(-2, nearest.expand_as(diamonds))
 
 
 def _noted(memory: Tensor, message: Tensor, diamonds: Tensor) -> tuple[Tensor, Tensor, Tensor]:
