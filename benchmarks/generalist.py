@@ -1,4 +1,4 @@
-"""Trains the three shipped teams of `geo_any`, each from the one before. Every stage resumes.
+"""Trains the three shipped teams of `geo_any`, each from the preset's. Every stage resumes.
 
 python benchmarks/generalist.py runs/any generalist    ends in runs/any/generalist-SEED
 python benchmarks/generalist.py runs/any partner       ends in runs/any/partner-SEED
@@ -19,8 +19,10 @@ from marl_comm.baselines import Callback, Policy, Status, train
 from marl_comm.baselines.runs.folder import RunFolder
 from marl_comm.core.channel import Channel
 
-EVOLVING = {"curriculum": 0.0, "adapt": "evolve", "patience": 110, "finish_bonus": 2.0}
-GENERALIST = {"steps": 110_000_000, "lr": 6e-4, "gamma": 0.995}
+EVOLVING = {"curriculum": 0.0, "adapt": "evolve", "patience": 90, "finish_bonus": 2.0}
+# The gradient is mostly noise by now. At the preset's rate, a team forgets as much as it learns.
+GENERALIST = {"steps": 50_000_000, "lr": 3.5e-4}
+WANDERING = {"silent": True, "network": "wandering"}
 POINTING = {"channel": Channel(vector=2), "network": "pointing", "message_gradient": False}
 # A person points late, roughly, and not at all when busy.
 AS_PEOPLE_POINT = Channel(vector=2, noise=0.06, loss=0.4, burst=15, delay=2)
@@ -34,9 +36,9 @@ SMALL: dict[str, Any] = {
     "steps": 10_000_000,
 }
 POOL = (0, 1)  # the seeds of the small teams that the partner learns beside
-PAIRS = {"curriculum": 0.0, "bodies": "both", "sight": "split", "finish_bonus": 2.0}
-BESIDE_THE_POOL = {"steps": 8_000_000, "lr": 3e-4, "gamma": 0.995, "handicap_partners": True}
-WORDS = {"steps": 16_000_000, "lr": 6e-4, "gamma": 0.995}
+PAIRS = EVOLVING | {"bodies": "both", "sight": "split"}
+BESIDE_THE_POOL = {"steps": 6_000_000, "lr": 2.5e-4, "handicap_partners": True}
+WORDS = {"steps": 14_000_000, "lr": 6e-4}
 AS_IT_IS = {"steps": 1, "lr": 1e-12}
 
 
@@ -58,31 +60,35 @@ def run(out: Path, **keywords: Any) -> Policy:
     return train("geo_any", out=out, resume=True, evaluations=0, **keywords)
 
 
-def pointing(silent: Policy, out: Path) -> Policy:
-    """The same team, which now points."""
+def first(home: Path, seed: int) -> Policy:
+    out = home / f"first-{seed}"
+    return load_policy(out) if RunFolder(out).finished else run(out, seed=seed, silent=True)
+
+
+def with_network(silent: Policy, out: Path, network: dict[str, Any], **options: Any) -> Policy:
+    """The same weights, in a network with rules of its own."""
     same = {"hidden": silent.plan.config.hidden, "seed": silent.plan.seed}
-    options = {"curriculum": 0.0, "sight": "split"}
-    return run(out, options=options, callbacks=[TakeOver(silent)], **POINTING | AS_IT_IS | same)
+    given = network | AS_IT_IS | same
+    return run(out, options={"curriculum": 0.0} | options, callbacks=[TakeOver(silent)], **given)
 
 
 def stranger(home: Path, seed: int) -> Policy:
     options = SMALL["options"] | {"level_seed": seed}
     silent = run(home / f"small-{seed}", seed=seed, silent=True, **SMALL | {"options": options})
-    return pointing(silent, home / f"stranger-{seed}")
+    return with_network(silent, home / f"stranger-{seed}", POINTING, sight="split")
 
 
 def generalist(home: Path, seed: int) -> Policy:
-    if RunFolder(out := home / f"generalist-{seed}").finished:
-        return load_policy(out)
-    first = run(home / f"first-{seed}", seed=seed, silent=True)
-    return run(out, seed=seed, init=first, options=EVOLVING, **GENERALIST)
+    start = {"seed": seed, "init": first(home, seed)}
+    team = run(home / f"evolved-{seed}", options=EVOLVING, **start | GENERALIST)
+    return with_network(team, home / f"generalist-{seed}", WANDERING)
 
 
 def partner(home: Path, seed: int) -> Policy:
     """One seat at a time learns beside a pool, as in `partners.py`."""
-    team = pointing(generalist(home, seed), home / f"pointing-{seed}")
+    team = with_network(first(home, seed), home / f"pointing-{seed}", POINTING, sight="split")
     pool = [stranger(home, member) for member in POOL]
-    options = PAIRS | {"adapt": "evolve", "patience": 150}
+    options = PAIRS | {"patience": 130}
     seat = BESIDE_THE_POOL | {"seed": seed, "channel": AS_PEOPLE_POINT, "options": options}
     for own, other in (("circle", "square"), ("square", "circle")):
         beside = {other: [*pool, team, team]}
@@ -93,9 +99,8 @@ def partner(home: Path, seed: int) -> Policy:
 
 
 def words(home: Path, seed: int) -> Policy:
-    learning = {"channel": Channel(symbols=4), "callbacks": [TakeOver(generalist(home, seed))]}
-    options = PAIRS | {"adapt": "evolve", "patience": 110}
-    team = run(home / f"talking-{seed}", seed=seed, options=options, **WORDS | learning)
+    learning = {"channel": Channel(symbols=4), "callbacks": [TakeOver(first(home, seed))]}
+    team = run(home / f"talking-{seed}", seed=seed, options=PAIRS, **WORDS | learning)
     plain = {"options": {"bodies": "any", "adapt": "none"}}
     return run(home / f"words-{seed}", init=team, seed=seed, **AS_IT_IS | plain)
 

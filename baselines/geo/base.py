@@ -2,23 +2,32 @@
 
 from typing import Any
 
+import torch
 from torch import Tensor
 
 from marl_comm import parts
 from marl_comm.envs.geo.any_level import view
+from marl_comm.envs.geo.physics import HEIGHT
 from marl_comm.parts import Spec, Turn
+
+HIGH_FIRST, AS_HIGH = 70, 100.0  # steps for which only the highest count, and those within these px
+
+_CHANGED = 1e-3
 
 
 class DiamondNetwork(parts.AgentNetwork):
     """A fixed rule with a memory says which diamonds there are. Only the moves are learned.
 
+    A fall often cannot be undone, so for a while after each diamond it shows only the highest.
     Its layers are those of a silent agent's usual network, so it can begin with their weights.
     """
 
+    own_size: int  # of the memory that `known` keeps
     unrolls = True  # no gradient passes through its memory, so the recorded one serves
 
     def __init__(self, spec: Spec, config: Any, action_head: Any, speaks: bool) -> None:
         super().__init__(spec, config, action_head, speaks)
+        self.hidden_size = 4 + self.own_size
         inputs = spec.view_size + self.previous_size
         self.trunk = parts.MLP(inputs, config.hidden, config.activation, config.layer_norm)
         self.size = self.trunk.size
@@ -32,15 +41,23 @@ class DiamondNetwork(parts.AgentNetwork):
         if config.stack > 1 or config.normalise or config.gate or config.memory != "none":
             raise ValueError(f"the {name} network takes no stack, normalise, gate or memory")
 
-    def known(self, inbox: Tensor, turn: Turn) -> Tensor:
-        """The diamonds to act on, as `diamonds_in` gives the view's. It sets `turn.hidden`."""
+    def known(self, inbox: Tensor, turn: Turn, waited: Tensor) -> Tensor:
+        """The diamonds to act on, as `diamonds_in` gives the view's. It may set `turn.memory`.
+
+        `waited` is the steps since the diamonds in the view last changed.
+        """
         raise NotImplementedError
 
     def begin(self, turn: Turn) -> Tensor:
         return turn.previous
 
     def listen(self, state: Tensor, inbox: Tensor, turn: Turn) -> Tensor:
-        seen = turn.obs[..., : view.DIAMONDS_AT], self.known(inbox, turn).flatten(-2)
+        clock, before, waited, turn.memory = turn.hidden.split((1, 2, 1, self.own_size), -1)
+        now = diamonds_in(turn.obs)[..., 1:3].sum(-2)
+        waited = (waited + 1) * ((now - before).abs().sum(-1, keepdim=True) < _CHANGED)
+        known = _highest(self.known(inbox, turn, waited), waited >= HIGH_FIRST)
+        turn.hidden = torch.cat([clock + 1, now, waited, turn.memory], -1)
+        seen = turn.obs[..., : view.DIAMONDS_AT], known.flatten(-2)
         features, turn.notes["logits"] = self.trunk.then(self.logits, *seen, turn.previous)
         return features
 
@@ -51,3 +68,20 @@ class DiamondNetwork(parts.AgentNetwork):
 def diamonds_in(obs: Tensor) -> Tensor:
     """A view's slots for diamonds, as [..., slot, column]."""
     return obs[..., view.DIAMONDS_AT :].unflatten(-1, (-1, view.DIAMOND_SIZE))
+
+
+def clock_of(turn: Turn) -> Tensor:
+    """The steps of the episode so far."""
+    return turn.hidden[..., :1]
+
+
+def nearest(diamonds: Tensor, slots: int) -> Tensor:
+    """So many of them, in the view's order."""
+    order = diamonds[..., view.NEARNESS].topk(slots).indices.unsqueeze(-1)
+    return diamonds.gather(-2, order.expand(*order.shape[:-1], diamonds.shape[-1]))
+
+
+def _highest(diamonds: Tensor, or_all: Tensor) -> Tensor:
+    depth = torch.where(diamonds[..., view.NEARNESS] > 0, diamonds[..., 2] * (HEIGHT / 2), HEIGHT)
+    kept = or_all | (depth <= depth.amin(-1, keepdim=True) + AS_HIGH)
+    return nearest(diamonds * kept.unsqueeze(-1), diamonds.shape[-2])

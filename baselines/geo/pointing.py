@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from marl_comm import parts
-from marl_comm.baselines.geo.base import DiamondNetwork, diamonds_in
+from marl_comm.baselines.geo.base import DiamondNetwork, clock_of, diamonds_in, nearest
 from marl_comm.baselines.geo.surroundings import Surroundings, distance, in_pixels
 from marl_comm.envs.geo.any_level import view
 from marl_comm.parts import Spec, Turn
@@ -37,7 +37,7 @@ class PointingNetwork(DiamondNetwork):
     diamonds.
     """
 
-    hidden_size = 1 + 3 * PLACES  # its clock; and each place's x, y and steps left
+    own_size = 3 * PLACES  # each place's x, y and steps left
 
     def __init__(self, spec: Spec, config: Any, action_head: Any, speaks: bool) -> None:
         super().__init__(spec, config, action_head, speaks)
@@ -55,19 +55,18 @@ class PointingNetwork(DiamondNetwork):
         across = places[..., 0] + 1e-3 * places[..., 1]
         rank = (seen.unsqueeze(-2) & (across.unsqueeze(-2) < across.unsqueeze(-1))).sum(-1)
         count = seen.sum(-1, keepdim=True)
-        due = seen & (rank == turn.hidden[..., :1].long() // DWELL % count.clamp(min=1))
+        due = seen & (rank == clock_of(turn).long() // DWELL % count.clamp(min=1))
         chosen = due.float().argmax(-1, keepdim=True).unsqueeze(-1)
         place = places.gather(-2, chosen.expand(*chosen.shape[:-1], 2)).squeeze(-2)
         return parts.Utterance(torch.where(place == 0, _OFF_CENTRE, place), (count > 0).float())
 
-    def known(self, inbox: Tensor, turn: Turn) -> Tensor:
+    def known(self, inbox: Tensor, turn: Turn, waited: Tensor) -> Tensor:
         around, diamonds = Surroundings(turn.obs), diamonds_in(turn.obs)
-        x, y, left = _noted(turn.hidden[..., 1:], inbox[..., 0, :], diamonds)
+        x, y, left = _noted(turn.memory, inbox[..., 0, :], diamonds)
         both = torch.cat([diamonds, around.as_diamonds(x, y) * (left > 0).unsqueeze(-1)], -2)
-        nearest = both[..., view.NEARNESS].topk(diamonds.shape[-2]).indices.unsqueeze(-1)
         left = (left - 1).relu() * (around.gap_to_a_body(x, y) > _REACHED)
-        turn.hidden = torch.cat([turn.hidden[..., :1] + 1, x, y, left], -1)
-        return both.gather(-2, nearest.expand_as(diamonds))
+        turn.memory = torch.cat([x, y, left], -1)
+        return nearest(both, diamonds.shape[-2])
 
 
 def _noted(memory: Tensor, message: Tensor, diamonds: Tensor) -> tuple[Tensor, Tensor, Tensor]:

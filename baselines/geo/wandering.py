@@ -7,15 +7,14 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from marl_comm import parts
-from marl_comm.baselines.geo.base import DiamondNetwork, diamonds_in
+from marl_comm.baselines.geo.base import DiamondNetwork, clock_of, diamonds_in
 from marl_comm.baselines.geo.surroundings import Surroundings, in_pixels
 from marl_comm.parts import Spec, Turn
 
-PATIENCE, AWAY, BACK = 100, 35, 45  # steps: before the first outing, of each, and between two
+PATIENCE, AWAY, BACK = 130, 35, 45  # steps: before the first outing, of each, and between two
 
 _STRIDE = (0.7548777, 0.5698403)  # of Roberts' sequence, whose points spread evenly over a square
 _WITHIN = 0.88  # of the way from the middle of the world to its edges
-_CHANGED = 1e-3
 
 
 class WanderingNetwork(DiamondNetwork):
@@ -24,7 +23,7 @@ class WanderingNetwork(DiamondNetwork):
     A network with no memory tries the same thing for ever. From another place it may try another.
     """
 
-    hidden_size = 4  # its diamonds' sum of x and y; the steps since that changed; all steps
+    own_size = 0
 
     @classmethod
     def check(cls, spec: Spec, config: Any) -> None:
@@ -32,11 +31,8 @@ class WanderingNetwork(DiamondNetwork):
         if spec.channel.on:
             raise ValueError("the wandering network does not talk; add --silent")
 
-    def known(self, inbox: Tensor, turn: Turn) -> Tensor:
-        diamonds, (before, waited, clock) = diamonds_in(turn.obs), turn.hidden.split((2, 1, 1), -1)
-        now = diamonds[..., 1:3].sum(-2)
-        waited = (waited + 1) * ((now - before).abs().sum(-1, keepdim=True) < _CHANGED)
-        turn.hidden = torch.cat([now, waited, clock + 1], -1)
+    def known(self, inbox: Tensor, turn: Turn, waited: Tensor) -> Tensor:
+        diamonds, clock = diamonds_in(turn.obs), clock_of(turn)
         into = (waited - PATIENCE) % (AWAY + BACK)
         outing = ((clock - into) * clock.new_tensor(_STRIDE)) % 1  # by the step at which it began
         place = in_pixels(*(_WITHIN * (2 * outing - 1)).split(1, -1))
