@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from as_it_is import AsItIs
 
 from marl_comm import load_policy
 from marl_comm.baselines import Callback, Policy, Status, train
@@ -39,7 +40,6 @@ POOL = (0, 1)  # the seeds of the small teams that the partner learns beside
 PAIRS = EVOLVING | {"bodies": "both", "sight": "split"}
 BESIDE_THE_POOL = {"steps": 6_000_000, "lr": 2.5e-4, "handicap_partners": True}
 WORDS = {"steps": 14_000_000, "lr": 6e-4}
-AS_IT_IS = {"steps": 1, "lr": 1e-12}
 
 
 class TakeOver(Callback):
@@ -67,9 +67,14 @@ def first(home: Path, seed: int) -> Policy:
 
 def with_network(silent: Policy, out: Path, network: dict[str, Any], **options: Any) -> Policy:
     """The same weights, in a network with rules of its own."""
-    same = {"hidden": silent.plan.config.hidden, "seed": silent.plan.seed}
-    given = network | AS_IT_IS | same
-    return run(out, options={"curriculum": 0.0} | options, callbacks=[TakeOver(silent)], **given)
+    config, hooks = silent.plan.config, [TakeOver(silent), AsItIs()]
+    same = {
+        "seed": silent.plan.seed,
+        "hidden": config.hidden,
+        "steps": config.steps,
+        "lr": config.lr,
+    }
+    return run(out, options={"curriculum": 0.0} | options, callbacks=hooks, **network | same)
 
 
 def stranger(home: Path, seed: int) -> Policy:
@@ -81,7 +86,7 @@ def stranger(home: Path, seed: int) -> Policy:
 def generalist(home: Path, seed: int) -> Policy:
     start = {"seed": seed, "init": first(home, seed)}
     team = run(home / f"evolved-{seed}", options=EVOLVING, **start | GENERALIST)
-    return with_network(team, home / f"generalist-{seed}", WANDERING)
+    return with_network(team, home / f"generalist-{seed}", WANDERING, **EVOLVING)
 
 
 def partner(home: Path, seed: int) -> Policy:
@@ -94,15 +99,15 @@ def partner(home: Path, seed: int) -> Policy:
         beside = {other: [*pool, team, team]}
         team = run(home / f"{own}-{seed}", init=team, partner=beside, **seat)
     # The same networks on any level and a clear channel, in a run that seats no partners.
-    plain = {"channel": POINTING["channel"], "options": {"bodies": "any", "adapt": "none"}}
-    return run(home / f"partner-{seed}", init=team, seed=seed, **AS_IT_IS | plain)
+    plain = {"channel": POINTING["channel"], "options": {"bodies": "any"}}
+    return run(home / f"partner-{seed}", init=team, seed=seed, callbacks=[AsItIs()], **plain)
 
 
 def words(home: Path, seed: int) -> Policy:
     learning = {"channel": Channel(symbols=4), "callbacks": [TakeOver(first(home, seed))]}
     team = run(home / f"talking-{seed}", seed=seed, options=PAIRS, **WORDS | learning)
-    plain = {"options": {"bodies": "any", "adapt": "none"}}
-    return run(home / f"words-{seed}", init=team, seed=seed, **AS_IT_IS | plain)
+    plain = {"options": {"bodies": "any"}}
+    return run(home / f"words-{seed}", init=team, seed=seed, callbacks=[AsItIs()], **plain)
 
 
 if __name__ == "__main__":

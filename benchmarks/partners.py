@@ -5,7 +5,8 @@ python benchmarks/partners.py score runs/partners [TASK...]    scores those; --t
 
 The recipe is fictitious co-play (Strouse et al., 2021). A pool of teams learns by self-play, and
 some of them to be patient. Then one seat at a time learns beside the pool and its snapshots, which
-are often slow or clumsy. Neither the script nor the seeds that it is scored beside are in the pool.
+are often slow, clumsy or deliberate. Neither the script nor the seeds that it is scored beside are
+in the pool, though the deliberate habits were written to cover ways in which the script gets stuck.
 All have the task's own channel, so that any team trained by the preset can sit beside them.
 """
 
@@ -13,6 +14,7 @@ import argparse
 from pathlib import Path
 from typing import Any
 
+from as_it_is import AsItIs
 from patient_players import register_patient
 
 from marl_comm import load_policy
@@ -75,7 +77,7 @@ def train_team(task: str, home: Path, args: argparse.Namespace) -> None:
         "square", circle, "circle", partner={"circle": [*pool, circle, circle]}, **seat
     )
     # A run seats its partners whenever it is played. This one has the same networks, and none.
-    run(task, home / f"team-{seed}", init=both, seed=seed, steps=1, lr=1e-12)
+    run(task, home / f"team-{seed}", init=both, seed=seed, callbacks=[AsItIs()])
 
 
 def score_team(task: str, home: Path, args: argparse.Namespace) -> None:

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from as_it_is import AsItIs
 from torch.nn import functional as F
 
 from marl_comm import parts
@@ -71,7 +72,7 @@ def train_team(task: str, home: Path, seed: int) -> Policy:
     channel = own.replace(**recipe.pop("channel", {}))
     taught = train(task, out=home / f"taught-{seed}", channel=channel, **TAUGHT | recipe | shared)
     # The same networks on the task's own channel, in a run that needs no code of this file.
-    unchanged = {"init": taught, "channel": own, "losses": [], "steps": 1, "lr": 1e-12}
+    unchanged = {"init": taught, "channel": own, "losses": [], "callbacks": [AsItIs()]}
     return train(task, out=home / f"team-{seed}", **unchanged | shared)
 
 

@@ -30,7 +30,8 @@ def ship(run: str | Path, variant: str | None = None) -> None:
     weights = load_state(folder.policy, "policy", run_ids(description))
     if description.get("init"):  # which is not shipped, and whose path means nothing elsewhere
         description |= {"init": None, "copies": []}
-    notes = {"steps": read_header(folder.policy, "policy")["steps"], "finished": True}
+    steps = policy.plan.config.steps  # for a run that only holds a team
+    notes = {"steps": read_header(folder.policy, "policy")["steps"] or steps, "finished": True}
     save_state(home / folder.policy.name, "policy", run_ids(description)[0], weights, **notes)
     (home / folder.description.name).write_text(json.dumps(description, indent=2) + "\n")
     record = {"episodes": EPISODES, "seed": SEED, "scores": scores}

@@ -63,6 +63,12 @@ def test_each_team_is_the_median_seed_of_its_row_of_results():
         assert scores.get((plan.seed, plan.config.steps)) == median, f"ship.py --medians {name}"
 
 
+@pytest.mark.parametrize("home", sorted(SHIPPED.iterdir()), ids=lambda home: home.name)
+def test_a_run_that_starts_from_a_shipped_team_inherits_settings_that_learn(home):
+    config = RunFolder(home).plan().config
+    assert config.steps >= 10_000 and config.lr >= 1e-5
+
+
 def test_the_shipped_teams_are_small():
     assert marl_comm.load_policy("geo_guide").folder.parent == SHIPPED
     assert sum(path.stat().st_size for path in SHIPPED.rglob("*")) < 10e6

@@ -1,4 +1,6 @@
-"""The network that points."""
+"""The networks that point and wander."""
+
+from itertools import groupby
 
 import numpy as np
 import pytest
@@ -6,9 +8,10 @@ import torch
 
 from marl_comm import Channel, load_policy
 from marl_comm.baselines import train
-from marl_comm.baselines.geo.base import diamonds_in
+from marl_comm.baselines.geo.base import HIGH_FIRST, diamonds_in
 from marl_comm.baselines.geo.pointing import DWELL
 from marl_comm.baselines.geo.surroundings import Surroundings, in_pixels
+from marl_comm.baselines.geo.wandering import AWAY, BACK, PATIENCE
 from marl_comm.core.teams import ScriptedTeam
 from marl_comm.envs.geo.any_level import adaptive, view
 from marl_comm.envs.registry import batch_env
@@ -65,6 +68,30 @@ def test_a_listener_goes_to_a_place_that_it_was_shown_once(hidden_from_the_circl
         step = env.step(moves, messages)
         gaps.append(np.hypot(env.worlds.circle_x - 640 * (1 + x), env.worlds.circle_y - 520))
     assert np.median(np.min(gaps, 0)) < 90
+
+
+def test_an_agent_is_shown_the_highest_diamond_then_all_and_then_now_and_then_another_place(
+    hidden_from_the_circle, monkeypatch
+):
+    policy, shown = load_policy("geo_any"), []
+    trunk = policy.net.networks[1].trunk
+    then = trunk.then
+
+    def noting(last, rest, diamonds, previous):
+        slots = diamonds.reshape(-1, view.DIAMOND_SIZE)
+        shown.append({round(640 * (1 + x)) for x in slots[slots[:, 0] > 0, 1].tolist()})
+        return then(last, rest, diamonds, previous)
+
+    monkeypatch.setattr(trunk, "then", noting)
+    env = policy.make_worlds(**hidden_from_the_circle)
+    team, step = policy.team(env, seed=0), env.reset(seed=0)
+    for _ in range(PATIENCE + 2 * AWAY + BACK):
+        team.act(step)
+        step = env.step(np.zeros((1, 2), int))
+    phases = [(places, len(list(steps))) for places, steps in groupby(shown)]
+    assert [steps for _, steps in phases] == [HIGH_FIRST, PATIENCE - HIGH_FIRST, AWAY, BACK, AWAY]
+    high, both, away, back, elsewhere = (places for places, _ in phases)
+    assert high == {1200} and both == back == {80, 1200} and len(away | elsewhere | both) == 4
 
 
 @pytest.mark.parametrize(
