@@ -87,7 +87,9 @@ class Config(Settings):
         shapes_actors=True,
     )
     network: str | None = setting(
-        None, "An agent's whole network, if it is one of your own", shapes_actors=True
+        None,
+        "An agent's whole network: your own or, on geo_any, pointing or wandering",
+        shapes_actors=True,
     )
     encoder: str | None = setting(
         None,
