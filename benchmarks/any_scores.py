@@ -22,7 +22,7 @@ from marl_comm.envs.geo.physics import BODIES, HEIGHT, WIDTH
 
 EPISODES = 200  # of each level in a file
 UNSEEN: dict[str, Any] = {"split": "test", "levels": 500}
-PAIRS, PAIR_EPISODES = UNSEEN | {"bodies": "both"}, 1000
+PAIRS, PAIR_EPISODES = UNSEEN | {"bodies": "both"}, 768
 PLAYERS = {
     "slowed": Handicap(lag=0.5),
     "hesitant": Handicap(pause=0.3),
