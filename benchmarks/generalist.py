@@ -1,4 +1,4 @@
-"""Trains the three shipped teams of `geo_any`, each from the preset's. Every stage resumes.
+"""Trains the three shipped teams of `geo_any`. Every stage resumes.
 
 python benchmarks/generalist.py runs/any generalist    ends in runs/any/generalist-SEED
 python benchmarks/generalist.py runs/any partner       ends in runs/any/partner-SEED
@@ -12,7 +12,6 @@ import argparse
 from pathlib import Path
 from typing import Any
 
-import torch
 from as_it_is import AsItIs
 
 from marl_comm import load_policy
@@ -37,22 +36,20 @@ SMALL: dict[str, Any] = {
     "steps": 10_000_000,
 }
 POOL = (0, 1)  # the seeds of the small teams that the partner learns beside
-PAIRS = EVOLVING | {"bodies": "both", "sight": "split"}
+PAIRS = EVOLVING | {"bodies": "both", "sight": "split", "patience": 130}
 BESIDE_THE_POOL = {"steps": 6_000_000, "lr": 2.5e-4, "handicap_partners": True}
-WORDS = {"steps": 14_000_000, "lr": 6e-4}
+# From scratch: a team that already plays well in silence never comes to heed its words.
+WORDS: dict[str, Any] = SMALL | {"channel": Channel(symbols=4), "steps": 20_000_000}
 
 
 class TakeOver(Callback):
-    """Begins with a silent team's weights. Those for the inbox, which come last, begin at zero."""
+    """Begins with a silent team's weights, in another network with the same layers."""
 
     def __init__(self, silent: Policy) -> None:
         self._weights = silent.net.state_dict()
 
-    @torch.no_grad()
     def on_start(self, status: Status) -> None:
-        own = status.policy.net.state_dict()
-        for name, weights in self._weights.items() if not status.steps else ():
-            own[name].zero_()[tuple(map(slice, weights.shape))] = weights
+        status.policy.net.load_state_dict(self._weights)
 
 
 def run(out: Path, **keywords: Any) -> Policy:
@@ -93,8 +90,7 @@ def partner(home: Path, seed: int) -> Policy:
     """One seat at a time learns beside a pool, as in `partners.py`."""
     team = with_network(first(home, seed), home / f"pointing-{seed}", POINTING, sight="split")
     pool = [stranger(home, member) for member in POOL]
-    options = PAIRS | {"patience": 130}
-    seat = BESIDE_THE_POOL | {"seed": seed, "channel": AS_PEOPLE_POINT, "options": options}
+    seat = BESIDE_THE_POOL | {"seed": seed, "channel": AS_PEOPLE_POINT, "options": PAIRS}
     for own, other in (("circle", "square"), ("square", "circle")):
         beside = {other: [*pool, team, team]}
         team = run(home / f"{own}-{seed}", init=team, partner=beside, **seat)
@@ -104,8 +100,8 @@ def partner(home: Path, seed: int) -> Policy:
 
 
 def words(home: Path, seed: int) -> Policy:
-    learning = {"channel": Channel(symbols=4), "callbacks": [TakeOver(first(home, seed))]}
-    team = run(home / f"talking-{seed}", seed=seed, options=PAIRS, **WORDS | learning)
+    options = SMALL["options"] | {"sight": "split"}
+    team = run(home / f"talking-{seed}", seed=seed, **WORDS | {"options": options})
     plain = {"options": {"bodies": "any"}}
     return run(home / f"words-{seed}", init=team, seed=seed, callbacks=[AsItIs()], **plain)
 

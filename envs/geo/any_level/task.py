@@ -144,6 +144,9 @@ class AnyLevel(GeoTask):
     talk: it knows each generated level by sight, and replays the plan that came with it. On other
     levels it heads for the nearest diamond, and often falls short.
 
+    **Shipped teams.** Beside the silent generalist there are `geo_any@partner`, which points, and
+    `geo_any@words`. [Any level](../any-level.md#talk-that-is-learned) says what its words mean.
+
     **How ours differs.** The physics and the generator are our own. The square does not tilt, and
     the circle cannot push it, so scores do not compare with those of the game's competitions.
     """
