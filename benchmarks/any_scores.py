@@ -3,7 +3,6 @@
 python benchmarks/any_scores.py generalist FILE...        on these levels, and on the test split
 python benchmarks/any_scores.py partner FILE...           with itself, on the two-body levels
 python benchmarks/any_scores.py strangers RUN             beside a team that was not in its pool
-python benchmarks/any_scores.py words                     talking and muted, on the test split
 """
 
 import argparse
@@ -85,10 +84,6 @@ def partner(args: argparse.Namespace) -> None:
     on_the_test_split(policy, args.seed)
 
 
-def words(args: argparse.Namespace) -> None:
-    on_the_test_split(load_policy(args.team or "geo_any@words"), args.seed)
-
-
 def conditions(policy: Policy) -> dict[str, dict[str, Any]]:
     split = {"sight": "split"}
     muted = split | {"channel": policy.channel.muted()}
@@ -128,7 +123,7 @@ if __name__ == "__main__":
     parser.add_argument("--seed", type=int, default=100)
     parser.add_argument("--team", metavar="RUN")
     commands, of = parser.add_subparsers(required=True), {}
-    for function in (generalist, partner, strangers, words):
+    for function in (generalist, partner, strangers):
         of[function] = commands.add_parser(function.__name__)
         of[function].set_defaults(run=function)
     for function in (generalist, partner):

@@ -24,6 +24,7 @@ MARKS = tomllib.loads(
 FLOOR = 0.9
 LOWER_FLOORS = dict.fromkeys(("pursuit", "junction_hard", "lever", "hidden_reward"), 0.75)
 LOWER_FLOORS["hallway@words"] = 0.75
+LOWER_FLOORS["geo_any@words"] = 0.6  # under split sight, where the script knows each level's plan
 VARIANTS = sorted(path.name for path in SHIPPED.glob("*@*"))
 
 

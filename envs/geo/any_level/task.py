@@ -145,7 +145,8 @@ class AnyLevel(GeoTask):
     levels it heads for the nearest diamond, and often falls short.
 
     **Shipped teams.** Beside the silent generalist there are `geo_any@partner`, which points, and
-    `geo_any@words`. [Any level](../any-level.md#talk-that-is-learned) says what its words mean.
+    `geo_any@words`, whose square's words say in part which way its nearest diamond lies. See
+    [any level](../any-level.md#talk-that-is-learned).
 
     **How ours differs.** The physics and the generator are our own. The square does not tilt, and
     the circle cannot push it, so scores do not compare with those of the game's competitions.
