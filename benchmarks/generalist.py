@@ -15,7 +15,8 @@ from typing import Any
 from as_it_is import AsItIs
 
 from marl_comm import load_policy
-from marl_comm.baselines import Callback, Policy, Status, train
+from marl_comm.baselines import Policy, plan_run, train
+from marl_comm.baselines.runs.files import save_state
 from marl_comm.baselines.runs.folder import RunFolder
 from marl_comm.core.channel import Channel
 
@@ -42,16 +43,6 @@ BESIDE_THE_POOL = {"steps": 6_000_000, "lr": 2.5e-4, "handicap_partners": True}
 WORDS: dict[str, Any] = SMALL | {"channel": Channel(symbols=4), "steps": 20_000_000}
 
 
-class TakeOver(Callback):
-    """Begins with a silent team's weights, in another network with the same layers."""
-
-    def __init__(self, silent: Policy) -> None:
-        self._weights = silent.net.state_dict()
-
-    def on_start(self, status: Status) -> None:
-        status.policy.net.load_state_dict(self._weights)
-
-
 def run(out: Path, **keywords: Any) -> Policy:
     """Train, unless that has been done."""
     return train("geo_any", out=out, resume=True, evaluations=0, **keywords)
@@ -62,16 +53,16 @@ def first(home: Path, seed: int) -> Policy:
     return load_policy(out) if RunFolder(out).finished else run(out, seed=seed, silent=True)
 
 
-def with_network(silent: Policy, out: Path, network: dict[str, Any], **options: Any) -> Policy:
-    """The same weights, in a network with rules of its own."""
-    config, hooks = silent.plan.config, [TakeOver(silent), AsItIs()]
-    same = {
-        "seed": silent.plan.seed,
-        "hidden": config.hidden,
-        "steps": config.steps,
-        "lr": config.lr,
-    }
-    return run(out, options={"curriculum": 0.0} | options, callbacks=hooks, **network | same)
+def with_network(team: Policy, out: Path, network: dict[str, Any], **options: Any) -> Policy:
+    """The same weights in a network with rules of its own, and otherwise the preset's settings."""
+    folder, config = RunFolder(out), team.plan.config
+    if not folder.holds_run:
+        same = {"seed": team.plan.seed, "hidden": config.hidden, "lr": config.lr}
+        with folder.locked():
+            folder.begin(plan_run("geo_any", options=options, **network | same))
+    notes = {"steps": config.steps, "finished": True}
+    save_state(folder.policy, "policy", folder.run_id, team.net.state_dict(), **notes)
+    return load_policy(out)
 
 
 def stranger(home: Path, seed: int) -> Policy:
@@ -83,7 +74,7 @@ def stranger(home: Path, seed: int) -> Policy:
 def generalist(home: Path, seed: int) -> Policy:
     start = {"seed": seed, "init": first(home, seed)}
     team = run(home / f"evolved-{seed}", options=EVOLVING, **start | GENERALIST)
-    return with_network(team, home / f"generalist-{seed}", WANDERING, **EVOLVING)
+    return with_network(team, home / f"generalist-{seed}", WANDERING)
 
 
 def partner(home: Path, seed: int) -> Policy:
@@ -94,9 +85,7 @@ def partner(home: Path, seed: int) -> Policy:
     for own, other in (("circle", "square"), ("square", "circle")):
         beside = {other: [*pool, team, team]}
         team = run(home / f"{own}-{seed}", init=team, partner=beside, **seat)
-    # The same networks on any level and a clear channel, in a run that seats no partners.
-    plain = {"channel": POINTING["channel"], "options": {"bodies": "any"}}
-    return run(home / f"partner-{seed}", init=team, seed=seed, callbacks=[AsItIs()], **plain)
+    return with_network(team, home / f"partner-{seed}", POINTING, sight="split")
 
 
 def words(home: Path, seed: int) -> Policy:

@@ -67,7 +67,7 @@ def drawing(editor: Editor, solver: BackgroundSolver) -> Iterator[Shot]:
     yield from hand.drag((40, 540), (330, 580))
     editor.press("2")
     yield from hand.drag((120, 470))
-    yield from hand.drag((1150, 250))
+    yield from hand.drag((1010, 260))
     while editor.selected and editor.selected.who != "square":
         editor.press("B")
     while not solver.solution(editor.appraisal.file):
