@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 
-from marl_comm import Channel, load_policy
+from marl_comm import Channel, load_policy, parts
 from marl_comm.baselines import train
 from marl_comm.baselines.geo.base import HIGH_FIRST, diamonds_in
 from marl_comm.baselines.geo.pointing import DWELL
@@ -14,6 +14,7 @@ from marl_comm.baselines.geo.surroundings import Surroundings, in_pixels
 from marl_comm.baselines.geo.wandering import AWAY, BACK, PATIENCE
 from marl_comm.core.teams import ScriptedTeam
 from marl_comm.envs.geo.any_level import adaptive, view
+from marl_comm.envs.geo.physics import SQUARE
 from marl_comm.envs.registry import batch_env
 
 LEVEL = """
@@ -74,15 +75,15 @@ def test_an_agent_is_shown_the_highest_diamond_then_all_and_then_now_and_then_an
     hidden_from_the_circle, monkeypatch
 ):
     policy, shown = load_policy("geo_any"), []
-    trunk = policy.net.networks[1].trunk
-    then = trunk.then
+    then = parts.MLP.then
 
-    def noting(last, rest, diamonds, previous):
-        slots = diamonds.reshape(-1, view.DIAMOND_SIZE)
-        shown.append({round(640 * (1 + x)) for x in slots[slots[:, 0] > 0, 1].tolist()})
-        return then(last, rest, diamonds, previous)
+    def noting(trunk, last, rest, diamonds, previous):
+        if rest.flatten()[SQUARE]:
+            slots = diamonds.reshape(-1, view.DIAMOND_SIZE)
+            shown.append({round(640 * (1 + x)) for x in slots[slots[:, 0] > 0, 1].tolist()})
+        return then(trunk, last, rest, diamonds, previous)
 
-    monkeypatch.setattr(trunk, "then", noting)
+    monkeypatch.setattr(parts.MLP, "then", noting)
     env = policy.make_worlds(**hidden_from_the_circle)
     team, step = policy.team(env, seed=0), env.reset(seed=0)
     for _ in range(PATIENCE + 2 * AWAY + BACK):
