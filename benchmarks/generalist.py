@@ -49,8 +49,7 @@ def run(out: Path, **keywords: Any) -> Policy:
 
 
 def first(home: Path, seed: int) -> Policy:
-    out = home / f"first-{seed}"
-    return load_policy(out) if RunFolder(out).finished else run(out, seed=seed, silent=True)
+    return run(home / f"first-{seed}", seed=seed, silent=True)
 
 
 def with_network(team: Policy, out: Path, network: dict[str, Any], **options: Any) -> Policy:

@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from generalist import SMALL
 
 from marl_comm import batch_env
 from marl_comm.baselines import train
@@ -29,16 +30,8 @@ from marl_comm.envs.geo.solver.solutions import level_env
 WORLDS, STEPS, ROUNDS = 1024, 400, 5
 EPISODES = 200  # of each level in a file
 UNSEEN = {"split": "test", "levels": 500}
-SPLIT_SIGHT: dict[str, Any] = {
-    "options": {"sight": "split", "bodies": "both", "curriculum_levels": 1984},
-    "hidden": [96, 96],
-    "critic_hidden": [64, 64],
-    "num_envs": 512,
-    "lr": 7e-3,
-    "muon_scale": 4.0,
-    "steps": 6_000_000,
-    "evaluations": 0,
-}
+SPLIT_SIGHT: dict[str, Any] = SMALL | {"steps": 6_000_000, "evaluations": 0}
+SPLIT_SIGHT["options"] = SMALL["options"] | {"sight": "split"}
 
 
 def solver(args: argparse.Namespace) -> None:

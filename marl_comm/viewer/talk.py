@@ -87,7 +87,8 @@ class Transcript:
         for utterance in said if self.words else ():
             content = utterance.content
             utterance.content = content and (self.words[int(content[0]) - 1],)
-        for utterance in said if (area := pointing_area(worlds)) else ():
+        area = pointing_area(worlds)
+        for utterance in said:
             if area and utterance.content:
                 utterance.place = x, y = as_place(map(float, utterance.content), area)
                 utterance.content = (f"at {x:.0f}, {y:.0f}",)
