@@ -20,7 +20,6 @@ from marl_comm.baselines.benchmark.suite import built_in_entrants, load_suite
 from marl_comm.baselines.config.catalog import baseline
 from marl_comm.baselines.config.settings import RuntimeConfig
 from marl_comm.baselines.training import train_request
-from marl_comm.baselines.tuning.trials import TUNING_SEEDS
 from marl_comm.envs import full_id
 
 SUITE = load_suite()
@@ -35,7 +34,7 @@ def run(args: argparse.Namespace) -> None:
                 if all(stored_path(entrant.name, track, budget).exists() for track in tracks):
                     continue
                 out = args.out / entrant.name
-                campaign = Campaign(SUITE, entrant, tracks[:1], budget, TUNING_SEEDS, out)
+                campaign = Campaign(SUITE, entrant, tracks[:1], budget, out)
                 (result,) = campaign.run(RuntimeConfig(), args.jobs, None, lambda news: None)
                 for own in result.tasks.values():
                     own.fingerprint = fingerprint(own)

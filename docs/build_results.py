@@ -230,12 +230,12 @@ def bits() -> Iterator[list[str]]:
 
 
 def suite() -> Iterator[list[str]]:
-    yield ["Task", "Steps", "Trials", "Random", "Score 0", "Score 1"]
-    trials = str(load_suite().budgets["full"].trials)
+    yield ["Task", "Options", "Steps", "Random", "Score 0", "Score 1"]
     for task, own in load_suite().tasks.items():
         name, metric = task.rpartition("-v")[0], make_task(task).headline
         marks = (f"{mark:g}" for mark in (own.random, own.silent, own.script))
-        yield [f"`{name}`, {metric}", f"{own.steps / 1e6:g}M", trials, *marks]
+        options = ", ".join(f"`{key}={value}`" for key, value in own.options.items())
+        yield [f"`{name}`, {metric}", options, f"{own.steps / 1e6:g}M", *marks]
 
 
 TABLES: dict[str, Callable[[], Iterator[list[str]]]] = {

@@ -38,11 +38,12 @@ class Campaign:
         entrant: Entrant,
         tracks: Sequence[str],
         budget: str,
-        seed: int,
         out: Path,
+        seed: int | None = None,
     ) -> None:
         for track in set(tracks) - suite.tracks.keys():
             raise ValueError(unknown("track", track, suite.tracks))
+        seed = suite.first_seed if seed is None else seed
         if whole_number("seed", seed, 0) < TUNING_SEEDS:
             raise ValueError(f"the seeds below {TUNING_SEEDS} are for tuning; choose a higher one")
         self.suite, self.entrant, self.tracks, self.budget = suite, entrant, tracks, budget

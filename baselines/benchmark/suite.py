@@ -60,6 +60,7 @@ class Suite:
 
     version: int
     episodes: int
+    first_seed: int
     tracks: dict[str, Track]
     budgets: dict[str, Budget]
     tasks: dict[str, SuiteTask]

@@ -15,6 +15,7 @@ _OUTSIDE = {"steps": 200_000, "num_envs": 64, "eval_episodes": 32}
 _LARGE_TEAM, _MANY_SLOTS, _MOST_IDS = 8, 4, 64
 _SHORT, _LONG = 8, 20  # moves of an episode
 _LARGE_READING = 20.0
+_DIALOGUE_STEP = 0.02  # Muon's learning rate, above which listeners cannot keep up
 _PLAIN_HEADS = (None, "vector", "bits", "gaussian", "quantised", "gumbel")
 
 
@@ -44,6 +45,7 @@ def adapt(
         _horizon(traits, usual),
         _exploration(spec, traits, usual),
         _networks(spec, traits, usual, outside),
+        _dialogue(spec, usual),
     )
     for reason, values, yields_to in rules:
         free = {name: value for name, value in values.items() if is_free(name, value)}
@@ -126,16 +128,26 @@ def _networks(
     if outside and usual["sharing"] != "none" and 1 < sharers <= _MOST_IDS and not traits.turnover:
         yield Adaptation("like agents share a network", {"agent_ids": True})
     recalls = "replay_size" not in usual and usual["memory"] == "none" and not traits.turnover
-    if recalls and 1 < traits.length <= _SHORT and not usual["communicator"]:
+    if recalls and 1 < traits.length <= _SHORT:
         short = f"episodes of {traits.length} moves"
         values = {"memory": "gru", "memory_size": 32, "hidden": (64,), "message_from": "actor"}
         yield Adaptation(short, values, ("stack", "previous_action"))
         if usual.get("critic") == "state" and 2 < len(spec.agents) < _LARGE_TEAM:
             yield Adaptation(short, {"critic_moves": True}, ("critic",))
-    elif recalls and traits.length > _SHORT:
+    elif recalls and traits.length > _SHORT and not spec.channel.rounds:
+        # With rounds, an agent's last message would feed its next, by a loop that has no gradient.
         yield Adaptation("long episodes", {"previous_action": True}, ("memory",))
     if spec.slots >= _MANY_SLOTS and usual["reader"] == "concat":
         yield Adaptation(f"{spec.slots} speakers", _reader(spec, usual), ("key_size", "queries"))
+
+
+def _dialogue(spec: Spec, usual: Mapping[str, Any]) -> Iterator[Adaptation]:
+    """Every update of the actor changes what it says, and a reply stands on a message before it."""
+    from_state = usual["message_from"] == "actor" or usual["communicator"]
+    fast = usual["optimiser"] == "muon" and usual["lr"] * usual["muon_scale"] > _DIALOGUE_STEP
+    if spec.channel.rounds > 1 and from_state and fast:
+        scale = float(f"{_DIALOGUE_STEP / usual['lr']:.2g}")
+        yield Adaptation("agents reply to each other", {"muon_scale": scale}, ("lr",))
 
 
 def _reader(spec: Spec, usual: Mapping[str, Any]) -> dict[str, Any]:

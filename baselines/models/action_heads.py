@@ -33,6 +33,9 @@ class ActionHead:
     def __init__(self, spec: Spec, moves: int, speeches: int) -> None:
         self.spec, self.moves, self.speeches = spec, moves, speeches
         self.size = moves + speeches
+        # A gate that an entropy bonus makes random loses messages, and listeners then give up on
+        # them. So its entropy counts only where to speak or not is all that can be said.
+        self._explores_speech = spec.channel.symbols == 1
 
     def sample(
         self, logits: Tensor, mask: Tensor, rng: np.random.Generator, greedy: bool, epsilon: float
@@ -65,8 +68,11 @@ class ActionHead:
             if self.spec.masked
             else mask.new_full(mask.shape[:-1], self.moves, dtype=torch.long)
         )
-        of_speech = (self.spec.channel.rounds or 1) * math.log(max(1, self.speeches))
-        return 0.0, allowed.clamp(min=1).log() + of_speech
+        return 0.0, allowed.clamp(min=1).log() + self._most_of_speech()
+
+    def _most_of_speech(self) -> float:
+        exchanges = (self.spec.channel.rounds or 1) * self._explores_speech
+        return exchanges * math.log(max(1, self.speeches))
 
     def probabilities(self, of_move: Tensor, epsilon: float) -> Tensor:
         """The probability of each discrete move, from its masked logits."""
@@ -106,7 +112,7 @@ class Categorical(ActionHead):
             gate_log_prob, gate_entropy = evaluate_categorical(of_gate, speech)
             if speech.dim() > log_prob.dim():
                 gate_log_prob, gate_entropy = gate_log_prob.sum(-1), gate_entropy.sum(-1)
-            return log_prob + gate_log_prob, entropy + gate_entropy
+            return log_prob + gate_log_prob, entropy + gate_entropy * self._explores_speech
         return log_prob, entropy
 
     def _sample_move(
@@ -141,7 +147,7 @@ class SquashedGaussian(Categorical):
     def entropy_range(self, mask: Tensor) -> tuple[float, Tensor]:
         axes, of_unit = self.moves // 2, 0.5 * math.log(2 * math.pi * math.e)
         least, most = (axes * (log_std + of_unit) for log_std in (_LEAST_LOG_STD, _MOST_LOG_STD))
-        most += math.log(max(1, self.speeches))
+        most += self._most_of_speech()
         return least, torch.full(mask.shape[:-1], most, device=mask.device)
 
     @staticmethod

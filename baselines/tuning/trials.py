@@ -22,6 +22,7 @@ TUNING_SEEDS = 10  # trials take the seeds below this in turn
 CHECKS = (0.25, 0.5, 1.0)  # shares of a trial's steps
 _EVALUATIONS = 4  # so that one falls on each check
 _SEEDS_OF_A_LEADER = 3
+_EARLY = 8  # trials in which a leader gets one seed fewer, or a short search would try little else
 _ATTEMPTS = 50  # to draw values that are new, and that planning does not refuse
 _TIE_BREAK = 1e-6  # the weight of the return beside the headline
 
@@ -84,7 +85,8 @@ class Trials:
     def _draw(self) -> Trial:
         """New values; or the leader's on another seed, since one seed's score is much luck."""
         record = self.record
-        if (leader := record.leader) and len(record.repeats(leader)) < _SEEDS_OF_A_LEADER:
+        seeds = _SEEDS_OF_A_LEADER - (len(record.trials) < _EARLY)
+        if (leader := record.leader) and len(record.repeats(leader)) < seeds:
             return Trial(len(record.trials), dict(leader.values))
         tried, fallback = [trial.values for trial in record.trials], self.defaults().values
         for attempt in range(_ATTEMPTS):

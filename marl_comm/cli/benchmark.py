@@ -27,7 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--quick", action="store_true", help="A first look: no tuning, fewer steps and seeds")
     add("--out", type=Path, metavar="DIR", help="Default: runs/benchmark-NAME")
     add("--update", metavar="NAME", help="Learn by another update than the baseline's own")
-    add("--seed", type=int, default=10, help="The first of the final seeds (default: 10)")
+    add("--seed", type=int, help="The first of the final seeds (default: 100)")
     add("--jobs", type=int, metavar="N", help="Runs at once (default: one a core)")
     add("--ray-address", metavar="HOST:PORT", help="Train on this Ray cluster")
     figures.add_style_arguments(parser, ("pdf", "png", "tex"))

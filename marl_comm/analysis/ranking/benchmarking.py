@@ -14,7 +14,6 @@ from marl_comm.baselines.benchmark.results import FORMAT
 from marl_comm.baselines.benchmark.running import BenchmarkProgress, Campaign
 from marl_comm.baselines.benchmark.suite import Entrant, load_suite
 from marl_comm.baselines.config.settings import RuntimeConfig
-from marl_comm.baselines.tuning.trials import TUNING_SEEDS
 from marl_comm.core.support.files import check_output, write_all
 
 PAGE, DATA, PAPER = "index.html", "results.json", "paper"
@@ -28,7 +27,7 @@ def benchmark(
     quick: bool = False,
     out: Path | str | None = None,
     update: str | None = None,
-    seed: int = TUNING_SEEDS,
+    seed: int | None = None,
     jobs: int | None = None,
     ray_address: str | None = None,
     report: Callable[[BenchmarkProgress], object] | None = None,
@@ -46,7 +45,7 @@ def benchmark(
         quick: A first look, with no tuning, fewer steps and fewer seeds.
         out: By default runs/benchmark-ALGO.
         update: Another update to learn by than the baseline's own.
-        seed: The first of the final seeds.
+        seed: The first of the final seeds; by default that of the stored results.
         jobs: Runs at once; by default one a core, here or on the cluster at `ray_address`.
         report: Gets the progress, first before any training.
         formats: Of the figures and tables in `out`/paper. `size` and `labels` are as for `plot`.
@@ -55,7 +54,8 @@ def benchmark(
     kinds, style, out = check_formats(formats), Style(size, labels), folder_of(entrant, quick, out)
     check_output(out / PAGE, lambda data: f"<title>{_TITLE}".encode() in data)
     check_output(out / DATA, lambda data: b'"suite": ' in data[:100] and b'"tracks"' in data)
-    campaign = Campaign(suite, entrant, [track] if track else list(suite.tracks), budget, seed, out)
+    tracks = [track] if track else list(suite.tracks)
+    campaign = Campaign(suite, entrant, tracks, budget, out, seed)
     results = campaign.run(RuntimeConfig(), jobs, ray_address, report or (lambda news: None))
 
     boards = [Board(suite, result.track, budget, [result]) for result in results]

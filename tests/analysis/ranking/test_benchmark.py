@@ -46,7 +46,7 @@ def tiny(monkeypatch, tmp_path):
 
 
 def store(algo, budget, out):
-    campaign = Campaign(TINY, Entrant(algo), ["open"], budget, 10, out)
+    campaign = Campaign(TINY, Entrant(algo), ["open"], budget, out)
     (result,) = campaign.run(RuntimeConfig(), 1, None, lambda news: None)
     result.write(results.stored_path(algo, "open", budget))
     return result
@@ -58,11 +58,8 @@ def test_every_built_in_method_meets_the_same_experiment_within_the_tracks_bits(
         for task, own in SUITE.tasks.items():
             plan = entrant.entered(SUITE, name, "full", task)[1]
             channel = plan.env.channel
-            assert (plan.config.steps, plan.preset, plan.env.aids()) == (
-                own.steps,
-                "none",
-                own.options,
-            )
+            assert (plan.config.steps, plan.preset, plan.env.aids()) == (own.steps, "none", {})
+            assert plan.env.options.items() >= own.options.items()
             assert message_bits(channel) <= track.bits
             assert not channel.on or (channel.rounds, channel.loss) == (track.rounds, track.loss)
 
@@ -155,7 +152,7 @@ def test_a_stored_result_comes_out_again_and_a_change_of_code_is_noticed(
 ):
     store("mappo", "quick", tmp_path / "out")
     own = results.stored_results(TINY, "open", "quick")[0].tasks["signal-v0"]
-    train_request(own.request(11), tmp_path / "again", RuntimeConfig())
+    train_request(own.request(101), tmp_path / "again", RuntimeConfig())
     assert score_run(tmp_path / "again", TINY.episodes).headline == own.seeds[1].headline
     own.fingerprint = fingerprint(own)
     assert why_stale(own) is None

@@ -86,6 +86,15 @@ def test_the_most_entropy_is_that_of_an_even_choice_among_the_allowed(learner, g
     assert_close(most, head.evaluate_actions(even, batch.mask, batch.move, batch.speech)[1])
 
 
+@pytest.mark.parametrize(("channel", "counts"), [({"vector": 4}, False), ({"symbols": 1}, True)])
+def test_the_bonus_shakes_a_gate_only_where_it_is_the_whole_message(learner, channel, counts):
+    team = learner("bustle", gate=True, channel=channel)
+    batch, head = team.collect().played, team.net.action_head
+    logits = torch.randn(*batch.move.shape, head.size, requires_grad=True)
+    head.evaluate_actions(logits, batch.mask, batch.move, batch.speech)[1].sum().backward()
+    assert logits.grad[..., head.moves :].any() == counts
+
+
 def test_the_range_of_a_gaussians_entropy_is_that_of_its_spread(learner):
     team = learner("bustle", options={"continuous": True})
     batch, head = team.collect().played, team.net.action_head

@@ -77,6 +77,19 @@ def test_q_learners_explore_by_epsilon_where_the_reward_ends_a_long_episode():
     assert "epsilon_start" not in adapted("hidden_reward", "qmix")
 
 
+def test_agents_that_talk_in_rounds_get_no_echo_and_a_slower_language():
+    one, two = ({"channel": {"vector": 8, "rounds": rounds}} for rounds in (1, 2))
+    assert not adapted("reference", **one).keys() & {"previous_action", "muon_scale"}
+    assert adapted("reference", **two)["muon_scale"] == 2
+    assert adapted("reference", "ndq", update="ppo", **two)["muon_scale"] == 2
+    assert "muon_scale" not in adapted("reference", "tarmac", **two)  # it is slower already
+    assert "muon_scale" not in adapted("reference", lr=0.02, **two)
+
+
+def test_a_communicator_too_gets_a_memory_for_short_episodes():
+    assert adapted("describe", "magic")["memory"] == "gru"
+
+
 def test_what_the_user_chose_is_neither_changed_nor_undone():
     assert "entropy_target" not in adapted("signal", entropy=0.05)
     assert not adapted("signal", memory="none").keys() & {"hidden", "memory_size", "message_from"}

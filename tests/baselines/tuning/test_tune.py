@@ -114,16 +114,18 @@ def test_a_lucky_seed_is_found_out(tmp_path):
         record.trials[-1].state, record.trials[-1].merits = "finished", [merit]
         return seed
 
-    assert [end_next(0.6) for _ in range(3)] == [0, 1, 2]
-    assert len(record.repeats(record.trials[0])) == 3
+    assert [end_next(0.6) for _ in range(2)] == [0, 1]
+    assert len(record.repeats(record.trials[0])) == 2
     end_next(1.0)
-    assert (record.leader.number, record.best.number) == (3, 0)
+    assert (record.leader.number, record.best.number) == (2, 0)
     end_next(0.1)
-    assert record.trials[4].values == record.trials[3].values
+    assert record.trials[3].values == record.trials[2].values
     assert record.leader.number == record.best.number == 0
-    end_next(0.7)
-    end_next(0.7)
-    assert record.best.number == 5
+    for merit in (0.7, 0.7, 0.0, 0.0):
+        end_next(merit)
+    assert record.best.number == 4 and len(record.repeats(record.best)) == 2
+    end_next(0.7)  # in a longer search, the leader gets a third seed
+    assert len(record.repeats(record.best)) == 3
 
 
 def test_a_trial_is_weak_below_the_median_of_enough_others():
