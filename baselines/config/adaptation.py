@@ -135,7 +135,6 @@ def _networks(
         if usual.get("critic") == "state" and 2 < len(spec.agents) < _LARGE_TEAM:
             yield Adaptation(short, {"critic_moves": True}, ("critic",))
     elif recalls and traits.length > _SHORT and not spec.channel.rounds:
-        # With rounds, an agent's last message would feed its next, by a loop that has no gradient.
         yield Adaptation("long episodes", {"previous_action": True}, ("memory",))
     if spec.slots >= _MANY_SLOTS and usual["reader"] == "concat":
         yield Adaptation(f"{spec.slots} speakers", _reader(spec, usual), ("key_size", "queries"))

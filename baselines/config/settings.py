@@ -130,7 +130,7 @@ class Config(Settings):
     )
     previous_action: bool = setting(
         False,
-        "Show an agent its last move and message; always so with a memory",
+        "Show an agent its last move and, without rounds, its message; always so with a memory",
         shapes_actors=True,
     )
     agent_ids: bool = setting(

@@ -103,7 +103,7 @@ class MoveGraph(nn.Module):
             speeches = output.logits[..., self.head.moves :]
             slots = [self._said(n, said, speeches, given) for n, said in enumerate(move.said)]
             results["messages"] = torch.stack(slots, 2)
-            recalled += [slots[-1][..., -1, 1:]] * net.speaks
+            recalled += [slots[-1][..., -1, 1:]] * net.recalls_message
             level = torch.zeros(batch, 1, 1)
             each = [level if said.priority is None else said.priority for said in move.said]
             results["priority"] = torch.cat(each, -1).clamp(-1, 1)

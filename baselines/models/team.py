@@ -59,6 +59,7 @@ class TeamNetwork(nn.Module):
         head = first.message_head
         self._one_head = None if head is None or head.state_dict() or frozen else (head,)
         self.previous_size, self.hidden_size = first.previous_size, first.hidden_size
+        self.recalls_message = first.recalls_message
         ids = Groups.of(spec, config.sharing).ids()  # freezing some must not rename the rest
         self.ids = ids if config.agent_ids else ids[:, :0]
         """[agent, column]: the last columns of `Inputs.previous`."""

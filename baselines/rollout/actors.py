@@ -122,8 +122,8 @@ class Actors:
             self.older = seen.obs[..., -self.older.shape[-1] :]
         if self.previous.size:
             shown = move if spec.controls else move[..., None] == np.arange(spec.num_moves)
-            last = decision.message[..., -spec.channel.width :]
-            self.previous = np.concatenate([shown, last], -1, dtype=np.float32)
+            said = [decision.message[..., -spec.channel.width :]] * self.net.recalls_message
+            self.previous = np.concatenate([shown, *said], -1, dtype=np.float32)
         return self._action(move, decision)
 
     @torch.no_grad()

@@ -77,7 +77,7 @@ def test_q_learners_explore_by_epsilon_where_the_reward_ends_a_long_episode():
     assert "epsilon_start" not in adapted("hidden_reward", "qmix")
 
 
-def test_agents_that_talk_in_rounds_get_no_echo_and_a_slower_language():
+def test_agents_that_talk_in_rounds_get_a_slower_language():
     one, two = ({"channel": {"vector": 8, "rounds": rounds}} for rounds in (1, 2))
     assert not adapted("reference", **one).keys() & {"previous_action", "muon_scale"}
     assert adapted("reference", **two)["muon_scale"] == 2

@@ -44,6 +44,13 @@ def assert_log_probs_return(team):
     assert again.std() > 0.05
 
 
+@pytest.mark.parametrize(("rounds", "numbers"), [(0, 3), (2, 0)])
+def test_an_agent_is_shown_its_last_message_only_without_rounds(learner, rounds, numbers):
+    team = learner("bustle", channel=Channel(vector=3, rounds=rounds), memory="gru")
+    previous, moves = team.collect().played.previous, team.net.spec.num_moves
+    assert previous.shape[-1] == moves + numbers and previous[..., :moves].any()
+
+
 def reached(team, rollout, time, listener):
     """Which sights [time, env, agent] get a gradient from one agent's move at one time."""
     obs = rollout.frames.obs.clone().requires_grad_()
