@@ -36,8 +36,8 @@ def run(args: argparse.Namespace) -> None:
                 out = args.out / entrant.name
                 campaign = Campaign(SUITE, entrant, tracks[:1], budget, out)
                 (result,) = campaign.run(RuntimeConfig(), args.jobs, None, lambda news: None)
-                for own in result.tasks.values():
-                    own.fingerprint = fingerprint(own)
+                for task, own in result.tasks.items():
+                    own.fingerprint = fingerprint(SUITE, result, task)
                 for track in tracks:
                     replace(result, track=track).write(stored_path(entrant.name, track, budget))
                 means = (f"{sum(own) / len(own):.2f}" for own in result.scores(SUITE))
@@ -51,8 +51,8 @@ def check(args: argparse.Namespace) -> None:
         for budget in args.budgets
         for result in stored_results(SUITE, track, budget)
         if result.name in (args.names or [result.name])
-        for task, own in result.tasks.items()
-        if (why := why_stale(own))
+        for task in result.tasks
+        if (why := why_stale(SUITE, result, task))
     ]
     raise SystemExit("\n".join(stale) or 0)
 

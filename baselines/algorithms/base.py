@@ -106,9 +106,10 @@ class Algorithm(Part):
     def action_head(cls, spec: Spec, config: Any) -> ActionHead:
         """How the networks' logits become actions."""
         gate = 2 if config.gate and spec.channel.on else 0
+        explored = config.gate_entropy or spec.channel.symbols == 1
         if spec.controls:
-            return SquashedGaussian(spec, 2 * spec.controls, gate)
-        return Categorical(spec, spec.num_moves, gate)
+            return SquashedGaussian(spec, 2 * spec.controls, gate, explored)
+        return Categorical(spec, spec.num_moves, gate, explored)
 
     def extra_modules(self) -> list[nn.Module]:
         """Build the networks that are trained beside the actors, such as a critic."""

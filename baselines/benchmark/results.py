@@ -31,6 +31,7 @@ class SeedResult:
 class Fingerprint:
     """Of a stored result's run; see `staleness`."""
 
+    entry: str
     settings: str
     first_steps: list[float]
 

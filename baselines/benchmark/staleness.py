@@ -1,20 +1,32 @@
 """Noticing that today's code would no longer give a stored result, without training it again."""
 
+import hashlib
+import json
 import tempfile
 from dataclasses import replace
 
 import numpy as np
 import torch
 
-from marl_comm.baselines.benchmark.results import Fingerprint, TaskResult
+from marl_comm.baselines.benchmark.results import Fingerprint, MethodResult, TaskResult
+from marl_comm.baselines.benchmark.suite import Entrant, Suite
 from marl_comm.baselines.config.settings import RuntimeConfig
 from marl_comm.baselines.runner.callbacks import Status, as_callback
 from marl_comm.baselines.runner.planning import new_plan
 from marl_comm.baselines.runs.identity import identify
 from marl_comm.baselines.training import train_request
+from marl_comm.baselines.tuning.space import search_space
 
 _UPDATES, _DIRECTIONS = 2, 8
 _TOLERANCE = 0.1  # of the first steps' length; another kind of processor rounds differently
+
+
+def entry_digest(suite: Suite, result: MethodResult, task: str) -> str:
+    """Of what the method would be given today: its run before tuning, and any search."""
+    _, plan = Entrant.named(result.name).entered(suite, result.track, result.budget, task)
+    trials = suite.budgets[result.budget].trials
+    given = identify(plan).digest(), suite.episodes, trials, search_space(plan) if trials else {}
+    return hashlib.sha256(json.dumps(given, sort_keys=True).encode()).hexdigest()[:8]
 
 
 def settings_digest(result: TaskResult) -> str:
@@ -40,17 +52,21 @@ def first_steps(result: TaskResult) -> list[float]:
     return [float(f"{length:.4g}") for length in directions @ moved]
 
 
-def fingerprint(result: TaskResult) -> Fingerprint:
+def fingerprint(suite: Suite, result: MethodResult, task: str) -> Fingerprint:
     """What is stored beside a result."""
-    return Fingerprint(settings_digest(result), first_steps(result))
+    own = result.tasks[task]
+    return Fingerprint(entry_digest(suite, result, task), settings_digest(own), first_steps(own))
 
 
-def why_stale(result: TaskResult, train: bool = True) -> str | None:
+def why_stale(suite: Suite, result: MethodResult, task: str, train: bool = True) -> str | None:
     """What has changed since it was stored, if anything. Without `train`, only in its settings."""
-    assert result.fingerprint
-    if settings_digest(result) != result.fingerprint.settings:
+    own = result.tasks[task]
+    assert own.fingerprint
+    if settings_digest(own) != own.fingerprint.settings:
         return "a default of its settings has changed"
-    then = np.array(result.fingerprint.first_steps)
-    if train and np.linalg.norm(first_steps(result) - then) > _TOLERANCE * np.linalg.norm(then):
+    if entry_digest(suite, result, task) != own.fingerprint.entry:
+        return "the suite, an adapted default or a search range has changed"
+    then = np.array(own.fingerprint.first_steps)
+    if train and np.linalg.norm(first_steps(own) - then) > _TOLERANCE * np.linalg.norm(then):
         return "its first updates now move the weights another way"
     return None

@@ -6,7 +6,7 @@ import tomllib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from importlib import resources
-from typing import Any
+from typing import Any, Self
 
 from marl_comm.baselines.config.catalog import baseline, catalog_entries
 from marl_comm.baselines.config.plan import Plan
@@ -81,6 +81,11 @@ class Entrant:
 
     algo: str
     update: str | None = None
+
+    @classmethod
+    def named(cls, name: str) -> Self:
+        """The one of this `name`."""
+        return cls(*name.split("+", 1))
 
     @property
     def name(self) -> str:

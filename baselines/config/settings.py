@@ -177,6 +177,10 @@ class Config(Settings):
         "Learn whether to speak; on by default with a cost, a budget or only one word",
         shapes_actors=True,
     )
+    # A gate that a bonus makes random loses messages, and listeners then give up on them.
+    gate_entropy: bool = setting(
+        False, "Give the gate a share in the entropy bonus; always so with only one word"
+    )
     reader: str = setting(
         "concat",
         "What reads the inbox: concat, mean, attention, sink_attention",

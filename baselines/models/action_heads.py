@@ -30,12 +30,10 @@ class Choice(NamedTuple):
 class ActionHead:
     """Chooses among `moves` columns, and then among `speeches` columns."""
 
-    def __init__(self, spec: Spec, moves: int, speeches: int) -> None:
+    def __init__(self, spec: Spec, moves: int, speeches: int, gate_entropy: bool = False) -> None:
         self.spec, self.moves, self.speeches = spec, moves, speeches
         self.size = moves + speeches
-        # A gate that an entropy bonus makes random loses messages, and listeners then give up on
-        # them. So its entropy counts only where to speak or not is all that can be said.
-        self._explores_speech = spec.channel.symbols == 1
+        self._gate_entropy = gate_entropy  # whether the policy's entropy counts the gate's
 
     def sample(
         self, logits: Tensor, mask: Tensor, rng: np.random.Generator, greedy: bool, epsilon: float
@@ -71,7 +69,7 @@ class ActionHead:
         return 0.0, allowed.clamp(min=1).log() + self._most_of_speech()
 
     def _most_of_speech(self) -> float:
-        exchanges = (self.spec.channel.rounds or 1) * self._explores_speech
+        exchanges = (self.spec.channel.rounds or 1) * self._gate_entropy
         return exchanges * math.log(max(1, self.speeches))
 
     def probabilities(self, of_move: Tensor, epsilon: float) -> Tensor:
@@ -112,7 +110,7 @@ class Categorical(ActionHead):
             gate_log_prob, gate_entropy = evaluate_categorical(of_gate, speech)
             if speech.dim() > log_prob.dim():
                 gate_log_prob, gate_entropy = gate_log_prob.sum(-1), gate_entropy.sum(-1)
-            return log_prob + gate_log_prob, entropy + gate_entropy * self._explores_speech
+            return log_prob + gate_log_prob, entropy + gate_entropy * self._gate_entropy
         return log_prob, entropy
 
     def _sample_move(

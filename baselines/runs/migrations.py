@@ -62,6 +62,8 @@ def _record_2_to_3(record: Record) -> None:
     for settings in (record["settings"], record["implicit"]):
         if settings.get("dru_sigma", 0.0) is None:
             settings["dru_sigma"] = 0.0
+    if record["settings"]["gate"] and record["channel"]["symbols"] != 1:
+        record["settings"]["gate_entropy"] = True
     if is_foreign(str(record["task"])):
         record["options"] = _outside_options(record["options"])
 

@@ -151,13 +151,17 @@ def test_a_stored_result_comes_out_again_and_a_change_of_code_is_noticed(
     tiny, tmp_path, monkeypatch
 ):
     store("mappo", "quick", tmp_path / "out")
-    own = results.stored_results(TINY, "open", "quick")[0].tasks["signal-v0"]
+    (result,), task = results.stored_results(TINY, "open", "quick"), "signal-v0"
+    own = result.tasks[task]
     train_request(own.request(101), tmp_path / "again", RuntimeConfig())
     assert score_run(tmp_path / "again", TINY.episodes).headline == own.seeds[1].headline
-    own.fingerprint = fingerprint(own)
-    assert why_stale(own) is None
+    own.fingerprint = fingerprint(TINY, result, task)
+    assert why_stale(TINY, result, task) is None
     with monkeypatch.context() as changed:
         changed.setattr("marl_comm.baselines.algorithms.ppo.gae", lambda r, *rest: r.roll(1, 1))
-        assert "weights" in why_stale(own)
+        assert "weights" in why_stale(TINY, result, task)
+    with monkeypatch.context() as changed:
+        changed.setattr("marl_comm.baselines.config.adaptation._DIALOGUE_STEP", 0.01)
+        assert "adapted" in why_stale(TINY, result, task, train=False)
     monkeypatch.setitem(catalog.catalog_entries()["mappo"]["settings"], "clip", 0.3)
-    assert "default" in why_stale(own, train=False)
+    assert "default of its" in why_stale(TINY, result, task, train=False)

@@ -1,0 +1,32 @@
+"""The built-in methods' results that the package holds are still what its code gives."""
+
+import pytest
+
+from marl_comm.baselines.benchmark.results import STORED, MethodResult, stored_path
+from marl_comm.baselines.benchmark.staleness import why_stale
+from marl_comm.baselines.benchmark.suite import load_suite
+
+SUITE = load_suite()
+PATHS = sorted(STORED.glob("*/*.json"))
+MEND = "run it anew; see benchmarks/suite.py"
+
+each_file = pytest.mark.parametrize("path", PATHS, ids=lambda p: f"{p.parent.name}/{p.stem}")
+
+
+@each_file
+def test_it_is_whole_and_of_todays_suite_and_settings(path):
+    result = MethodResult.read(path)
+    assert path == stored_path(result.name, result.track, result.budget)
+    assert (result.suite, list(result.tasks)) == (SUITE.version, list(SUITE.tasks))
+    seeds = [SUITE.first_seed + n for n in range(SUITE.budgets[result.budget].seeds)]
+    for task, own in result.tasks.items():
+        assert [one.seed for one in own.seeds] == seeds
+        assert why_stale(SUITE, result, task, train=False) is None, MEND
+
+
+@pytest.mark.slow
+@each_file
+def test_its_first_updates_are_as_they_were(path):
+    """On one task each, in turn. `benchmarks/suite.py check` takes them all."""
+    task = list(SUITE.tasks)[PATHS.index(path) % len(SUITE.tasks)]
+    assert why_stale(SUITE, MethodResult.read(path), task) is None, MEND
