@@ -2,8 +2,10 @@
 
 import json
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
+from pydantic import TypeAdapter
 
 from marl_comm import Channel, parts
 from marl_comm.analysis import benchmark
@@ -15,11 +17,13 @@ from marl_comm.baselines.benchmark.staleness import fingerprint, why_stale
 from marl_comm.baselines.benchmark.suite import Budget, Entrant, SuiteTask, load_suite
 from marl_comm.baselines.config import catalog
 from marl_comm.baselines.config.settings import RuntimeConfig
+from marl_comm.baselines.runner.planning import new_plan
 from marl_comm.baselines.runs.naming import message_bits
 from marl_comm.baselines.training import train_request
 from marl_comm.cli import main
 
 SUITE = load_suite()
+SAMPLE = Path(__file__).parent / "samples/results_1.json"
 TINY = replace(
     SUITE,
     episodes=64,
@@ -98,6 +102,13 @@ def test_somebody_elses_file_is_not_replaced(tmp_path):
         benchmark("mappo", out=tmp_path)
 
 
+def test_a_result_of_format_1_names_its_runs():
+    own = json.loads(SAMPLE.read_text())["tracks"]["narrow"]["mappo"]["runs"]["signal-v0"]
+    plan = new_plan(TypeAdapter(results.TaskResult).validate_python(own).request(101))
+    assert (plan.algo, plan.seed, plan.config.steps) == ("mappo", 101, 16_384)
+    assert plan.env.channel == Channel(vector=8, bits=1, rounds=1, loss=0.2)
+
+
 @pytest.mark.slow
 def test_a_quick_run_stands_beside_the_quick_results_only(tiny, tmp_path, capsys):
     stored = store("mappo", "quick", tmp_path / "first")
@@ -111,6 +122,7 @@ def test_a_quick_run_stands_beside_the_quick_results_only(tiny, tmp_path, capsys
     assert data["format"] == 1 and methods.keys() == {"mappo", "mappo (stored)"}
     new, old = methods["mappo"], methods["mappo (stored)"]
     assert (new["stored"], old["stored"]) == (False, True) and new["scores"] == old["scores"]
+    assert new.keys() >= json.loads(SAMPLE.read_text())["tracks"]["narrow"]["mappo"].keys()
     assert new["low"] <= new["iqm"] <= new["high"] and not new["beats"] + new["beaten_by"]
     assert 0 < new["bits_heard"] <= 2 * new["message_bits"] == 1024
     assert "data:image/png" in (out / "index.html").read_text()

@@ -12,6 +12,7 @@ import tempfile
 import threading
 import time
 from contextlib import ExitStack, suppress
+from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 
@@ -19,6 +20,9 @@ import psutil
 import pytest
 
 from marl_comm.baselines import run_sweep, train, tune
+from marl_comm.baselines.benchmark.running import Campaign
+from marl_comm.baselines.benchmark.suite import Budget, Entrant, SuiteTask, load_suite
+from marl_comm.baselines.config.settings import RuntimeConfig
 from marl_comm.baselines.distributed.bundle import CodeBundle
 from marl_comm.baselines.runs.folder import RunFolder
 from marl_comm.baselines.runs.logs import read_csv
@@ -211,6 +215,19 @@ def test_tune_runs_its_trials_on_the_cluster(cluster, home):
     settings = {name: SMALL[name] for name in ("steps", "num_envs", "rollout", "hidden")}
     tune("signal", trials=3, out=home / "tuned", ray_address=cluster, **settings)
     assert train(config=home / "tuned/best.toml", out=home / "best").task == "signal-v0"
+
+
+def test_a_benchmark_gives_the_same_result_on_the_cluster(cluster, home):
+    tasks = {"signal-v0": SuiteTask(4096, 0.1, 1 / 9, 1.0)}
+    suite = replace(load_suite(), episodes=64, budgets={"full": Budget(3, 2, 1.0, 1)}, tasks=tasks)
+
+    def scores(out, address):
+        campaign = Campaign(suite, Entrant("mappo"), ["narrow"], "full", home / out)
+        (result,) = campaign.run(RuntimeConfig(), 1, address, lambda news: None)
+        assert not list(result.failures())
+        return result.scores(suite), result.tasks["signal-v0"].config
+
+    assert scores("benchmark-there", cluster) == scores("benchmark-here", None)
 
 
 def test_a_job_that_cannot_start_fails_and_an_open_log_stops_none(cluster, home, monkeypatch):
