@@ -32,14 +32,14 @@ def play(policy: Policy, episodes: int) -> tuple[float, float]:
     """
     seed = EVAL_SEED + policy.plan.seed
     worlds = policy.make_worlds(min(episodes, MOST_WORLDS), autoreset=False)
-    spec, step, heard, calls = worlds.spec, worlds.last, 0.0, 0
+    spec, step, heard, moves = worlds.spec, worlds.last, 0.0, 0
 
     def count() -> None:
-        nonlocal heard, calls
+        nonlocal heard, moves
         playing = step.active & ~step.ended[:, None]
         heard += float(step.vector[..., spec.view_size :: 1 + spec.channel.width][playing].sum())
-        calls += int(playing.sum())
+        moves += int(playing[step.round == spec.channel.rounds].sum())
 
     played = play_episodes(worlds, policy.team(worlds, seed=seed), episodes, seed, count)
-    bits = message_bits(spec.channel) * heard * spec.channel.calls / max(calls, 1)
+    bits = message_bits(spec.channel) * heard / max(moves, 1)
     return float(played[spec.headline].mean()), bits

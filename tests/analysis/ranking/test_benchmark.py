@@ -10,9 +10,10 @@ from pydantic import TypeAdapter
 from marl_comm import Channel, parts
 from marl_comm.analysis import benchmark
 from marl_comm.analysis.ranking import benchmarking
+from marl_comm.baselines import train
 from marl_comm.baselines.benchmark import results, suite
 from marl_comm.baselines.benchmark.running import Campaign
-from marl_comm.baselines.benchmark.scoring import score_run
+from marl_comm.baselines.benchmark.scoring import play, score_run
 from marl_comm.baselines.benchmark.staleness import fingerprint, why_stale
 from marl_comm.baselines.benchmark.suite import Budget, Entrant, SuiteTask, load_suite
 from marl_comm.baselines.config import catalog
@@ -100,6 +101,12 @@ def test_somebody_elses_file_is_not_replaced(tmp_path):
     (tmp_path / "results.json").write_text("{}")
     with pytest.raises(ValueError, match=r"results\.json"):
         benchmark("mappo", out=tmp_path)
+
+
+def test_the_bits_heard_are_those_of_each_exchange_of_a_move(tmp_path):
+    small = {"steps": 64, "num_envs": 4, "rollout": 4, "evaluations": 0}
+    team = train("reference", channel=Channel(vector=3, rounds=2), out=tmp_path, **small)
+    assert play(team, 8)[1] == 2 * 3 * 32
 
 
 def test_a_result_of_format_1_names_its_runs():
