@@ -50,7 +50,7 @@ method: {defining}.
 
 {differences}
 
-[All baselines](README.md) · [Scores](../results.md)
+[All baselines](README.md) · [Ranking](../ranking.md)
 """
 
 

@@ -1,11 +1,9 @@
-"""Writes the tables of the results, the benchmark and the README, from the stored scores.
+"""Writes the tables of results.md and the README, from scores.csv.
 
-Each table stands between a line `<!-- scores: NAME -->` and a line `<!-- end -->`. The scores come
-from benchmarks/scores.py. Run it with no arguments.
+The scores come from benchmarks/scores.py. Run it with no arguments.
 """
 
 import csv
-import re
 import statistics
 import tomllib
 from collections import defaultdict
@@ -13,14 +11,11 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from marl_comm.analysis.output.pages import recorded_scores, table
-from marl_comm.baselines.benchmark.suite import load_suite
+from marl_comm.analysis.output.pages import recorded_scores, with_tables
 from marl_comm.baselines.config.catalog import baselines
-from marl_comm.envs import make_task
 
 ROOT = Path(__file__).parents[1]
-PAGES = (ROOT / "README.md", ROOT / "docs/results.md", ROOT / "docs/benchmark.md")
-MARKED = re.compile(r"(<!-- scores: (\w+) -->\n).*?(<!-- end -->)", re.S)
+PAGES = (ROOT / "README.md", ROOT / "docs/results.md")
 SCORES = ROOT / "docs/scores.csv"
 WITH_ROUNDS = ("rounds", "methods")  # the studies that may have them
 BARE_GRIDS = ("vectors", "words")
@@ -172,7 +167,7 @@ def _by_baseline(study: str, with_rounds: bool) -> list[Team]:
 def rounds() -> Iterator[list[str]]:
     """Beside each, the same baseline's score without rounds, from this study or another."""
     chosen = _by_baseline("rounds", with_rounds=True)
-    others = (team for study in ("baselines", "tasks", "rounds") for team in teams(study))
+    others = (team for study in ("tasks", "rounds") for team in teams(study))
     plain = {(t["task"], t["algo"]): t for t in others if not (t.rounds or t.silent)}
     header, *rows = _runs(chosen)
     yield [*header, "Without rounds"]
@@ -229,23 +224,12 @@ def bits() -> Iterator[list[str]]:
         yield [_task(team), *(one.aided(one.score()) for one in row)]
 
 
-def suite() -> Iterator[list[str]]:
-    yield ["Task", "Options", "Steps", "Random", "Score 0", "Score 1"]
-    for task, own in load_suite().tasks.items():
-        name, metric = task.rpartition("-v")[0], make_task(task).headline
-        marks = (f"{mark:g}" for mark in (own.random, own.silent, own.script))
-        options = ", ".join(f"`{key}={value}`" for key, value in own.options.items())
-        yield [f"`{name}`, {metric}", options, f"{own.steps / 1e6:g}M", *marks]
-
-
 TABLES: dict[str, Callable[[], Iterator[list[str]]]] = {
     "headline": lambda: talk(HEADLINE),
     "talk": talk,
     "tasks": tasks,
     "bits": bits,
-    "suite": suite,
     "bare": bare,
-    "baselines": lambda: _runs(_by_baseline("baselines", with_rounds=False)),
     "published": published,
     "vision": lambda: _runs(teams("vision")),
     "a3c3": a3c3,
@@ -257,12 +241,7 @@ TABLES: dict[str, Callable[[], Iterator[list[str]]]] = {
 
 def texts() -> dict[Path, str]:
     """What each page should hold."""
-
-    def filled(mark: re.Match[str]) -> str:
-        header, *rows = TABLES[mark[2]]()
-        return f"{mark[1]}{table(header, rows)}\n{mark[3]}"
-
-    return {page: MARKED.sub(filled, page.read_text("utf-8")) for page in PAGES}
+    return {page: with_tables(page.read_text("utf-8"), TABLES) for page in PAGES}
 
 
 if __name__ == "__main__":

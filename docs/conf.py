@@ -16,7 +16,7 @@ CONTENTS = {
     "Train": "tutorial baselines/README tuning runs scaling export",
     "Bring an environment": "first-environment outside-environments own-tasks",
     "Write a method": "own-methods",
-    "Compare": "experiments analysis benchmark results performance",
+    "Compare": "experiments analysis benchmark ranking results performance",
     "Study a language": "language",
     "Reference": "reference api glossary ../CHANGELOG contributing",
 }

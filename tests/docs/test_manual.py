@@ -60,11 +60,12 @@ def test_every_link_leads_to_a_file():
     assert [link for link in links if not link.exists()] == []
 
 
-def test_the_tables_of_scores_agree_with_their_file():
-    texts = runpy.run_path(ROOT / "docs/build_results.py")["texts"]()
-    assert all("| `geo_guide`, success |" in text for text in texts.values())
+@pytest.mark.parametrize("script", ["docs/build_results.py", "docs/build_ranking.py"])
+def test_the_tables_of_scores_agree_with_their_files(script):
+    texts = runpy.run_path(ROOT / script)["texts"]()
+    assert all("<!-- scores: " in text for text in texts.values())
     stale = [page.name for page, text in texts.items() if page.read_text("utf-8") != text]
-    assert not stale, "run python docs/build_results.py"
+    assert not stale, f"run python {script}"
 
 
 def test_the_reference_has_every_command_and_public_name():

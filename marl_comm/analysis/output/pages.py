@@ -4,7 +4,7 @@ import inspect
 import re
 import tomllib
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache
 from importlib.resources import files
 from typing import Any, Literal, get_args, get_origin, get_type_hints
@@ -92,6 +92,16 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     """A Markdown table."""
     lines = [header, ["---"] * len(header), *rows]
     return "\n".join(f"| {' | '.join(map(_cell, line))} |" for line in lines)
+
+
+def with_tables(page: str, tables: Mapping[str, Callable[[], Iterable[Sequence[str]]]]) -> str:
+    """The page with each named table, header first, between `<!-- scores: NAME -->` and its end."""
+
+    def filled(mark: re.Match[str]) -> str:
+        header, *rows = tables[mark[2]]()
+        return f"{mark[1]}{table(header, rows)}\n{mark[3]}"
+
+    return re.sub(r"(<!-- scores: (\w+) -->\n).*?(<!-- end -->)", filled, page, flags=re.S)
 
 
 def plain(text: str) -> str:

@@ -2,15 +2,21 @@
 
 import pytest
 
-from marl_comm.baselines.benchmark.results import STORED, MethodResult, stored_path
+from marl_comm.baselines.benchmark.results import STORED, MethodResult, stored_path, stored_results
 from marl_comm.baselines.benchmark.staleness import why_stale
-from marl_comm.baselines.benchmark.suite import load_suite
+from marl_comm.baselines.benchmark.suite import built_in_entrants, load_suite
 
 SUITE = load_suite()
 PATHS = sorted(STORED.glob("*/*.json"))
 MEND = "run it anew; see benchmarks/suite.py"
 
 each_file = pytest.mark.parametrize("path", PATHS, ids=lambda p: f"{p.parent.name}/{p.stem}")
+
+
+@pytest.mark.parametrize("track", SUITE.tracks)
+def test_every_built_in_method_has_quick_results(track):
+    stored = {result.name for result in stored_results(SUITE, track, "quick")}
+    assert stored == {entrant.name for entrant in built_in_entrants()}, MEND
 
 
 @each_file
