@@ -3,23 +3,23 @@
 python benchmarks/suite.py run [NAME...]       those that are not stored; resumes after a kill
 python benchmarks/suite.py check [NAME...]     whether today's code still gives the stored ones
 python benchmarks/suite.py again NAME TASK     trains one stored seed from its stored settings
+python benchmarks/suite.py time [NAME...]      takes again the seconds that are of another processor
 
 To run a method anew, delete its files in baselines/benchmark/stored/ and its folder in --out.
 """
 
 import argparse
-import tempfile
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
+from marl_comm.baselines.benchmark.repeating import timed_here, train_again
 from marl_comm.baselines.benchmark.results import MethodResult, stored_path, stored_results
-from marl_comm.baselines.benchmark.running import Campaign
-from marl_comm.baselines.benchmark.scoring import score_run
+from marl_comm.baselines.benchmark.running import Campaign, processor
 from marl_comm.baselines.benchmark.staleness import fingerprint, why_stale
 from marl_comm.baselines.benchmark.suite import built_in_entrants, load_suite
 from marl_comm.baselines.config.catalog import baseline
 from marl_comm.baselines.config.settings import RuntimeConfig
-from marl_comm.baselines.training import train_request
 from marl_comm.envs import full_id
 
 SUITE = load_suite()
@@ -44,13 +44,17 @@ def run(args: argparse.Namespace) -> None:
                 print(entrant.name, *tracks, budget, *means, *result.failures(), flush=True)
 
 
+def chosen(args: argparse.Namespace) -> Iterator[MethodResult]:
+    for track in args.tracks:
+        for budget in args.budgets:
+            results = stored_results(SUITE, track, budget)
+            yield from (one for one in results if one.name in (args.names or [one.name]))
+
+
 def check(args: argparse.Namespace) -> None:
     stale = [
-        f"{result.name}, {track}, {budget}, {task}: {why}"
-        for track in args.tracks
-        for budget in args.budgets
-        for result in stored_results(SUITE, track, budget)
-        if result.name in (args.names or [result.name])
+        f"{result.name}, {result.track}, {result.budget}, {task}: {why}"
+        for result in chosen(args)
         for task in result.tasks
         if (why := why_stale(SUITE, result, task))
     ]
@@ -61,14 +65,21 @@ def again(args: argparse.Namespace) -> None:
     name, task = args.names
     result = MethodResult.read(stored_path(name, args.tracks[0], args.budgets[-1]))
     own = result.tasks[full_id(task)]
-    with tempfile.TemporaryDirectory() as out:
-        train_request(own.request(own.seeds[0].seed), out, RuntimeConfig())
-        now = score_run(Path(out), SUITE.episodes)
+    now = train_again(SUITE, own, own.seeds[0].seed)
     print(f"Stored, on {result.processor}: {own.seeds[0]}\nNow: {now}")
 
 
+def time(args: argparse.Namespace) -> None:
+    for result in chosen(args):
+        if (result.timed_on or result.processor) != processor():
+            timed, otherwise = timed_here(SUITE, result)
+            key = result.name, result.track, result.budget
+            timed.write(stored_path(*key))
+            print(*key, "scored otherwise on:", ", ".join(otherwise) or "no task", flush=True)
+
+
 if __name__ == "__main__":
-    commands = {command.__name__: command for command in (run, check, again)}
+    commands = {command.__name__: command for command in (run, check, again, time)}
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )

@@ -22,7 +22,7 @@ class SeedResult:
 
     seed: int
     headline: float | None = None
-    seconds: float | None = None  # of training
+    seconds: float | None = None  # of training, if it was timed
     bits_heard: float | None = None  # by an agent in play, before each of its moves
     error: str | None = None
 
@@ -63,6 +63,7 @@ class MethodResult:
     budget: str
     processor: str
     tasks: dict[str, TaskResult]
+    timed_on: str | None = None  # the processor of its seconds, if they were taken again
 
     def scores(self, suite: Suite) -> list[list[float]]:
         """As [task, seed], failed runs included."""

@@ -25,11 +25,12 @@ class Board:
         self.standings = Standings(scores, self.tasks, self.new)
 
     def costs(self, name: str) -> dict[str, float | None]:
-        """Means over tasks, of the runs that did not fail. Bits are for one move."""
+        """Means over tasks, of the runs that have a figure. Bits are for one move."""
         tasks = self.results[name].tasks.values()
         costs: dict[str, float | None] = {"message_bits": fmean(t.message_bits for t in tasks)}
         for cost in ("bits_heard", "seconds"):
-            each = [[getattr(one, cost) for one in task.seeds if not one.error] for task in tasks]
+            runs = ([getattr(one, cost) for one in task.seeds] for task in tasks)
+            each = [[value for value in values if value is not None] for values in runs]
             costs[cost] = fmean(map(fmean, each)) if all(each) else None
         return costs
 
@@ -52,6 +53,7 @@ class Board:
                 "beaten_by": standings.beaten_by(name),
                 "improvement": {x: standings.improvement[name, x]._asdict() for x in others},
                 "processor": result.processor,
+                "timed_on": result.timed_on or result.processor,
                 "runs": asdict(result)["tasks"],
             }
         return methods

@@ -10,17 +10,18 @@ from pydantic import TypeAdapter
 from marl_comm import Channel, parts
 from marl_comm.analysis import benchmark
 from marl_comm.analysis.ranking import benchmarking
+from marl_comm.analysis.ranking.board import Board
 from marl_comm.baselines import train
 from marl_comm.baselines.benchmark import results, suite
-from marl_comm.baselines.benchmark.running import Campaign
-from marl_comm.baselines.benchmark.scoring import play, score_run
+from marl_comm.baselines.benchmark.repeating import timed_here, train_again
+from marl_comm.baselines.benchmark.running import Campaign, processor
+from marl_comm.baselines.benchmark.scoring import play
 from marl_comm.baselines.benchmark.staleness import fingerprint, why_stale
 from marl_comm.baselines.benchmark.suite import Budget, Entrant, SuiteTask, load_suite
 from marl_comm.baselines.config import catalog
 from marl_comm.baselines.config.settings import RuntimeConfig
 from marl_comm.baselines.runner.planning import new_plan
 from marl_comm.baselines.runs.naming import message_bits
-from marl_comm.baselines.training import train_request
 from marl_comm.cli import main
 
 SUITE = load_suite()
@@ -172,8 +173,7 @@ def test_a_stored_result_comes_out_again_and_a_change_of_code_is_noticed(
     store("mappo", "quick", tmp_path / "out")
     (result,), task = results.stored_results(TINY, "open", "quick"), "signal-v0"
     own = result.tasks[task]
-    train_request(own.request(101), tmp_path / "again", RuntimeConfig())
-    assert score_run(tmp_path / "again", TINY.episodes).headline == own.seeds[1].headline
+    assert train_again(TINY, own, 101).headline == own.seeds[1].headline
     own.fingerprint = fingerprint(TINY, result, task)
     assert why_stale(TINY, result, task) is None
     with monkeypatch.context() as changed:
@@ -184,3 +184,23 @@ def test_a_stored_result_comes_out_again_and_a_change_of_code_is_noticed(
         assert "adapted" in why_stale(TINY, result, task, train=False)
     monkeypatch.setitem(catalog.catalog_entries()["mappo"]["settings"], "clip", 0.3)
     assert "default of its" in why_stale(TINY, result, task, train=False)
+
+
+@pytest.mark.slow
+def test_timing_a_result_again_keeps_its_scores_and_none_of_its_seconds(tiny, tmp_path):
+    result, task = store("mappo", "quick", tmp_path / "out"), "signal-v0"
+    own = result.tasks[task]
+    own.fingerprint = fingerprint(TINY, result, task)
+    own.seeds = [replace(one, seconds=1e6) for one in own.seeds]
+    timed, otherwise = timed_here(TINY, replace(result, processor="an abacus"))
+    assert (timed.processor, timed.timed_on, otherwise) == ("an abacus", processor(), [])
+    first, second = timed.tasks[task].seeds
+    assert first.seconds < 1e6 and second.seconds is None
+    assert Board(TINY, "open", "quick", [timed]).costs("mappo")["seconds"] == first.seconds
+
+    own.seeds[0].headline += 1
+    timed, otherwise = timed_here(TINY, result)
+    assert otherwise == [task] and timed.scores(TINY) == result.scores(TINY)
+    own.fingerprint.settings = "others"
+    with pytest.raises(ValueError, match="must be run anew"):
+        timed_here(TINY, result)
