@@ -71,7 +71,7 @@ def again(args: argparse.Namespace) -> None:
 
 def time(args: argparse.Namespace) -> None:
     for result in chosen(args):
-        if (result.timed_on or result.processor) != processor():
+        if result.timing_processor != processor():
             timed, otherwise = timed_here(SUITE, result)
             key = result.name, result.track, result.budget
             timed.write(stored_path(*key))

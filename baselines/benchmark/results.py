@@ -65,6 +65,11 @@ class MethodResult:
     tasks: dict[str, TaskResult]
     timed_on: str | None = None  # the processor of its seconds, if they were taken again
 
+    @property
+    def timing_processor(self) -> str:
+        """The kind of machine that its seconds are of."""
+        return self.timed_on or self.processor
+
     def scores(self, suite: Suite) -> list[list[float]]:
         """As [task, seed], failed runs included."""
         marks = suite.tasks

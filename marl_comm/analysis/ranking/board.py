@@ -53,7 +53,7 @@ class Board:
                 "beaten_by": standings.beaten_by(name),
                 "improvement": {x: standings.improvement[name, x]._asdict() for x in others},
                 "processor": result.processor,
-                "timed_on": result.timed_on or result.processor,
+                "timed_on": result.timing_processor,
                 "runs": asdict(result)["tasks"],
             }
         return methods

@@ -13,10 +13,17 @@ MEND = "run it anew; see benchmarks/suite.py"
 each_file = pytest.mark.parametrize("path", PATHS, ids=lambda p: f"{p.parent.name}/{p.stem}")
 
 
+@pytest.mark.parametrize("budget", SUITE.budgets)
 @pytest.mark.parametrize("track", SUITE.tracks)
-def test_every_built_in_method_has_quick_results(track):
-    stored = {result.name for result in stored_results(SUITE, track, "quick")}
+def test_every_built_in_method_has_results(track, budget):
+    stored = {result.name for result in stored_results(SUITE, track, budget)}
     assert stored == {entrant.name for entrant in built_in_entrants()}, MEND
+
+
+@pytest.mark.parametrize("budget", SUITE.budgets)
+def test_the_seconds_of_a_budget_are_of_one_kind_of_machine(budget):
+    results = [one for track in SUITE.tracks for one in stored_results(SUITE, track, budget)]
+    assert len({one.timing_processor for one in results}) == 1, "see benchmarks/suite.py time"
 
 
 @each_file
