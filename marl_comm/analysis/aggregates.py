@@ -33,7 +33,11 @@ def profile(scores: Scores, thresholds: np.ndarray) -> np.ndarray:
 
 
 def improvement(first: Scores, second: Scores) -> Estimate:
-    """The chance that a run of `first` beats one of `second` on a random task. Ties count half."""
+    """The chance that a run of `first` beats one of `second` on a random task. Ties count half.
+
+    Where each task's runs all go one way, a bootstrap finds no spread. So the interval reaches at
+    least as far as the share of upsets that so many runs could hide (the rule of three).
+    """
 
     def chance(*tasks: np.ndarray) -> np.ndarray:
         pairs = zip(tasks[: len(first)], tasks[len(first) :], strict=True)
@@ -41,7 +45,11 @@ def improvement(first: Scores, second: Scores) -> Estimate:
         return (np.mean(signs, 0) + 1) / 2
 
     value, low, high = _estimate(chance, [*first, *second])
-    return Estimate(value, low and max(low, 0.0), high and min(high, 1.0))
+    if low is None or high is None:
+        return Estimate(value, None, None)
+    runs = len(first) * min(map(len, [*first, *second]))
+    reach = max(high - value, 1 - 0.05 ** (1 / runs))
+    return Estimate(value, max(value - reach, 0.0), min(value + reach, 1.0))
 
 
 def p_value(first: Scores, second: Scores) -> float:

@@ -86,3 +86,21 @@ def test_a_clear_lead_is_real_and_a_twin_is_not_told_apart():
     standings = Standings(scores, list("abcdef"))
     assert standings.order[0] == "ahead" and standings.beaten_by("twin") == ["ahead"]
     assert sorted(standings.beats["ahead"]) == ["plain", "twin"] and not standings.beats["twin"]
+
+
+def test_runs_that_all_go_one_way_leave_the_chance_uncertain():
+    """If 1 run in 10 lost, 29 wins in a row would be seen 4.7% of the time, and 28 in 5.2%."""
+    for runs, ruled_out in ((28, False), (29, True)):
+        chance = aggregates.improvement([[1] * runs], [[0] * runs])
+        assert (chance.mean, chance.high, chance.low > 0.9) == (1, 1, ruled_out)
+    split = aggregates.improvement([[1, 1, 1], [0, 0, 0]], [[0, 0, 0], [1, 1, 1]])
+    assert split.low < 0.4 < split.mean < 0.6 < split.high
+
+
+@pytest.mark.parametrize(("tasks", "seeds"), [(1, 3), (6, 5)])
+def test_the_chance_of_a_clear_winner_that_seldom_fails_is_held(tasks, seeds, monkeypatch):
+    monkeypatch.setattr(aggregates, "_RESAMPLES", 100)
+    rng, truth = np.random.default_rng(0), 0.95
+    draws = (1.0 * (rng.random((tasks, seeds)) < truth) for _ in range(100))
+    found = [aggregates.improvement(own, np.full((tasks, seeds), 0.5)) for own in draws]
+    assert np.mean([x.low <= truth <= x.high for x in found]) > 0.9
