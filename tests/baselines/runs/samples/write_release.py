@@ -36,9 +36,11 @@ def stop_half_way(status):
 
 def write(folder, keywords):
     critic = {} if keywords.get("algo") in ("dqn", "dial", "qmix") else {"critic_hidden": [5, 4]}
+    unused = keywords.pop("without", [])  # small settings of parts that this case lacks
+    keywords = {k: v for k, v in (SMALL | critic | keywords).items() if k not in unused}
     with suppress(KeyboardInterrupt):
-        train(out=folder / "half", report=stop_half_way, **SMALL | critic | keywords)
-    policy = train(out=folder / "finished", **SMALL | critic | keywords)
+        train(out=folder / "half", report=stop_half_way, **keywords)
+    policy = train(out=folder / "finished", **keywords)
     np.save(folder / "play.npy", play(policy))
     for spare in (*(f"*/{name}" for name in SPARE), "finished/checkpoint.*"):
         for path in folder.glob(spare):
