@@ -17,7 +17,7 @@ from marl_comm.envs import make_task
 
 DOCS = Path(__file__).parent
 PAGES = (DOCS / "ranking.md", DOCS / "benchmark.md")
-SUITE, BUDGET = load_suite(), "quick"
+SUITE, BUDGET = load_suite(), "full"
 
 
 @cache
