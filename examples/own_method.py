@@ -64,7 +64,6 @@ parts.register_baseline(
         "message_head": "vq",
         "losses": ["commitment"],
         "message_gain": 3.0,
-        "lr": 3e-3,  # with mappo's larger steps, two meanings can end up on one code
         "muon_scale": 2.0,
     },
 )
