@@ -100,8 +100,7 @@ class BatchEnv:
         self._drive(RESTART)
         step.ended[:] = ended
         self.link.clear(chosen)
-        for array in (step.reward, step.finished, step.terminated, step.truncated, step.ended):
-            array[chosen] = 0
+        step.clear_results(chosen)
         self._returns[chosen] = 0
         return step
 
@@ -326,6 +325,7 @@ def restore_arrays(arrays: Mapping[str, np.ndarray], saved: Mapping[str, np.ndar
     """Copy `saved` into `arrays`, all or nothing."""
     if "mask" in saved:  # stored checkpoints may lack these
         saved = {"final_mask": saved["mask"], "round": np.zeros(len(saved["mask"])), **saved}
+        saved.setdefault("cut", np.zeros_like(saved["finished"]))
     arrays = {name: array for name, array in arrays.items() if array.size or name in saved}
     for name, array in arrays.items():
         if name not in saved or saved[name].shape != array.shape:

@@ -134,12 +134,15 @@ class Routing(NamedTuple):
 class Step:
     """What the worlds show after a reset or a step. The next one overwrites these arrays.
 
-    The `final_*` arrays and `metrics` mean something only where `ended`. In such a world, the
-    reward, the end flags and the routing are of the old episode and, with autoreset, the rest is
-    of the new.
+    `metrics` mean something only where `ended`. In such a world, the reward, the end flags and
+    the routing are of the old episode and, with autoreset, the rest is of the new.
+
+    The `final_*` arrays mean something in a world that has `ended`, or in which an agent was
+    `cut`: they hold that agent's last observation and the state at that time, to bootstrap from.
+    Where an environment gives none, they hold the latest that it did give.
 
     After an exchange only the inbox, the round, the routing and the reward are new. Nobody has
-    entered, finished or ended in it.
+    entered, finished, been cut or ended in it.
     """
 
     spec: Spec
@@ -151,6 +154,7 @@ class Step:
     entered: np.ndarray  # bool [env, agent]: has just begun, so its memory should be cleared
     reward: np.ndarray  # float32 [env, agent]
     finished: np.ndarray  # bool [env, agent]: the rules ended its part; nothing more is to come
+    cut: np.ndarray  # bool [env, agent]: it played, and a time limit, not the rules, ended its part
     terminated: np.ndarray  # bool [env]
     truncated: np.ndarray  # bool [env]
     ended: np.ndarray  # bool [env]: terminated or truncated
@@ -181,6 +185,7 @@ class Step:
             entered=np.zeros(team, bool),
             reward=np.zeros(team, np.float32),
             finished=np.zeros(team, bool),
+            cut=np.zeros(team, bool),
             terminated=np.zeros(num_envs, bool),
             truncated=np.zeros(num_envs, bool),
             ended=np.zeros(num_envs, bool),
@@ -202,6 +207,11 @@ class Step:
     def final_obs(self) -> Any:
         """The last observation of an episode that has just ended."""
         return self._observation(self.final_vector, self.final_image)
+
+    def clear_results(self, worlds: np.ndarray | slice = slice(None)) -> None:
+        """Zero the rewards and the end flags of these worlds."""
+        for name in ("reward", "finished", "cut", "terminated", "truncated", "ended"):
+            getattr(self, name)[worlds] = 0
 
     def arrays(self) -> dict[str, np.ndarray]:
         """Every array by name, not copied."""

@@ -85,6 +85,13 @@ class AgentSpaces:
         scored = isinstance(self.move, spaces.Box)
         return self.moves.action(move, self.mask(copy) if scored else None)
 
+    def idle(self, copy: EnvCopy) -> Any:
+        """A move for when nobody chooses one: the first that is allowed, or the axes' middle."""
+        if isinstance(self.move, spaces.Box):
+            return np.zeros(self.move.shape, np.float32)
+        allowed = self.allowed(copy)
+        return 0 if allowed is None else int(allowed.argmax())
+
     def _without_mask(self, obs: Any) -> Any:
         if self._key is not None:
             return obs[self._key]

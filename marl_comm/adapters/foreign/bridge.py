@@ -39,23 +39,21 @@ class Bridge:
         self.last.active[env] = self.last.entered[env] = self._present(env)
         self.link.clear(slice(env, env + 1))
         self.steps[env] = 0
-        self._place(env)
-
-    def clear_results(self) -> None:
-        """Zero the rewards and the end flags of every copy."""
-        step = self.last
-        for array in (step.reward, step.finished, step.terminated, step.truncated, step.ended):
-            array[:] = 0
+        self._place(env, ~self.last.active[env])
 
     def step(self, actions: Mapping[int, dict[Any, Any]]) -> list[Outcome]:
         """Move each copy that `actions` names, with its agents' own actions, after `link.take`."""
-        talking = self.link.channel.on
+        step, talking = self.last, self.link.channel.on
         if talking:
             self.link.send()
-        self.last.reward[:] = 0
+        step.reward[:] = 0
         outcomes = [self._move(env, own) for env, own in actions.items()]
         if talking:
             self.link.deliver()
+        step.active &= ~step.cut | step.ended[:, None]
+        if self._autoreset and (last := step.ended | step.cut.any(1)).any():
+            step.final_vector[last], step.final_image[last] = step.vector[last], step.image[last]
+            step.final_state[last], step.final_mask[last] = step.state[last], step.mask[last]
         return outcomes
 
     def show(self, env: int) -> None:
@@ -91,36 +89,42 @@ class Bridge:
         return _rebuild, (self.envs, self.probe, self._autoreset, self.max_cycles, self.arrays())
 
     def _move(self, env: int, actions: dict[Any, Any]) -> Outcome:
-        outcome = self.envs[env].step(actions)
+        step, copy = self.last, self.envs[env]
+        acted, mask = step.active[env].copy(), step.mask[env].copy()
+        outcome = copy.step(actions)
         self.show(env)
         self.steps[env] += 1
-        step, acted, present = self.last, self.last.active[env].copy(), self._present(env)
-        if self.envs[env].is_over(outcome):
-            present[:] = False
-        elif self.max_cycles is not None and self.steps[env] >= self.max_cycles:
-            outcome.truncated.update(dict.fromkeys(self.envs[env].agents, True))
-            present[:] = False
+        present = self._present(env)
         stopped = self._row(outcome.terminated).astype(bool)
-        ended = not present.any()
+        timed_out = self._row(outcome.truncated).astype(bool)
+        # One who goes without a flag has finished, unless the whole episode goes with it.
+        finished = acted & (stopped | ~present & ~timed_out & present.any())
+        if self.max_cycles is not None and self.steps[env] >= self.max_cycles:
+            present[:] = False
+        ended, cut = not present.any(), acted & ~present & ~finished
         step.terminated[env] = ended and stopped[acted].all()
         step.truncated[env], step.ended[env] = ended and not step.terminated[env], ended
-        step.finished[env] = step.terminated[env] | acted & (stopped if ended else ~present)
-        # Those who play to the end still get their last inbox, for a value to bootstrap from.
-        step.active[env], step.entered[env] = acted if ended else present, present & ~acted
+        step.finished[env], step.cut[env] = step.terminated[env] | finished, cut
+        for index in np.flatnonzero(cut):
+            allowed = self.probe.seats[index].allowed(copy)
+            if allowed is None or not allowed.any():
+                step.mask[env, index] = mask[index]
+        # Those who are cut stay until they have their last inbox, for a value to bootstrap from.
+        step.active[env], step.entered[env] = acted if ended else present | cut, present & ~acted
         step.reward[env] = self._row(outcome.rewards) - self.link.wires.charge[env]
-        self._place(env)
+        self._place(env, acted & ~present)
         return outcome
 
-    def _place(self, env: int) -> None:
+    def _place(self, env: int, leaving: np.ndarray) -> None:
         """Tell the link where the agents are."""
         spec, wires, copy = self.probe.spec, self.link.wires, self.envs[env]
         if not (spec.channel.radius or spec.channel.nearest):
             return
-        active, ended = self.last.active[env], self.last.ended[env] and self.steps[env]
-        for index, seat in enumerate(self.probe.seats):
-            # The last infos of an episode often hold only its results.
-            if active[index] and (not ended or POSITION in copy.infos.get(seat.agent, ())):
-                wires.position[env, index] = read_position(copy.infos, seat.agent, spec.name)
+        for index in np.flatnonzero(self.last.active[env]):
+            agent = self.probe.seats[index].agent
+            # An agent's last info often holds only its results.
+            if not leaving[index] or POSITION in copy.infos.get(agent, ()):
+                wires.position[env, index] = read_position(copy.infos, agent, spec.name)
 
     def _state(self, env: int) -> np.ndarray:
         spec = self.probe.spec
@@ -136,9 +140,11 @@ class Bridge:
 
     def _own_state(self, env: int) -> np.ndarray:
         """Some have no state once an agent has left, as multiwalker. The last one then stands."""
-        copy = self.envs[env].env
+        copy = self.envs[env]
         try:
-            return np.reshape(copy.state(), self.probe.spec.state_size)
+            if (state := copy.env.state()) is None:
+                raise TypeError("it gave None")
+            return np.reshape(state, self.probe.spec.state_size)
         except Exception as error:
             if copy.agents and not self._state_has_failed:
                 self._state_has_failed = True

@@ -15,6 +15,7 @@ _RESULTS = {
     "step": ("observations", "rewards", "terminations", "truncations", "infos"),
 }
 _COMMON = "__common__"  # RLlib's key for the infos that are of no one agent
+ALL = "__all__"  # RLlib's key for the end flag of the whole episode
 
 
 class Outcome(NamedTuple):
@@ -34,6 +35,8 @@ class EnvCopy:
         self.env, self._generators = env, generators
         self.obs: dict[Any, Any] = {}
         self.infos: dict[Any, Any] = {}
+        self._latest: dict[Any, Any] = {}  # each agent's observation, also from earlier steps
+        self._done: set[Any] = set()  # still listed, though their last flag was an end
         self._keywords = keywords_of_reset(env)
 
     @classmethod
@@ -45,8 +48,8 @@ class EnvCopy:
 
     @property
     def agents(self) -> list[Any]:
-        """Those in play."""
-        return self.env.agents
+        """Those in play. Some environments go on listing an agent whose part has ended."""
+        return [agent for agent in self.env.agents if agent not in self._done]
 
     def reset(self, seed: int | None, options: Any = None) -> None:
         """Begin an episode."""
@@ -55,21 +58,36 @@ class EnvCopy:
         given = {"seed": seed, "options": options}
         with self._own_generators():
             results = self.env.reset(**{name: given[name] for name in self._keywords})
-        self.obs, infos = _returned(results, "reset")
-        self.infos = self._by_agent(infos)
+        obs, infos = _returned(results, "reset")
+        self.obs = _given(obs)
+        self.infos, self._latest, self._done = self._by_agent(infos), dict(self.obs), set()
 
     def step(self, actions: dict[Any, Any]) -> Outcome:
-        """Play the agents' own actions."""
+        """Play an action for each of `env.agents`, as the environment takes it.
+
+        An agent whose time is up and that gets no last observation keeps its latest.
+        """
+        acted = self.agents
         with self._own_generators():
             results = self.env.step(actions)
-        self.obs, rewards, terminated, truncated, infos = _returned(results, "step")
+        obs, rewards, terminated, truncated, infos = _returned(results, "step")
+        terminated, truncated = _flags(terminated, acted), _flags(truncated, acted)
+        self._done = {
+            agent
+            for agent in self.env.agents
+            if terminated.get(agent)
+            or truncated.get(agent)
+            or (agent in self._done and agent not in terminated and agent not in truncated)
+        }
+        self.obs, present = _given(obs), set(self.agents)
         self.infos = self._by_agent(infos)
+        self._latest |= self.obs
+        for agent in acted:
+            cut = not terminated.get(agent) and (truncated.get(agent) or not present)
+            if cut and agent in self._latest:
+                self.obs[agent] = self._latest[agent]
         earned = {agent: _one_number(reward, agent) for agent, reward in rewards.items()}
-        return Outcome(self.obs, earned, _flags(terminated), _flags(truncated), self.infos)
-
-    def is_over(self, outcome: Outcome) -> bool:
-        """Whether that step ended the episode. Some say so, and forget to empty `agents`."""
-        return all(outcome.terminated.get(a) or outcome.truncated.get(a) for a in self.agents)
+        return Outcome(self.obs, earned, terminated, truncated, self.infos)
 
     def _own_generators(self) -> contextlib.AbstractContextManager[None]:
         return self._generators.in_use() if self._generators else contextlib.nullcontext()
@@ -104,8 +122,13 @@ def _one_number(reward: Any, agent: Any) -> float:
     return float(reward)
 
 
-def _flags(by_agent: Mapping[Any, Any]) -> dict[Any, bool]:
-    return {a: flag if type(flag) is bool else bool(np.all(flag)) for a, flag in by_agent.items()}
+def _given(obs: dict[Any, Any]) -> dict[Any, Any]:
+    return {agent: seen for agent, seen in obs.items() if seen is not None}
+
+
+def _flags(by_agent: Mapping[Any, Any], acted: list[Any]) -> dict[Any, bool]:
+    flags = {a: flag if type(flag) is bool else bool(np.all(flag)) for a, flag in by_agent.items()}
+    return flags | dict.fromkeys(acted, True) if flags.pop(ALL, False) else flags
 
 
 def _returned(results: Any, method: str) -> list[dict[Any, Any]]:

@@ -68,7 +68,7 @@ class RandomPlay:
         acting = set(copy.agents)
         outcome = random_step(copy, seats, self._draw)
         self._episodes[-1].note(copy.infos)
-        ended = copy.is_over(outcome) or self._length + 1 == self._limit
+        ended = not copy.agents or self._length + 1 == self._limit
         self._length = 0 if ended else self._length + 1
         earned = outcome.rewards
         self._rewards.append(
@@ -79,7 +79,7 @@ class RandomPlay:
 
 def random_step(copy: EnvCopy, seats: Sequence[AgentSpaces], draw: np.random.Generator) -> Outcome:
     """One step in which each agent plays any move that its mask allows."""
-    actions, present = {}, set(copy.agents)
+    actions, present = {}, set(copy.env.agents)
     for seat in seats:
         if seat.agent not in present:
             continue
@@ -98,7 +98,7 @@ def repeats(make: Callable[[], EnvCopy], seats: Sequence[AgentSpaces]) -> bool:
     def play(copy: EnvCopy) -> list[Any]:
         draw, record = np.random.default_rng(0), list[Any]()
         for step in range(_REPEATED):
-            if not step or copy.is_over(record[-1]):
+            if not step or not copy.agents:
                 copy.reset(step)
             views = [seat.see(copy) for seat in seats if seat.agent in copy.obs]
             record.append(

@@ -77,7 +77,7 @@ class ForeignWorlds:
             self._episodes[:, :1] = rng.streams(seed, rng.TASK, self.num_envs)
             self._episodes[:, 1] = 0
             self.link.seed(seed)
-        self._bridge.clear_results()
+        self.last.clear_results()
         for env in range(self.num_envs):
             self._begin(env)
         return self.last
@@ -141,9 +141,10 @@ class ForeignWorlds:
         for env in range(self.num_envs):
             self._replay(env)
             self._bridge.show(env)
-        views = np.s_[..., : self.spec.world_view_size]
+        active = self.last.active
+        views = np.s_[active, : self.spec.world_view_size]
         same = np.array_equal(self.last.vector[views], state["vector"][views])
-        if same and np.array_equal(self.last.image, state["image"]):
+        if same and np.array_equal(self.last.image[active], state["image"][active]):
             restore_arrays(self._arrays(), state)
         else:
             _log.warning("%s does not repeat from a seed; its episodes begin anew.", self.spec.name)
@@ -206,8 +207,6 @@ class ForeignWorlds:
         if self._reported is not None:
             self._report(env, self._reported)
         if self.autoreset:
-            step.final_vector[env], step.final_image[env] = step.vector[env], step.image[env]
-            step.final_state[env], step.final_mask[env] = step.state[env], step.mask[env]
             self._begin(env)
 
     def _report(self, env: int, metrics: tuple[Metric, ...]) -> None:
@@ -226,7 +225,7 @@ class ForeignWorlds:
 
     def _actions(self, env: int, moves: np.ndarray) -> dict[Any, Any]:
         copy = self._bridge.envs[env]
-        present = set(copy.agents)
+        present = set(copy.env.agents)
         return {
             seat.agent: seat.act(fit_move(seat.move, move), copy)
             for seat, move in zip(self._seats, moves, strict=True)

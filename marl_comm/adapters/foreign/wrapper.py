@@ -67,28 +67,20 @@ class ChannelEnv(CodecEnv):
         if seed is not None:
             self._bridge.link.seed(seed)
         self._begin(seed)
-        self._bridge.clear_results()
+        self._bridge.last.clear_results()
         self._bridge.begin(0, seed, options)
         obs, infos = self._bridge.envs[0].obs, self._bridge.envs[0].infos
-        self.agents = list(self.env.agents)
+        self.agents = self._bridge.envs[0].agents
         return self._observations(obs), self._infos(obs, infos)
 
     def step(self, actions: ByAgent) -> tuple[ByAgent, ByAgent, ByAgent, ByAgent, ByAgent]:
         """Move every agent that is in play once or, in a channel's rounds, only let them talk."""
         if self._is_idle(actions):
             return {}, {}, {}, {}, {}
-        bridge, copy = self._bridge, self._bridge.envs[0]
+        bridge = self._bridge
         moves, messages, priorities = self._split(actions)
         bridge.link.take(self._of_all(messages), self._of_all(priorities))
-        if bridge.link.exchanging:
-            outcome = self._exchange()
-        else:
-            seats = (bridge.probe.seats[self._index[agent]] for agent in self.agents)
-            own = {
-                seat.agent: seat.act(move, copy) for seat, move in zip(seats, moves, strict=True)
-            }
-            (outcome,) = bridge.step({0: own})
-        self.agents = [] if bridge.last.ended[0] else list(self.env.agents)
+        outcome = self._exchange() if bridge.link.exchanging else self._move(moves)
 
         charges = dict(zip(self._index, bridge.link.wires.charge[0].tolist(), strict=True))
         rewards = {a: reward - charges.get(a, 0) for a, reward in outcome.rewards.items()}
@@ -122,6 +114,26 @@ class ChannelEnv(CodecEnv):
         whole = np.zeros((1, len(self._index), *rows.shape[1:]), rows.dtype)
         whole[0, [self._index[agent] for agent in self.agents]] = rows
         return whole
+
+    def _move(self, moves: Sequence[Any]) -> Outcome:
+        """The results of those who played or have joined, each with both of its end flags."""
+        bridge, copy, step = self._bridge, self._bridge.envs[0], self._bridge.last
+        chosen, own = dict(zip(self.agents, moves, strict=True)), {}
+        for agent in self.env.agents:  # it may still list, and want an action of, one who has left
+            seat = bridge.probe.seats[self._index[agent]]
+            own[agent] = seat.act(chosen[agent] if agent in chosen else seat.idle(copy), copy)
+        (outcome,) = bridge.step({0: own})
+        self.agents = [] if step.ended[0] else copy.agents
+        shown = [agent for agent in self._index if agent in chosen or agent in self.agents]
+        finished = dict(zip(self._index, step.finished[0].tolist(), strict=True))
+        cut = dict(zip(self._index, step.cut[0].tolist(), strict=True))
+        return Outcome(
+            {agent: outcome.obs[agent] for agent in shown if agent in outcome.obs},
+            dict.fromkeys(shown, 0.0) | {a: r for a, r in outcome.rewards.items() if r},
+            {agent: finished[agent] for agent in shown},
+            {agent: cut[agent] or outcome.truncated.get(agent, False) for agent in shown},
+            outcome.infos,
+        )
 
     def _exchange(self) -> Outcome:
         """The wrapped environment stands still, and has nothing new to say in its infos."""

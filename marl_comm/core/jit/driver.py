@@ -38,6 +38,7 @@ class Buffers(NamedTuple):
     entered: np.ndarray
     reward: np.ndarray
     finished: np.ndarray
+    cut: np.ndarray
     terminated: np.ndarray
     truncated: np.ndarray
     ended: np.ndarray
@@ -145,14 +146,15 @@ def _spilt(rows: np.ndarray, view_size: int) -> bool:
 @rule
 def _settle(io: Buffers, env: int, agents: int, world: Record, max_cycles: int) -> bool:
     """Charge for messages, add up the return and set the end flags."""
-    total = 0.0
+    total, timed_out = 0.0, not world.over and world.t >= max_cycles
     for agent in range(agents):
         io.reward[env, agent] -= io.charge[env, agent]
         total += io.reward[env, agent]
         gone = io.entered[env, agent] | (not io.active[env, agent])
         io.finished[env, agent] = world.over | (io.acted[env, agent] & gone)
+        io.cut[env, agent] = timed_out & io.acted[env, agent] & (not gone)
     world.team_return += total / agents
     io.terminated[env] = world.over
-    io.truncated[env] = not world.over and world.t >= max_cycles
-    io.ended[env] = world.over or world.t >= max_cycles
+    io.truncated[env] = timed_out
+    io.ended[env] = world.over or timed_out
     return io.ended[env]

@@ -75,7 +75,7 @@ def build_send(addressed: bool) -> Callable[..., None]:
 def stand_still(
     wires: LinkBuffers,
     reward: np.ndarray,
-    of_agents: tuple[np.ndarray, np.ndarray],
+    of_agents: tuple[np.ndarray, np.ndarray, np.ndarray],
     of_worlds: tuple[np.ndarray, np.ndarray, np.ndarray],
 ) -> None:
     """In place of the move: charge for messages, and lower these flags."""
@@ -87,6 +87,7 @@ def stand_still(
             of_worlds[0][env] = of_worlds[1][env] = of_worlds[2][env] = False
             for agent in range(reward.shape[1]):
                 of_agents[0][env, agent] = of_agents[1][env, agent] = False
+                of_agents[2][env, agent] = False
 
 
 @rule

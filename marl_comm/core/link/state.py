@@ -94,7 +94,7 @@ class Link:
         deliver = _bound(faults.deliver, "delivery", *shared, active, obs)
         if not self.channel.rounds:
             return Calls(send, deliver, _no_exchange)
-        of_agents = (step.entered[worlds], step.finished[worlds])
+        of_agents = (step.entered[worlds], step.finished[worlds], step.cut[worlds])
         of_worlds = (step.terminated[worlds], step.truncated[worlds], step.ended[worlds])
         results = (step.reward[worlds], of_agents, of_worlds)
         stand_still = _bound(sending.stand_still, "exchange", wires, *results)

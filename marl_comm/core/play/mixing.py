@@ -74,7 +74,7 @@ def widen(step: Step, joint: Step, envs: slice = slice(None)) -> None:
     spec, team = step.spec, (envs, slice(len(step.spec.agents)))
     tasks = joint.spec.name.split("+")
     joint.active[envs] = False
-    for name in ("image", "final_image", "active", "entered", "reward", "finished"):
+    for name in ("image", "final_image", "active", "entered", "reward", "finished", "cut"):
         getattr(joint, name)[team] = getattr(step, name)
     for name in ("terminated", "truncated", "ended", "round"):
         getattr(joint, name)[envs] = getattr(step, name)
@@ -155,7 +155,6 @@ class MixedWorlds:
     def _wait(self, envs: slice, agents: int, call: int) -> None:
         """Show the worlds of a task with no channel as standing still through an exchange."""
         step = self.last
-        for name in ("reward", "entered", "finished", "terminated", "truncated", "ended"):
-            getattr(step, name)[envs] = 0
-        step.round[envs] = call
+        step.clear_results(envs)
+        step.entered[envs], step.round[envs] = False, call
         step.vector[envs, :agents, self.spec.layout[ROUND]] = np.eye(self.spec.round_size)[call]
