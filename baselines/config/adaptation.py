@@ -34,11 +34,14 @@ def adapt(
     is_free: Callable[[str, Any], bool],
     outside: bool,
 ) -> Iterator[Adaptation]:
-    """What changes `usual`, which has each setting of the run. Later ones go before earlier.
+    """What changes `usual`, which has each setting of the run. Later ones override earlier ones.
 
     `is_free` says whether a setting may take a value. An adaptation is left out whole where its
     first setting is missing or not free, or where one that it yields to is not free.
     """
+    # Each rule reads the values as the rules before it left them, and comes after all that change
+    # what it reads. So a run that is given its adapted values, as by `tune`, adapts no further.
+    usual = dict(usual)
     rules = itertools.chain(
         _budget(spec, traits, usual, outside),
         _rewards(traits),
@@ -51,6 +54,7 @@ def adapt(
         free = {name: value for name, value in values.items() if is_free(name, value)}
         first = next(iter(values))
         if first in usual and first in free and all(is_free(n, usual.get(n)) for n in yields_to):
+            usual.update(free)
             yield Adaptation(reason, free)
 
 

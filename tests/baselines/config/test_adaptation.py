@@ -110,6 +110,21 @@ def test_no_baseline_is_made_another_or_given_another_experiment(algo):
             )
 
 
+@pytest.mark.parametrize("rounds", [0, 2])
+@pytest.mark.parametrize("algo", baselines())
+def test_a_run_that_is_given_its_adapted_values_is_the_same_run(algo, rounds):
+    entry = baseline(algo)
+    talks = entry.channel != "off" and (rounds or "rounds" not in entry.asks)
+    asked = {"preset": "none", "channel": {"rounds": rounds} if talks else None}
+    for task in ("signal", "lever", "junction_easy", "geo_guide", Doors):
+        given = adapted(task, algo, **asked)
+        assert plan_run(task, algo, **asked, **given).flat() == plan_run(task, algo, **asked).flat()
+
+
+def test_agents_that_are_adapted_to_speak_from_their_state_get_a_slower_language():
+    assert adapted("signal", "dial", channel={"rounds": 2})["muon_scale"] == 4
+
+
 def test_a_preset_takes_the_place_of_adaptation():
     assert adapted("signal", preset="task") == {}
 
