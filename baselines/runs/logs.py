@@ -12,31 +12,19 @@ from itertools import zip_longest
 from pathlib import Path
 
 from marl_comm.baselines.runs.files import write_atomically, write_bytes
+from marl_comm.core.support.csv_files import save_csv
 from marl_comm.core.support.text import decode_text
 
 Row = dict[str, float]
 
 _NUMBER = re.compile(r"[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|nan|inf)", re.IGNORECASE | re.ASCII)
 _FIGURE = re.compile(r"^\W*(\d|(nan|inf)\s*$)", re.IGNORECASE)  # or an attempt at one
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
-
-
-def as_text(name: str) -> str:
-    """A CSV cell that a spreadsheet will not run. Users name their own tasks and metrics."""
-    return f"'{name}" if name.startswith(_FORMULA_STARTS) else name
 
 
 def write_csv(path: Path, rows: Sequence[Row]) -> None:
     """A column for each name. A cell is empty where a row has no such figure."""
     names = list({name: None for row in rows for name in row})
-
-    def write(partial: Path) -> None:
-        with partial.open("w", newline="", encoding="utf-8") as file:
-            writer = csv.writer(file)
-            writer.writerow(map(as_text, names))
-            writer.writerows([f"{row[n]:.10g}" if n in row else "" for n in names] for row in rows)
-
-    write_atomically(path, write)
+    save_csv(path, [names, *([row.get(name) for name in names] for row in rows)], digits=10)
 
 
 def read_csv(path: Path) -> list[Row]:
@@ -114,23 +102,16 @@ def write_curves(
     levels: Mapping[str, float] | None = None,
 ) -> None:
     """A panel for each metric and a line for each run, with `levels` ruled across the first."""
+    from matplotlib import rc_context
     from matplotlib.figure import Figure
 
-    from marl_comm.core.scene import hue
+    from marl_comm.core.chart_look import GREY, LOOK, draw_logs
 
-    figure = Figure((5.5 * len(metrics), 3.8), dpi=110, layout="constrained")
-    figure.suptitle(title, parse_math=False)
-    panels = figure.subplots(1, len(metrics), squeeze=False)[0]
-    for panel, metric in zip(panels, metrics, strict=True):
-        for index, (label, rows) in enumerate(runs.items()):
-            points = [(row["steps"], row[metric]) for row in rows if metric in row]
-            colour = [part / 255 for part in hue(index)]
-            panel.plot([x for x, _ in points], [y for _, y in points], color=colour, label=label)
-        meaning = " (episode sum, mean over agents)" if metric == "return" else ""
-        panel.set_ylabel(metric + meaning, parse_math=False)
-        panel.set_xlabel("steps")
-        panel.grid(alpha=0.25)
-    for label, level in (levels or {}).items():
-        panels[0].axhline(level, color="0.3", linestyle="--", linewidth=1, label=label)
-    panels[0].legend(frameon=False)
-    write_atomically(path, lambda partial: figure.savefig(partial, format="png"))
+    with rc_context(LOOK):
+        figure = Figure((5.5 * len(metrics), 3.8), dpi=110, layout="constrained")
+        figure.suptitle(title, x=0.01, ha="left", weight="bold")
+        draw_logs(figure, runs, metrics)
+        for label, level in (levels or {}).items():
+            figure.axes[0].axhline(level, color=GREY, linestyle="--", label=label)
+        figure.axes[0].legend()
+        write_atomically(path, lambda partial: figure.savefig(partial, format="png"))

@@ -1,7 +1,5 @@
 """Results as a tidy table: a row for each run, and a column for each setting and score."""
 
-import csv
-import io
 from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 from typing import Any
@@ -9,11 +7,11 @@ from typing import Any
 from marl_comm.baselines.policy import Policy, load_policy
 from marl_comm.baselines.runs.finding import UNREADABLE, leave_out
 from marl_comm.baselines.runs.identity import File, RunSet, StoredRun, into_sets, read_runs
-from marl_comm.baselines.runs.logs import as_text
 from marl_comm.baselines.runs.naming import label_sets, title_of
 from marl_comm.core.play.episodes import EVAL_SEED, reported
+from marl_comm.core.support.csv_files import save_csv
 from marl_comm.core.support.errors import whole_number
-from marl_comm.core.support.files import check_output, write_bytes
+from marl_comm.core.support.files import check_output
 
 
 def results_table(
@@ -59,10 +57,7 @@ def check_table_path(path: Path) -> Path:
 
 def write_table(path: Path, rows: Sequence[dict[str, Any]]) -> None:
     """As CSV."""
-    writer = csv.writer(text := io.StringIO())
-    for cells in (rows[0], *(row.values() for row in rows)):
-        writer.writerow(as_text(cell) if isinstance(cell, str) else cell for cell in cells)
-    write_bytes(check_table_path(path), text.getvalue().encode())
+    save_csv(check_table_path(path), [rows[0], *(row.values() for row in rows)])
 
 
 def _labels(runs: Sequence[StoredRun]) -> dict[object, str]:

@@ -12,12 +12,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from matplotlib.figure import Figure
-from matplotlib.ticker import EngFormatter
 
-from marl_comm.analysis.output.charts import Style, hue, metric_label
+from marl_comm.analysis.output.charts import Style
 from marl_comm.analysis.protocol.factories import opener
 from marl_comm.analysis.protocol.findings import findings
 from marl_comm.analysis.protocol.report import read_report, report_body
+from marl_comm.core.chart_look import draw_logs
 from marl_comm.core.support.errors import require_extra
 
 if TYPE_CHECKING:
@@ -108,12 +108,9 @@ class LiveCurves:
         metrics = [name for name in self._metrics or ("return", "success") if name in logged]
 
         def draw(figure: Figure) -> None:
-            row = figure.subplots(1, len(metrics), squeeze=False)[0]
-            for axes, metric in zip(row, metrics, strict=True):
-                points = [(row["steps"], row[metric]) for row in status.rows if metric in row]
-                axes.plot(*zip(*points, strict=True), color=hue(0), marker=".", markersize=3)
-                axes.set(xlabel="steps", ylabel=metric_label(metric), xlim=(0, status.total))
-                axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+            draw_logs(figure, {"": status.rows}, metrics)
+            for axes in figure.axes:
+                axes.set_xlim(0, status.total)
 
         if metrics:
             png = Style().render(draw, (3.6 * len(metrics), 2.4), ["png"])["png"]

@@ -24,10 +24,11 @@ from marl_comm.analysis.compare.results import (
 from marl_comm.analysis.compare.runsets import RunGroup, group_runs
 from marl_comm.analysis.output import charts
 from marl_comm.analysis.output.blocks import Block, as_files
-from marl_comm.analysis.output.charts import GREY, INK, LATEX, Style, hue, metric_label, series
+from marl_comm.analysis.output.charts import LATEX, Style
 from marl_comm.analysis.output.latex import as_latex
 from marl_comm.analysis.output.paths import file_stem, output_folder
 from marl_comm.baselines.runs.naming import shared_settings, spell
+from marl_comm.core.chart_look import GREY, INK, hue, metric_label, series
 from marl_comm.core.play.episodes import EVAL_SEED
 from marl_comm.core.support.errors import unknown
 from marl_comm.core.support.files import check_output, is_marked, write_all
@@ -70,7 +71,7 @@ def plot(
 
     files = {
         "results.md": tables.as_markdown(scored, episodes, seed, published or {}).encode(),
-        "results.csv": tables.as_csv(scored).encode(),
+        "results.csv": tables.as_csv(scored),
     }
     if LATEX in kinds:
         files["results.tex"] = as_latex(tables.overview(scored, published or {}), style)

@@ -12,8 +12,9 @@ from marl_comm.analysis import aggregates
 from marl_comm.analysis.aggregates import Scores
 from marl_comm.analysis.compare.tables import span
 from marl_comm.analysis.output.blocks import Chart, Picture, Table
-from marl_comm.analysis.output.charts import GREY, INK, Style, hue, legend_below, series
+from marl_comm.analysis.output.charts import Style, legend_below
 from marl_comm.analysis.stats import Estimate
+from marl_comm.core.chart_look import GREY, INK, hue, series
 
 _PROFILED = 6  # lines in colour; the rest are grey
 _NUMBERED = 8  # methods, above which a matrix's cells give only their digits

@@ -1,15 +1,13 @@
 """Results as tables: Markdown to read, CSV with every metric, and LaTeX for a paper."""
 
-import csv
-import io
 from collections.abc import Iterable, Mapping, Sequence
 
 from marl_comm.analysis.compare.results import RANDOM, SCRIPTED, SILENT_SCRIPT, Entry, TaskResults
 from marl_comm.analysis.output.pages import describe_channel, plain, table
 from marl_comm.analysis.stats import LEAST_FOR_IQM, Estimate
-from marl_comm.baselines.runs.logs import as_text
 from marl_comm.baselines.runs.naming import as_label, differing, shared_settings, spell
 from marl_comm.core.channel import Channel
+from marl_comm.core.support.csv_files import encode_csv
 
 Table = tuple[Sequence[str], Sequence[Sequence[str]]]
 """A header and rows, as plain text."""
@@ -45,11 +43,9 @@ def as_markdown(
     return "\n\n".join(blocks) + "\n"
 
 
-def as_csv(groups: Sequence[TaskResults]) -> str:
+def as_csv(groups: Sequence[TaskResults]) -> bytes:
     """A row for each task, team and metric."""
-    file = io.StringIO()
-    writer = csv.writer(file, lineterminator="\n")
-    writer.writerow(_CSV_HEADER)
+    rows: list[Sequence[object]] = [_CSV_HEADER]
     for results in groups:
         runs = [entry.identity for entry in results.trained]
         names = [*differing(runs), *shared_settings(runs)]
@@ -57,9 +53,8 @@ def as_csv(groups: Sequence[TaskResults]) -> str:
             own = entry.identity.values if entry.runs else {}
             settings = spell({name: own[name] for name in names if name in own})
             for metric in entry.played[0]:
-                cells = (*_csv_row(results.title, entry, metric), settings)
-                writer.writerow(map(csv_cell, cells))
-    return file.getvalue()
+                rows.append((*_csv_row(results.title, entry, metric), settings))
+    return encode_csv(rows, digits=6)
 
 
 def is_our_markdown(data: bytes) -> bool:
@@ -170,10 +165,3 @@ def _csv_row(title: str, entry: Entry, metric: str) -> Iterable[object]:
     muted = entry.score(metric, muted=True) if entry.muted else None
     for estimate in (entry.score(metric), muted, entry.interquartile_mean(metric)):
         yield from estimate or (None,) * len(_SPAN)
-
-
-def csv_cell(value: object) -> object:
-    """Text that a spreadsheet will not run, or a number to six figures."""
-    if isinstance(value, str):
-        return as_text(value)
-    return f"{value:.6g}" if isinstance(value, float) else value

@@ -1,4 +1,4 @@
-"""The look that all charts share. They are drawn without pyplot, so no window or global state."""
+"""Rendering charts, with their legends and rules. They are drawn without pyplot or a window."""
 
 import io
 import logging
@@ -14,13 +14,10 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.text import Text
 
-from marl_comm.core import scene
+from marl_comm.core.chart_look import LOOK
 from marl_comm.core.support.errors import unknown
 from marl_comm.core.support.files import MARK
 
-INK, GREY, MIST = ("#{:02x}{:02x}{:02x}".format(*c) for c in (scene.INK, scene.GREY, scene.MIST))
-_HUES = ["#{:02x}{:02x}{:02x}".format(*colour) for colour in scene.HUES[:-1]]  # yellow is too pale
-_MARKERS = "os^Dv"
 _LARGEST = 40  # inches
 _DASH = 4.0  # points
 _ALWAYS_FITS = 8  # characters
@@ -32,27 +29,6 @@ _METADATA: dict[str, dict[str, str | None]] = {
     "png": {"Software": MARK},
     "pdf": {"Creator": MARK, "CreationDate": None},
     "svg": {"Creator": MARK, "Date": None},
-}
-
-_STYLE: Any = {
-    "axes.axisbelow": True,
-    "axes.edgecolor": GREY,
-    "axes.grid": True,
-    "axes.spines.right": False,
-    "axes.spines.top": False,
-    "axes.titlelocation": "left",
-    "axes.titlesize": 11,
-    "axes.titleweight": "bold",
-    "font.size": 9.5,
-    "grid.color": MIST,
-    "legend.columnspacing": 1.2,
-    "legend.frameon": False,
-    "legend.handletextpad": 0.5,
-    "legend.labelspacing": 0.3,
-    "pdf.fonttype": 42,  # many venues refuse Type 3 fonts
-    "svg.hashsalt": "marl-comm",
-    "text.color": INK,
-    "text.parse_math": False,  # a dollar sign in a label is only that
 }
 
 _SMALL: Any = {"font.size": 7.5, "axes.titlesize": 8.5}  # for one column of a paper
@@ -93,7 +69,7 @@ class Style:
             return {}
         width, height = self.size or size
         files = {}
-        with matplotlib.rc_context(_STYLE | (_SMALL if width <= _COLUMN else {})):
+        with matplotlib.rc_context(LOOK | (_SMALL if width <= _COLUMN else {})):
             figure = Figure((width, height), layout="constrained")
             draw(figure)
             _fit_texts(figure)
@@ -183,18 +159,3 @@ def legend_below(figure: Figure, handles: Sequence[Any], labels: Sequence[str]) 
                 _wrap(text, 0.97 * figure.bbox.width - beside)
             return
         legend.remove()
-
-
-def hue(index: int) -> str:
-    """The colour of the index-th series."""
-    return _HUES[index % len(_HUES)]
-
-
-def series(index: int, size: float = 5) -> dict[str, Any]:
-    """The colour and marker of the index-th series. Together they tell 30 series apart."""
-    return {"color": hue(index), "marker": _MARKERS[index % len(_MARKERS)], "markersize": size}
-
-
-def metric_label(metric: str) -> str:
-    """A metric's name on an axis or in a table."""
-    return {"return": "return per agent", "length": "steps"}.get(metric, metric)

@@ -8,17 +8,9 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from marl_comm.analysis.output.blocks import Chart
-from marl_comm.analysis.output.charts import (
-    GREY,
-    INK,
-    MIST,
-    Style,
-    hue,
-    legend_below,
-    metric_label,
-    series,
-)
+from marl_comm.analysis.output.charts import Style, legend_below
 from marl_comm.analysis.protocol.faults import FAULT_LABELS
+from marl_comm.core.chart_look import GREY, INK, MIST, hue, metric_label, series
 
 Data = Mapping[str, Any]
 

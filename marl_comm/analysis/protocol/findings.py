@@ -6,8 +6,8 @@ A report of the first release lacks the later keys, and gets the sentences that 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from marl_comm.analysis.output.charts import metric_label
 from marl_comm.analysis.protocol.meaning import OWN_MOVE
+from marl_comm.core.chart_look import metric_label
 
 Data = Mapping[str, Any]
 

@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from typing import Any
 
 from marl_comm.analysis.output.blocks import Blocks, Picture, Table, Text
-from marl_comm.analysis.output.charts import metric_label
 from marl_comm.analysis.protocol import figures as charts
 from marl_comm.analysis.protocol.findings import is_of_log, ranked_speakers, structure_of
 from marl_comm.analysis.protocol.meaning import CLUSTERS, OWN_MOVE, SHUFFLES
+from marl_comm.core.chart_look import metric_label
 
 Data = Mapping[str, Any]
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import csv
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -13,11 +12,10 @@ import numpy as np
 from marl_comm.analysis.output.paths import output_file
 from marl_comm.analysis.protocol.corpus import Call, hidden_facts, play_call
 from marl_comm.analysis.protocol.factories import EnvFactory, open_talkers, opener
-from marl_comm.baselines.runs.logs import as_text
 from marl_comm.core.play.episode_logs import begin_episodes
 from marl_comm.core.play.episodes import EVAL_SEED, MOST_WORLDS
+from marl_comm.core.support.csv_files import save_csv
 from marl_comm.core.support.errors import require_memory, whole_number
-from marl_comm.core.support.files import write_atomically
 from marl_comm.core.worlds import Spec, Team, Worlds
 
 if TYPE_CHECKING:
@@ -60,20 +58,18 @@ def write_messages(open_team: EnvFactory, out: Path | str, episodes: int, seed: 
     out = check_corpus_path(out)
     worlds, team = open_talkers(open_team, min(whole_number("episodes", episodes, 1), MOST_WORLDS))
 
-    def write(partial: Path) -> None:
-        with partial.open("w", newline="", encoding="utf-8") as file:
-            writer = csv.writer(file)
-            for first in range(0, episodes, worlds.num_envs):
-                begin_episodes(worlds, team, None if first else seed)
-                if not first:
-                    writer.writerow(map(as_text, _header(worlds)))
-                turns = _play_batch(worlds, team)
-                for env in range(min(worlds.num_envs, episodes - first)):
-                    outcome = [f"{values[env]:.6g}" for values in worlds.last.metrics.values()]
-                    rows = _rows(worlds.spec, [turn for turn in turns if turn.running[env]], env)
-                    writer.writerows([first + env, *row, *outcome] for row in rows)
+    def rows() -> Iterator[Sequence[object]]:
+        for first in range(0, episodes, worlds.num_envs):
+            begin_episodes(worlds, team, None if first else seed)
+            if not first:
+                yield _header(worlds)
+            turns = _play_batch(worlds, team)
+            for env in range(min(worlds.num_envs, episodes - first)):
+                outcome = [float(values[env]) for values in worlds.last.metrics.values()]
+                said = _rows(worlds.spec, [turn for turn in turns if turn.running[env]], env)
+                yield from ([first + env, *row, *outcome] for row in said)
 
-    write_atomically(out, write)
+    save_csv(out, rows(), digits=9)  # which tell any two float32 apart
     return out
 
 
@@ -116,19 +112,18 @@ def _rows(spec: Spec, turns: Sequence[_Turn], env: int) -> Iterator[list[object]
             if due < len(turns):
                 reached = (turns[due].origin[env] == speaker).any(1)
                 heard_by = np.flatnonzero(reached & meant).tolist()
-            parts = [f"{x:.9g}" for x in played.vector[env, speaker, address].tolist()]
-            parts = parts or list(
-                map(str, channel.words(int(played.message[env, speaker, address])))
-            )
-            claim = f"{played.priority[env, speaker]:.6g}", int(played.crowded[env, speaker])
+            parts = played.vector[env, speaker, address].tolist()
+            parts = parts or channel.words(int(played.message[env, speaker, address]))
+            message = " ".join(f"{part:.9g}" for part in parts)
+            claim = float(played.priority[env, speaker]), int(played.crowded[env, speaker])
             yield [
                 step,
                 *[call] * bool(channel.rounds),
-                as_text(spec.agents[speaker]),
-                *[as_text(spec.agents[np.argmax(meant)])] * channel.addressed,
-                f"[{' '.join(parts)}]" if channel.vector else " ".join(parts),
+                spec.agents[speaker],
+                *[spec.agents[np.argmax(meant)]] * channel.addressed,
+                f"[{message}]" if channel.vector else message,
                 *parts,
-                as_text("|".join(spec.agents[agent] for agent in heard_by)),
+                "|".join(spec.agents[agent] for agent in heard_by),
                 moves[step][speaker],
                 "|".join(moves[acted][agent] for agent in heard_by if acted < len(moves)),
                 *claim * bool(channel.capacity),

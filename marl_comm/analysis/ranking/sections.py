@@ -8,9 +8,10 @@ from matplotlib.figure import Figure
 
 from marl_comm.analysis.compare.tables import span
 from marl_comm.analysis.output.blocks import Blocks, Chart, Picture, Table, Text
-from marl_comm.analysis.output.charts import GREY, Style, hue, legend_below, series
+from marl_comm.analysis.output.charts import Style, legend_below
 from marl_comm.analysis.ranking.board import Board
 from marl_comm.baselines.runs.naming import spell
+from marl_comm.core.chart_look import GREY, hue, series
 
 SCALE = "0 is the best silent team, 1 the script"
 

@@ -13,11 +13,12 @@ from marl_comm.analysis.compare import tables
 from marl_comm.analysis.compare.plots import draw_references
 from marl_comm.analysis.compare.results import Entry, TaskResults, score_groups
 from marl_comm.analysis.compare.runsets import group_runs, in_order
-from marl_comm.analysis.output.charts import Style, hue, legend_below, metric_label, series
+from marl_comm.analysis.output.charts import Style, legend_below
 from marl_comm.analysis.studies.study import Study
 from marl_comm.baselines.runs import naming
 from marl_comm.baselines.runs.identity import Identity
 from marl_comm.baselines.runs.naming import BITS, SILENT, SIZES, as_label, differing, spell
+from marl_comm.core.chart_look import hue, metric_label, series
 from marl_comm.core.play.episodes import EVAL_SEED
 from marl_comm.core.support.errors import unknown
 

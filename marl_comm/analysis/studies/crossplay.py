@@ -13,12 +13,13 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from marl_comm.analysis.compare import tables
-from marl_comm.analysis.output.charts import INK, Style, metric_label
+from marl_comm.analysis.output.charts import Style
 from marl_comm.analysis.output.pages import describe_channel
 from marl_comm.analysis.stats import mean_interval
 from marl_comm.analysis.studies.study import Study, choose, load_teams
 from marl_comm.baselines.runs.naming import spell
 from marl_comm.core.channel import Channel
+from marl_comm.core.chart_look import INK, metric_label
 from marl_comm.core.play.episodes import EVAL_SEED, reported
 from marl_comm.core.support.errors import whole_number
 

@@ -11,12 +11,13 @@ from matplotlib.figure import Figure
 
 from marl_comm.analysis.compare import tables
 from marl_comm.analysis.compare.results import Entry
-from marl_comm.analysis.output.charts import Style, hue, legend_below, metric_label, series
+from marl_comm.analysis.output.charts import Style, legend_below
 from marl_comm.analysis.protocol.faults import FAULT_LABELS, FAULT_LEVELS, fault_fields, faults_of
 from marl_comm.analysis.studies.study import Study, load_teams
 from marl_comm.baselines.runs.identity import identify
 from marl_comm.baselines.runs.naming import label_runs
 from marl_comm.core.batch import BatchEnv
+from marl_comm.core.chart_look import hue, metric_label, series
 from marl_comm.core.play.episodes import EVAL_SEED, play_episodes
 from marl_comm.core.support.errors import unknown
 from marl_comm.core.teams import RandomTeam

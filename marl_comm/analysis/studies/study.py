@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import base64
-import csv
-import io
 import re
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -24,6 +22,7 @@ from marl_comm.baselines.runs.folder import RunFolder
 from marl_comm.baselines.runs.identity import identify, read_runs, weights_digest
 from marl_comm.baselines.runs.naming import label_runs, title_of
 from marl_comm.baselines.runs.teams import Location
+from marl_comm.core.support.csv_files import encode_csv
 from marl_comm.core.support.errors import unknown
 from marl_comm.core.support.files import is_marked, write_bytes
 from marl_comm.core.worlds import Spec
@@ -74,10 +73,7 @@ class Study:
             picture = self._render(style, kind)
             style.warn_of_unused()
             return picture
-        file = io.StringIO()
-        lines = [self.rows[0], *(row.values() for row in self.rows)]
-        csv.writer(file, lineterminator="\n").writerows(map(tables.csv_cell, x) for x in lines)
-        return file.getvalue().encode()
+        return encode_csv([self.rows[0], *(row.values() for row in self.rows)], digits=6)
 
     def __repr__(self) -> str:
         return f"{tables.markdown(self.table)}\n\n{self.note}"

@@ -16,12 +16,13 @@ from matplotlib.lines import Line2D
 from marl_comm.analysis.compare import tables
 from marl_comm.analysis.compare.plots import draw_curve
 from marl_comm.analysis.compare.results import SCRIPTED, learning_curves
-from marl_comm.analysis.output.charts import GREY, Style, hue, legend_below, metric_label, rule
+from marl_comm.analysis.output.charts import Style, legend_below, rule
 from marl_comm.analysis.output.paths import file_stem, output_folder
 from marl_comm.analysis.studies.study import Study, choose, load_teams
 from marl_comm.baselines.config.compose import all_settings
 from marl_comm.baselines.config.request import Request
 from marl_comm.baselines.runs.folder import RunFolder
+from marl_comm.core.chart_look import GREY, hue, metric_label
 from marl_comm.core.play.episodes import EVAL_SEED, MOST_WORLDS, play_episodes
 from marl_comm.core.play.partners import untrained_team
 from marl_comm.core.support.errors import whole_number
