@@ -119,7 +119,12 @@ def cluster_workers(
         listener = socket.create_server((host, 0))  # torch's own would listen on every address
         port = listener.getsockname()[1]
         store = distributed.TCPStore(
-            host, port, is_master=True, timeout=_JOINING, master_listen_fd=listener.detach()
+            host,
+            port,
+            is_master=True,
+            timeout=_JOINING,
+            master_listen_fd=listener.detach(),
+            use_libuv=False,  # that server takes no listening socket before torch 2.8
         )
         for rank, worker in enumerate(workers, 1):
             worker.work.remote(host, port, rank, size, key)
