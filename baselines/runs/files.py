@@ -13,7 +13,7 @@ from marl_comm.baselines.runs.migrations import upgrade_state
 from marl_comm.core.support import files
 from marl_comm.core.support.errors import require_extra
 
-FORMAT = 3  # of a run folder and each file in it
+FORMAT = 4  # of a run folder and each file in it
 
 _MENDS = {
     "checkpoint": "restore it from a copy, or train again with --overwrite",

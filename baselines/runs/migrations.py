@@ -1,6 +1,7 @@
 """Reading the files of earlier formats as today's. All that only old runs need is here.
 
-Commit 45ae699 wrote format 1, and f94ffdf format 2. Each step takes one format to the next.
+Commit 45ae699 wrote format 1, f94ffdf format 2, and 7112005 format 3. Each step takes one format
+to the next.
 """
 
 import contextlib
@@ -20,6 +21,7 @@ Record = dict[str, Any]
 _LACKED: dict[int, dict[str, Any]] = {
     1: {"optimiser": "adam"},
     2: {},
+    3: {},
 }
 
 # Format 1 stored these whether or not the run had their parts.
@@ -43,7 +45,7 @@ def upgrade_record(stored: Mapping[str, Any]) -> Record:
         n: copy.deepcopy(stored[n]) for n in ("options", "channel", "settings")
     }
     record["implicit"] = {}
-    for version, step in enumerate((_record_1_to_2, _record_2_to_3), 1):
+    for version, step in enumerate((_record_1_to_2, _record_2_to_3, _record_3_to_4), 1):
         if stored["format"] <= version:
             record["implicit"] = _LACKED[version] | record["implicit"]
             step(record)
@@ -66,6 +68,10 @@ def _record_2_to_3(record: Record) -> None:
         record["settings"]["gate_entropy"] = True
     if is_foreign(str(record["task"])):
         record["options"] = _outside_options(record["options"])
+
+
+def _record_3_to_4(record: Record) -> None:
+    record.setdefault("code", {})  # with no digests, no change of the user's code can be told
 
 
 def _outside_options(options: Mapping[str, Any]) -> dict[str, Any]:

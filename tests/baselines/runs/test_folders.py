@@ -2,6 +2,8 @@
 
 import gc
 import json
+import os
+import pickle
 import shutil
 import signal
 import sys
@@ -131,9 +133,25 @@ def test_a_damaged_file_is_named(name, damage, run):
             load_policy(run)
 
 
-def test_a_pickle_is_never_loaded(run):
-    torch.save({"weights": torch.zeros(3)}, run / CHECKPOINT)
-    refused(run, "is not a checkpoint")
+@pytest.mark.parametrize("name", [CHECKPOINT, POLICY])
+@pytest.mark.parametrize("by_torch", [True, False])
+def test_a_pickle_is_never_loaded(run, tmp_path, name, by_torch):
+    trace = tmp_path / "unpickled"
+
+    class MakesAFolder:
+        def __reduce__(self):
+            return os.mkdir, (str(trace),)
+
+    with (run / name).open("wb") as file:
+        (torch.save if by_torch else pickle.dump)(MakesAFolder(), file)
+    if name == CHECKPOINT:
+        refused(run, "is not a checkpoint")
+    with pytest.raises(ValueError, match="is not a "):
+        load_policy(run) if name == POLICY else train(init=run, out=tmp_path / "next")
+    assert not trace.exists()
+    with (run / name).open("rb") as file:  # loading it would have shown
+        torch.load(file, weights_only=False) if by_torch else pickle.load(file)
+    assert trace.exists()
 
 
 def test_another_runs_files_are_refused(run, tmp_path):
@@ -155,7 +173,7 @@ def test_a_lost_policy_comes_back_from_the_checkpoint(unbroken, tmp_path, outcom
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"format": 4}, "format 4.*upgrade"),
+        ({"format": 5}, "format 5.*upgrade"),
         ({"format": "one"}, "not a file of a marl-comm run"),
         ({"seed": 5}, "not the checkpoint of the run"),
         ({"settings": {}}, "damaged"),
@@ -172,9 +190,9 @@ def test_a_newer_or_unfitting_checkpoint_is_refused(run, monkeypatch):
     run_id = loop.RunFolder(run).run_id
     state = files.load_state(run / CHECKPOINT, "checkpoint", [run_id])
     with monkeypatch.context() as later_release:
-        later_release.setattr(files, "FORMAT", 4)
+        later_release.setattr(files, "FORMAT", 5)
         files.save_state(run / CHECKPOINT, "checkpoint", run_id, state)
-    refused(run, "format 4.*upgrade")
+    refused(run, "format 5.*upgrade")
     state["algorithm"]["optimiser"]["weights"] = torch.zeros(3)
     files.save_state(run / CHECKPOINT, "checkpoint", run_id, state)
     refused(run, "does not fit")
