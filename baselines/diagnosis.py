@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from marl_comm.baselines.config.objective import objective_of
 from marl_comm.baselines.policy import Policy
 from marl_comm.baselines.runs.folder import RunFolder
 from marl_comm.baselines.runs.logs import Row, read_csv
@@ -38,36 +39,41 @@ class _Played(NamedTuple):
 def diagnose(policy: Policy) -> list[Finding]:
     """At most three findings, the likeliest cause first. A run that learned its task has none.
 
-    Nor has one that is too short to tell, or one on several tasks.
+    Nor has one that is too short to tell, or one on several tasks. Where opposing teams both
+    learn, a level score is no sign of failure, so only what needs no score is reported.
     """
     spec, rows = policy.net.spec, []
     if len(policy.plan.env.tasks) == 1:
         with suppress(OSError, ValueError):  # a log that is gone or spoilt has nothing to tell
             rows = read_csv(RunFolder(policy.folder).metrics)
-    sign = -1 if spec.headline in spec.lower_is_better else 1
-    merits, returns = sign * _column(rows, spec.headline), _column(rows, "return")
+    objective = objective_of(policy.plan)
+    metric, sign = objective.headlines[0], objective.sign
+    merits, returns = sign * _column(rows, metric), [_column(rows, x) for x in objective.returns]
     if len(rows) < _LEAST_ROWS:
         return []
-    if not len(returns):
+    if not len(returns[0]):
         advice = "a time limit, with --max-cycles, or more --steps"
         return [Finding("endless", "Some worlds never finished an episode", advice)]
     if len(merits) < _LEAST_ROWS:
         return []
     first, last = merits[0], _part(merits, 0.9, 1).mean()
-    if spec.headline == "success" and last >= _SOLVED:
+    if metric == "success" and last >= _SOLVED:
         return []
-    if not np.ptp(returns) and not np.ptp(merits):
-        seen = f"The return was {returns[0]:g} in every episode, so there was nothing to learn from"
+    if not any(map(np.ptp, (merits, *returns))):
+        always = f"The {objective.returns[0]} was {returns[0][0]:g} in every episode"
+        seen = f"{always}, so there was nothing to learn from"
         return [Finding("reward", seen, "a reward for progress, or easier starts")]
-    played = _play(policy, sign)
+    played = _play(policy, metric, sign)
+    if objective.contested:
+        return list(_of_talk(rows, played))
     best = played.scores.max(initial=-np.inf)
     learned = last - first > _SIGNIFICANT * _noise(merits)
     near_best = len(played.scores) and played.scores.mean() - first >= _SOLVED * (best - first)
-    if learned and near_best and spec.headline != "success":
+    if learned and near_best and metric != "success":
         return []
-    findings = [*_of_talk(rows, played), *_of_learning(rows, merits, spec.headline)]
+    findings = [*_of_talk(rows, played), *_of_learning(rows, merits, metric)]
     if not (findings or learned):
-        seen = f"The {spec.headline} did not improve, and ended at {sign * last:.3g}"
+        seen = f"The {metric} did not improve, and ended at {sign * last:.3g}"
         lacks = "" if spec.channel.on or spec.largest_team == 1 else "a channel, "
         advice = f"{lacks}--memory gru if a view is not enough to act on, or marl-comm tune"
         findings.append(Finding("flat", seen, advice))
@@ -102,7 +108,7 @@ def _of_learning(rows: Sequence[Row], merits: np.ndarray, metric: str) -> Iterat
         yield Finding("rising", f"The {metric} was still improving near the end", advice)
 
 
-def _play(policy: Policy, sign: int) -> _Played:
+def _play(policy: Policy, metric: str, sign: int) -> _Played:
     """A second team is taken through the same moves and draws, and hears other worlds' messages."""
     talks = policy.channel.on
     worlds = [policy.make_worlds(_WORLDS) for _ in range(1 + talks)]
@@ -118,7 +124,7 @@ def _play(policy: Policy, sign: int) -> _Played:
                 changed, counted = changed + (apart & counts).sum(0), counted + counts.sum(0)
             worlds[1].step(moves, *[x if x is None else np.roll(x, 1, 0) for x in said])
         step = worlds[0].step(moves, *said)
-        scores += step.metrics[spec.headline][step.ended].tolist()
+        scores += step.metrics[metric][step.ended].tolist()
         if len(scores) >= _ENOUGH_EPISODES and call >= _ENOUGH_MOVES * spec.channel.calls:
             break
     heeded = float((changed / counted.clip(1)).max()) if counted.any() else None

@@ -11,6 +11,7 @@ from typing import Any
 import torch
 
 from marl_comm.baselines.algorithms.base import Algorithm
+from marl_comm.baselines.config.objective import evaluated, objective_of
 from marl_comm.baselines.config.plan import Plan
 from marl_comm.baselines.policy import Policy
 from marl_comm.baselines.rollout.metrics import MetricAccumulator
@@ -82,6 +83,9 @@ class Loop:
             self.source.load_state_dict(state["source"])
             self.status = Status(**state["status"] | {"total": self.plan.config.steps})
             self._pending, self._best = MetricAccumulator(state["pending"]), state.get("best")
+            for row in self.status.rows:  # so that old and new teams are judged by one rule
+                if self._best and row["steps"] == self._best["steps"]:
+                    self._best["merit"] = self._merit(row)
             self._torch_rng = state.get("torch_rng", self._torch_rng)
         except (KeyError, RuntimeError, TypeError, ValueError) as error:
             raise ValueError(
@@ -127,9 +131,8 @@ class Loop:
                 self._save_team(self.folder.snapshot(mark))
 
     def _evaluate(self) -> Row:
-        """From normal starts. The best team is that with the best headline, and then return."""
+        """From normal starts. Of teams with equal merit, the later is kept as the best."""
         scores: Row = {}
-        merit = [0.0, 0.0]
         for policy in self.policy.each_task():
             episodes = policy.score(
                 self.plan.config.eval_episodes, self.plan.seed + _CHOOSING_SEEDS
@@ -137,14 +140,16 @@ class Loop:
             means = {name: float(values.mean()) for name, values in episodes.items()}
             suffix = f"/{policy.task}" if len(self.plan.env.tasks) > 1 else ""
             scores |= {f"eval_{name}{suffix}": mean for name, mean in means.items()}
-            spec = self.plan.env.only(policy.task).spec()
-            merit[0] += means[spec.headline] * (-1 if spec.headline in spec.lower_is_better else 1)
-            merit[1] += means["return"]
-        merit = [-math.inf if math.isnan(part) else part for part in merit]
+        merit = self._merit(scores)
         if self._best is None or merit >= self._best["merit"]:
             weights = {name: w.clone() for name, w in self.algorithm.net.state_dict().items()}
             self._best = {"merit": merit, "steps": self.status.steps, "weights": weights}
         return scores
+
+    def _merit(self, row: Row) -> list[float]:
+        """The headline and then the return, of the agents that learn."""
+        parts = [(sign * headline, own) for headline, sign, own in evaluated(self.plan, row)]
+        return [-math.inf if math.isnan(x) else x for x in map(sum, zip(*parts, strict=True))]
 
     def _save(self) -> None:
         """The checkpoint first: the other files can be made again from it."""
@@ -173,7 +178,8 @@ class Loop:
     def _finish(self) -> None:
         if self._warned:
             self._write_logs()
-        columns = list(dict.fromkeys((self.algorithm.spec.headline, "return")))
+        mixed, own = len(self.plan.env.tasks) > 1, objective_of(self.plan)
+        columns = ["return"] if mixed else list(dict.fromkeys(own.headlines + own.returns))
         title = f"{self.plan.algo} on {self.plan.env.task}"
         write_curves(self.folder.curve, title, {"in training": self.status.rows}, columns)
         self._save_team(self.folder.policy, finished=True)

@@ -13,6 +13,7 @@ import numpy as np
 import tomli_w
 
 from marl_comm.baselines.config.files import FORMAT
+from marl_comm.baselines.config.objective import check_can_be_ranked, objective_of
 from marl_comm.baselines.config.plan import Plan
 from marl_comm.baselines.policy import load_policy
 from marl_comm.baselines.runner.planning import new_plan
@@ -82,7 +83,7 @@ def tune(
     request, runtime = gather(task=task, algo=algo, **keywords)
     if request.seed is not None or runtime.workers:
         raise ValueError("tune chooses each run's seed, and gives it one core; leave these out")
-    plan = new_plan(request)
+    check_can_be_ranked(plan := new_plan(request))
     record = Record(asked_table(request, plan), tuned_settings(plan), search_space(plan))
     if not record.space:
         raise ValueError("every setting that has a range is given, so there is nothing to tune")
@@ -100,9 +101,8 @@ def tune(
         _write_best(search, best)
         seeds = list(range(TUNING_SEEDS, TUNING_SEEDS + count))
         scores = _fresh_scores(search, best, seeds, train, tell)
-    spec = plan.env.only(plan.env.tasks[0]).spec()
-    lower = spec.headline in spec.lower_is_better
-    return Tuned(out / BEST, record.changes(best), spec.headline, lower, seeds, *scores)
+    (metric, *_), _, sign = objective_of(plan)
+    return Tuned(out / BEST, record.changes(best), metric, sign < 0, seeds, *scores)
 
 
 @contextmanager
@@ -177,7 +177,7 @@ def _fresh_scores(
 def _score(folder: Path, plan: Plan) -> float:
     means = []
     for policy in load_policy(folder, trust=plan.env.task).each_task():
-        metric = plan.env.only(policy.task).spec().headline
+        metric = objective_of(plan, policy.task).headlines[0]
         episodes = policy.score(_EPISODES_PER_CHECK * plan.config.eval_episodes)
         means.append(reported(metric, episodes[metric]).mean())
     return float(np.mean(means))

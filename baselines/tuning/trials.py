@@ -6,6 +6,7 @@ from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
 from pathlib import Path
 
+from marl_comm.baselines.config.objective import evaluated
 from marl_comm.baselines.config.plan import Plan
 from marl_comm.baselines.config.request import Request
 from marl_comm.baselines.runner.planning import new_plan
@@ -123,12 +124,8 @@ class Trials:
 
     def _latest(self, folder: RunFolder) -> tuple[float, float]:
         """The last score in a run's log, as the mean over its tasks, and its merit."""
-        env, scores, merit = self.plan.env, [], 0.0
-        rows = read_csv(folder.metrics)
-        for task in env.tasks:
-            spec, suffix = env.only(task).spec(), f"/{task}" * (len(env.tasks) > 1)
-            row = next(row for row in reversed(rows) if f"eval_return{suffix}" in row)
-            scores.append(row.get(f"eval_{spec.headline}{suffix}", math.nan))
-            merit += -scores[-1] if spec.headline in spec.lower_is_better else scores[-1]
-            merit += _TIE_BREAK * math.asinh(row[f"eval_return{suffix}"])
-        return sum(scores) / len(scores), merit
+        rows = reversed(read_csv(folder.metrics))
+        row = next(row for row in rows if any(name.startswith("eval_") for name in row))
+        tasks = list(evaluated(self.plan, row))
+        merit = sum(sign * score + _TIE_BREAK * math.asinh(own) for score, sign, own in tasks)
+        return sum(score for score, _, _ in tasks) / len(tasks), merit

@@ -17,6 +17,7 @@ from marl_comm.analysis.output.charts import Style
 from marl_comm.analysis.protocol.factories import opener
 from marl_comm.analysis.protocol.findings import findings
 from marl_comm.analysis.protocol.report import read_report, report_body
+from marl_comm.baselines.config.objective import followed_metrics
 from marl_comm.core.chart_look import draw_logs
 from marl_comm.core.support.errors import require_extra
 
@@ -105,7 +106,8 @@ class LiveCurves:
         if missing := [name for name in self._metrics if name not in logged]:
             # Some figures are logged late, and a slip in a name should not cost the run.
             html += f"<p>Not logged so far: {escape(', '.join(missing))}</p>"
-        metrics = [name for name in self._metrics or ("return", "success") if name in logged]
+        wanted = self._metrics or followed_metrics(status.policy.plan)
+        metrics = [name for name in wanted if name in logged]
 
         def draw(figure: Figure) -> None:
             draw_logs(figure, {"": status.rows}, metrics)

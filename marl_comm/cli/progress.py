@@ -19,10 +19,12 @@ _SETTLED_SECONDS = 5  # after which the speed is known
 
 def describe(status: Status) -> str:
     """Steps, return, success, speed and time left."""
+    from marl_comm.baselines.config.objective import followed_metrics
+
     parts = [f"{status.steps:,} steps"]
-    for name, digits in (("return", 2), ("success", 3)):
+    for name in followed_metrics(status.policy.plan):
         if latest := next((row for row in reversed(status.rows) if name in row), None):
-            parts.append(f"{name} {latest[name]:.{digits}f}")
+            parts.append(f"{name} {latest[name]:.{3 if name == 'success' else 2}f}")
     if status.seconds:
         speed = status.steps / status.seconds
         left = timedelta(seconds=round(max(0, status.total - status.steps) / speed))

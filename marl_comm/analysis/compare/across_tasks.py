@@ -1,49 +1,69 @@
 """The teams of a folder of runs that played every task, with their scores on one scale."""
 
-from collections import Counter
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from marl_comm.analysis.compare import tables
-from marl_comm.analysis.compare.results import RANDOM, SCRIPTED, Entry, TaskResults
+from marl_comm.analysis.compare.matching import match_methods
+from marl_comm.analysis.compare.results import RANDOM, SCRIPTED, TaskResults
 from marl_comm.analysis.compare.standings import Standings
 from marl_comm.analysis.output.pages import plain
-from marl_comm.baselines.runs import naming
 
 SCALE = "0 is random play, 1 the script"
 
 
-def standings_of(groups: Sequence[TaskResults]) -> Standings | None:
-    """None unless there is something to set side by side: two tasks, or two teams."""
-    usable = [(results, ends) for results in groups if (ends := _ends(results))]
-    named = [_named(results) for results, _ in usable]
+class Overall(NamedTuple):
+    """What can be said over all tasks."""
+
+    standings: Standings | None  # None without two tasks or two teams to set side by side
+    left_out: dict[str, list[str]]  # tasks and teams, by the reason
+
+
+def overall(groups: Sequence[TaskResults]) -> Overall:
+    """Each task and team is either in the standings, or named with the reason why not."""
+    contested = [results for results in groups if results.one_of_several]
+    scaled = [(results, _ends(results)) for results in groups if not results.one_of_several]
+    usable = [(results, ends) for results, ends in scaled if ends]
+    methods = match_methods(
+        [(results.task, [x.runs for x in results.trained if x.runs]) for results, _ in usable]
+    )
     scores = {
-        name: [
-            ((teams[name].by_seed(results.metric) - zero) / (one - zero)).tolist()
-            for teams, (results, (zero, one)) in zip(named, usable, strict=True)
+        label: [
+            ((results.trained[index].by_seed(results.metric) - zero) / (one - zero)).tolist()
+            for index, (results, (zero, one)) in zip(indices, usable, strict=True)
         ]
-        for name in (named[0] if named else ())
-        if all(name in teams for teams in named)
+        for label, indices in methods.items()
     }
-    enough = len(scores) * len(usable) > 1
-    return Standings(scores, [results.title for results, _ in usable]) if enough else None
-
-
-def as_markdown(standings: Standings, groups: Sequence[TaskResults]) -> str:
-    """A section for results.md."""
-    blocks = [
-        "## Over all tasks",
-        "A score is 0 for random play and 1 for the script; or, where no script beats random play, "
-        "for the best trained team. Intervals are over seeds. A team beats another where a rank "
-        "test within tasks finds it, at 5% over all pairs together.",
-        tables.markdown(standings.ranking("")[1:]),
+    unmatched = [
+        f"{entry.label} on {results.title}"
+        for place, (results, _) in enumerate(usable)
+        for index, entry in enumerate(results.trained)
+        if all(indices[place] != index for indices in methods.values())
     ]
-    if len(standings.order) > 1:
-        blocks.append(tables.markdown(standings.pairs("")[1:]))
-    teams = dict.fromkeys(name for results in groups for name in _named(results))
-    if absent := [name for name in teams if name not in standings.scores]:
-        blocks.append(f"Left out, for lack of runs on some task: {plain('; '.join(absent))}.")
-    if unscaled := [results.title for results in groups if results.title not in standings.tasks]:
-        blocks.append(f"Left out, as nobody beat random play: {plain('; '.join(unscaled))}.")
+    left_out = {
+        "for lack of runs on some task": unmatched,
+        "as nobody beat random play": [results.title for results, ends in scaled if not ends],
+        "as opposing teams learned together": list(dict.fromkeys(x.title for x in contested)),
+    }
+    titles = [results.title for results, _ in usable]
+    standings = Standings(scores, titles) if len(scores) * len(usable) > 1 else None
+    return Overall(standings, {reason: names for reason, names in left_out.items() if names})
+
+
+def as_markdown(found: Overall) -> str:
+    """A section for results.md."""
+    blocks = ["## Over all tasks"]
+    if standings := found.standings:
+        blocks += [
+            "A score is 0 for random play and 1 for the script; or, where no script beats random "
+            "play, for the best trained team. Intervals are over seeds. A team beats another where "
+            "a rank test within tasks finds it, at 5% over all pairs together.",
+            tables.markdown(standings.ranking("")[1:]),
+        ]
+        blocks += [tables.markdown(standings.pairs("")[1:])] * (len(standings.order) > 1)
+    else:
+        blocks.append("There are no statistics, since too little is left to compare.")
+    blocks += [f"Left out, {why}: {plain('; '.join(x))}." for why, x in found.left_out.items()]
     return "\n" + "\n\n".join(blocks) + "\n"
 
 
@@ -56,13 +76,3 @@ def _ends(results: TaskResults) -> tuple[float, float] | None:
         if (lead := max((sign * (e.score(metric).mean - zero) for e in entries), default=0)) > 0:
             return zero, zero + sign * lead
     return None
-
-
-def _named(results: TaskResults) -> dict[str, Entry]:
-    """By labels without what a preset sets for each task, unless that is all that parts two."""
-    sets = [entry.runs for entry in results.trained if entry.runs]
-    aids = {name for own in sets for name in own.identity.aids}
-    brief = naming.label_sets(sets, {"steps", naming.BITS, *naming.SIZES, *aids})
-    counts = Counter(brief)
-    pairs = zip(brief, results.trained, strict=True)
-    return {label if counts[label] == 1 else entry.label: entry for label, entry in pairs}

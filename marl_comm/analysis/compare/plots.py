@@ -19,6 +19,8 @@ from marl_comm.analysis.compare.results import (
     SCRIPTED,
     SILENT_SCRIPT,
     TaskResults,
+    choose_metrics,
+    name_of,
     score_groups,
 )
 from marl_comm.analysis.compare.runsets import RunGroup, group_runs
@@ -65,7 +67,7 @@ def plot(
     if panel not in PANELS:
         raise ValueError(unknown("panel", panel, PANELS))
     groups = group_runs(folders, trust)
-    out, stems = output_folder(out, "the plots"), _stems(groups)
+    out, stems = output_folder(out, "the plots"), _stems(groups, metric)
     _check_room(out, stems.values(), kinds)
     scored = score_groups(groups, metric, episodes, seed)
 
@@ -81,10 +83,12 @@ def plot(
         versions = style.render(draw, usual, [kind for kind in kinds if kind != LATEX])
         if LATEX in kinds:
             versions[LATEX] = as_latex(tables.details(results), style)
-        files |= {f"{stems[results.title]}.{kind}": data for kind, data in versions.items()}
+        files |= {f"{stems[results.name]}.{kind}": data for kind, data in versions.items()}
     written = {out / name: data for name, data in files.items()}
-    if standings := across_tasks.standings_of(scored):
-        written[out / "results.md"] += across_tasks.as_markdown(standings, scored).encode()
+    overall = across_tasks.overall(scored)
+    if overall.standings or len(scored) > 1:
+        written[out / "results.md"] += across_tasks.as_markdown(overall).encode()
+    if standings := overall.standings:
         pictures = standings.pictures(_OVERALL, across_tasks.SCALE)[: 1 + len(standings.order)]
         blocks: list[Block] = [standings.ranking(f"{_OVERALL}ranking"), *pictures]
         written |= {check_output(p): x for p, x in as_files(blocks, out, kinds, style).items()}
@@ -92,11 +96,15 @@ def plot(
     return write_all(written)
 
 
-def _stems(groups: Sequence[RunGroup]) -> dict[str, str]:
+def _stems(groups: Sequence[RunGroup], metric: str | None) -> dict[str, str]:
     stems: dict[str, str] = {}
     for number, group in enumerate(groups):
-        stem = file_stem(group.title)
-        stems[group.title] = stem + f"_{number}" * (stem in stems.values())
+        metrics = choose_metrics(group, metric)
+        for name in (name_of(group.title, own, len(metrics) > 1) for own in metrics):
+            stem = file_stem(name)
+            while stem in stems.values():
+                stem += f"_{number}"
+            stems[name] = stem
     return stems
 
 
@@ -123,7 +131,7 @@ def _check_room(out: Path, stems: Iterable[str], kinds: Collection[str]) -> None
 def _draw(figure: Figure, results: TaskResults, text: Style, panel: str) -> None:
     both = panel == "both"
     row = figure.subplots(1, 1 + both, squeeze=False, width_ratios=(3, 2)[: 1 + both])[0]
-    if title := text(results.title):
+    if title := text(results.name):
         shared = spell(shared_settings([entry.identity for entry in results.trained]))
         # A figure of a chosen size is for a paper, whose caption gives such details.
         title += f"; all with {shared}" * bool(shared and not text.size)

@@ -10,6 +10,7 @@ from marl_comm.analysis import stats
 from marl_comm.analysis.compare.runsets import RunGroup
 from marl_comm.analysis.stats import Estimate
 from marl_comm.baselines.config.environment import EnvConfig
+from marl_comm.baselines.config.objective import objective_of
 from marl_comm.baselines.runs.finding import UNREADABLE, leave_out
 from marl_comm.baselines.runs.folder import RunFolder
 from marl_comm.baselines.runs.identity import Identity, RunSet
@@ -70,6 +71,12 @@ class TaskResults:
     references: dict[str, Entry]
     ceiling: float | None  # of the metric without talk, where proved
     lower_is_better: bool = False  # as the task states
+    one_of_several: bool = False  # opposing teams learn, and each has results by its own return
+
+    @property
+    def name(self) -> str:
+        """Unlike that of any other results."""
+        return name_of(self.title, self.metric, self.one_of_several)
 
     def best(self, talking: bool) -> Entry | None:
         """Among teams that were trained whole. A partner's play is no credit to a method."""
@@ -84,15 +91,21 @@ class TaskResults:
     def direction(self) -> int:
         """1 if more of the metric is better, else -1.
 
-        Where the task does not say, the script shows it against chance, or else the return does.
+        Where the task does not say, the script shows it against chance, or else the return does:
+        with opponents, that of the first team.
         """
+        if self.lower_is_better:
+            return -1
+        if self.metric == "success" or self.metric.partition("/")[0] == "return":
+            return 1
         marks = {name: entry.score(self.metric).mean for name, entry in self.references.items()}
         lead = marks.get(SCRIPTED, marks[RANDOM]) - marks[RANDOM]
         if not lead:
             seeds = [p for e in (*self.trained, *self.references.values()) for p in e.played]
-            values, returns = (_stacked(seeds, name) for name in (self.metric, "return"))
+            own = next((name for name in seeds[0] if name.startswith("return/")), "return")
+            values, returns = (_stacked(seeds, name) for name in (self.metric, own))
             lead = ((values - values.mean()) * (returns - returns.mean())).mean()
-        return -1 if self.lower_is_better or lead < 0 else 1
+        return -1 if lead < 0 else 1
 
     def curves(self, entry: Entry) -> tuple[np.ndarray, np.ndarray] | None:
         """The `learning_curves` of a trained team."""
@@ -100,6 +113,11 @@ class TaskResults:
         mixed = len(entry.identity.plan.env.tasks) > 1
         column = f"{self.metric}/{self.task}" if mixed else self.metric
         return learning_curves([run.folder for run in entry.runs.runs], column)
+
+
+def name_of(title: str, metric: str, one_of_several: bool) -> str:
+    """A group's title, with the metric where that tells its results apart."""
+    return f"{title}, {metric}" if one_of_several else title
 
 
 def learning_curves(
@@ -130,19 +148,23 @@ def score_groups(
     """The groups that have a run that can be read, scored by `metric` or by each task's own."""
     whole_number("episodes", episodes, 2)
     whole_number("seed", seed, 0)
-    metrics = [choose_metric(group, metric) for group in groups]
-    scored = [score_group(*pair, episodes, seed) for pair in zip(groups, metrics, strict=True)]
+    chosen, scored = [choose_metrics(group, metric) for group in groups], []
+    for group, metrics in zip(groups, chosen, strict=True):
+        results = score_group(group, metrics[0], episodes, seed)
+        scored += [replace(results, metric=x, one_of_several=len(metrics) > 1) for x in metrics]
     if not any(results.trained for results in scored):
         raise ValueError("no run can be read; restore their files, or train them again")
     return [results for results in scored if results.trained]
 
 
-def choose_metric(group: RunGroup, metric: str | None) -> str:
-    """`metric`, or the task's own, if the group can be scored by it."""
+def choose_metrics(group: RunGroup, metric: str | None) -> list[str]:
+    """`metric`, or the task's own; or with opponents, the return of each team that learns."""
     spec = group.env.spec()
     if metric not in (None, *spec.metrics):
         raise ValueError(unknown(f"metric of {group.env.task}", metric, spec.metrics))
-    return metric or spec.headline
+    plans = (seeds.identity.plan for seeds in group.sets.values())
+    usual = {name for plan in plans for name in objective_of(plan, group.env.task).headlines}
+    return [metric] if metric else [name for name in spec.metrics if name in usual]
 
 
 def score_group(group: RunGroup, metric: str, episodes: int, seed: int) -> TaskResults:

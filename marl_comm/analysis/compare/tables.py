@@ -33,7 +33,7 @@ def as_markdown(
         f"(IQM) needs {LEAST_FOR_IQM} seeds.",
     ]
     for results in groups:
-        blocks += [f"## {plain(results.title)}", markdown(details(results))]
+        blocks += [f"## {plain(results.name)}", markdown(details(results))]
         if results.ceiling is not None:
             blocks.append(f"Proved ceiling without talk: {number(results.ceiling)}.")
         if shared := shared_settings([entry.identity for entry in results.trained]):
@@ -46,7 +46,7 @@ def as_markdown(
 def as_csv(groups: Sequence[TaskResults]) -> bytes:
     """A row for each task, team and metric."""
     rows: list[Sequence[object]] = [_CSV_HEADER]
-    for results in groups:
+    for results in {results.title: results for results in groups}.values():
         runs = [entry.identity for entry in results.trained]
         names = [*differing(runs), *shared_settings(runs)]
         for entry in (*results.trained, *results.references.values()):
@@ -87,7 +87,7 @@ def overview(groups: Sequence[TaskResults], published: Mapping[str, str]) -> Tab
 def details(results: TaskResults) -> Table:
     """A row for each team of one task."""
     metric = results.metric
-    header = ["Team", "Channel", "Steps", "Seeds", metric.capitalize(), "Muted", "IQM"]
+    header = ["Team", "Channel", "Steps", "Seeds", metric[0].upper() + metric[1:], "Muted", "IQM"]
     rows = [
         [
             entry.label,

@@ -20,7 +20,7 @@ def findings(report: Data) -> list[str]:
     """The main results."""
     metric, lines = report["metric"], [_of_scores(report)]
     for name, speaker in ranked_speakers(report).items():
-        lines.append(" ".join(_of_speaker(name, speaker, metric)))
+        lines.append(" ".join(_of_speaker(name, speaker, speaker.get("metric", metric))))
         if structure := _structure(speaker):
             lines.append(f"The structure of {name}'s messages: {structure}.{_few_samples(speaker)}")
     if splits := report.get("splits"):
@@ -68,7 +68,8 @@ def ranked_speakers(report: Data) -> dict[str, Data]:
     """
 
     def effect(name: str) -> float:
-        change = report["speakers"][name].get("change", {}).get(report["metric"])
+        speaker = report["speakers"][name]
+        change = speaker.get("change", {}).get(speaker.get("metric", report["metric"]))
         return abs(change["mean"]) if change and _is_clear(change) else 0.0
 
     ranked = sorted(report["speakers"], key=effect, reverse=True)

@@ -21,6 +21,7 @@ from marl_comm.core.batch import BatchEnv
 from marl_comm.core.channel import Channel
 from marl_comm.core.play.episode_logs import Replay
 from marl_comm.core.play.episodes import EVAL_SEED, MOST_WORLDS, play_episodes
+from marl_comm.core.play.sides import headlines_of, talking_seats
 from marl_comm.core.support.errors import whole_number
 from marl_comm.core.worlds import Team, Worlds
 
@@ -96,6 +97,8 @@ def measure(open_team: EnvFactory, subject: Subject, episodes: int, seed: int) -
         played = play_episodes(fresh, SwappedTeam(fresh, team, only=agent), episodes, seed)
         speaker["swapped"] = summarise(played)
         speaker["change"] = _differences(played, intact)
+        if (own := _metric(worlds, [agent])) != _metric(worlds):
+            speaker["metric"] = own
     return {
         "format": FORMAT,
         "task": spec.name,
@@ -103,7 +106,7 @@ def measure(open_team: EnvFactory, subject: Subject, episodes: int, seed: int) -
         "channel": repr(channel),
         "episodes": episodes,
         "seed": seed,
-        "metric": spec.headline,
+        "metric": _metric(worlds),
         "silent_ceiling": worlds.task.silent_ceiling if isinstance(worlds, BatchEnv) else None,
         "agents": len(spec.agents),
         "studied": [spec.agents[agent] for agent in studied_agents(spec)],
@@ -132,7 +135,7 @@ def measure_log(worlds: Worlds, replay: Replay, name: str, seed: int) -> dict[st
         "episodes": len(episodes),
         "left_unfinished": len(replay.episodes) - len(episodes),
         "seed": seed,
-        "metric": spec.headline,
+        "metric": _metric(worlds),
         "agents": len(spec.agents),
         "studied": [spec.agents[agent] for agent in studied_agents(spec)],
         "scores": {"intact": summarise(played)},
@@ -142,6 +145,12 @@ def measure_log(worlds: Worlds, replay: Replay, name: str, seed: int) -> dict[st
         },
         "listeners": {},
     }
+
+
+def _metric(worlds: Worlds, seats: Sequence[int] = ()) -> str:
+    """With opponents, that of the team in these seats, or else of the first that can talk."""
+    task = worlds.task if isinstance(worlds, BatchEnv) else None
+    return headlines_of(worlds.spec, task, seats or talking_seats(worlds.spec))[0]
 
 
 def _speaker(parts: Sequence[Corpus], channel: Channel, rng: np.random.Generator) -> dict[str, Any]:

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 
 from marl_comm.analysis.compare import tables
 from marl_comm.analysis.compare.plots import draw_references
-from marl_comm.analysis.compare.results import Entry, TaskResults, score_groups
+from marl_comm.analysis.compare.results import Entry, TaskResults, name_of, score_groups
 from marl_comm.analysis.compare.runsets import group_runs, in_order
 from marl_comm.analysis.output.charts import Style, legend_below
 from marl_comm.analysis.studies.study import Study
@@ -57,7 +57,8 @@ def score_against(
     titles = {group.title: naming.title_of(group.env, without=setting) for group in groups}
     by_title: dict[str, list[TaskResults]] = {}
     for results in score_groups(groups, metric, episodes, seed):
-        by_title.setdefault(titles[results.title], []).append(results)
+        name = name_of(titles[results.title], results.metric, results.one_of_several)
+        by_title.setdefault(name, []).append(results)
     panels = {title: _points(setting, scored) for title, scored in by_title.items()}
 
     rows, cells, notes = [], [], []

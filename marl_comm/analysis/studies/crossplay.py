@@ -16,7 +16,8 @@ from marl_comm.analysis.compare import tables
 from marl_comm.analysis.output.charts import Style
 from marl_comm.analysis.output.pages import describe_channel
 from marl_comm.analysis.stats import mean_interval
-from marl_comm.analysis.studies.study import Study, choose, load_teams
+from marl_comm.analysis.studies.members import load_teams
+from marl_comm.analysis.studies.study import Study, choose
 from marl_comm.baselines.runs.naming import spell
 from marl_comm.core.channel import Channel
 from marl_comm.core.chart_look import INK, metric_label
@@ -24,7 +25,7 @@ from marl_comm.core.play.episodes import EVAL_SEED, reported
 from marl_comm.core.support.errors import whole_number
 
 if TYPE_CHECKING:
-    from marl_comm.analysis.studies.study import Runs
+    from marl_comm.analysis.studies.members import Runs
 
 _MOST_NUMBERED = 12  # runs whose cells have room for their scores
 _LABEL_WIDTH = 40  # characters
@@ -56,8 +57,8 @@ def cross_play(
     if len(kinds) > 1:
         each = " and ".join(f"{kind} in {name}" for kind, name in list(kinds.items())[:2])
         raise ValueError(f"these teams cannot talk to each other: the channel is {each}")
-    spec = next(iter(teams.values())).plan.env.spec()
-    who, metric = choose(spec, who, metric)
+    env = next(iter(teams.values())).plan.env
+    spec, (who, metric) = env.spec(), choose(env, who, metric)
 
     rows = []
     for guest, host in itertools.product(teams, repeat=2):
@@ -70,7 +71,7 @@ def cross_play(
         rows[-1] |= {"who_label": members[guest].label, "rest_label": members[host].label}
 
     means = np.array([row["mean"] for row in rows]).reshape(len(teams), -1)
-    own = np.eye(len(teams), dtype=bool)
+    strangers = ~np.array([[a.grew_up_with(b) for b in members.values()] for a in members.values()])
     others = {role for role, agent in zip(spec.roles, spec.agents, strict=True) if who != agent}
     rest = (
         next(iter(others - {who})) if len(set(spec.roles)) == len(others | {who}) == 2 else "rest"
@@ -78,8 +79,10 @@ def cross_play(
     note = (
         f"{metric_label(metric).capitalize()} with the {who} of each row's run and the {rest} of "
         f"each column's, over {episodes:,} episodes from seed {seed}. Self-play: "
-        f"{tables.number(means[own].mean())}. Cross-play: {tables.number(means[~own].mean())}."
+        f"{tables.number(means.diagonal().mean())}."
     )
+    if strangers.any():
+        note += f" Cross-play, between different runs: {tables.number(means[strangers].mean())}."
     labels = {name: member.label for name, member in members.items()}
     cells = [[x, *map(tables.number, row)] for x, row in zip(labels.values(), means, strict=True)]
     draw = partial(_draw, means, labels, (f"{who} from", f"{rest} from", metric_label(metric)))

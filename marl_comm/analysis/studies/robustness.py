@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -13,17 +13,17 @@ from marl_comm.analysis.compare import tables
 from marl_comm.analysis.compare.results import Entry
 from marl_comm.analysis.output.charts import Style, legend_below
 from marl_comm.analysis.protocol.faults import FAULT_LABELS, FAULT_LEVELS, fault_fields, faults_of
-from marl_comm.analysis.studies.study import Study, load_teams
-from marl_comm.baselines.runs.identity import identify
-from marl_comm.baselines.runs.naming import label_runs
+from marl_comm.analysis.studies.members import into_seeds, load_teams
+from marl_comm.analysis.studies.study import Study, choose_metric
+from marl_comm.baselines.config.objective import learning_seats
 from marl_comm.core.batch import BatchEnv
 from marl_comm.core.chart_look import hue, metric_label, series
 from marl_comm.core.play.episodes import EVAL_SEED, play_episodes
-from marl_comm.core.support.errors import unknown
+from marl_comm.core.play.sides import talking_seats
 from marl_comm.core.teams import RandomTeam
 
 if TYPE_CHECKING:
-    from marl_comm.analysis.studies.study import Runs
+    from marl_comm.analysis.studies.members import Runs
     from marl_comm.baselines import Policy
 
 RANGE = "radius"
@@ -42,16 +42,18 @@ def robustness(
     """Teams of one task against loss, noise or flips, delay and, where agents have places, range.
 
     Each fault is set in turn, and a team keeps the others that it trained with. Runs that differ
-    only in their seed make one line. A silent team is level. The rest is as for `cross_play`.
+    only in their seed make one line, but a snapshot, a best team or an unfinished run is no seed
+    of a finished one. A silent team is level. The rest is as for `cross_play`.
     """
-    teams = _by_recipe({member.label: member.policy for member in load_teams(runs, trust).values()})
+    teams = into_seeds(load_teams(runs, trust).values())
     policies = [seeds[0] for seeds in teams.values()]
     if not (talking := [policy for policy in policies if policy.channel.on]):
         raise ValueError("none of these teams has a channel; name at least one that talks")
-    spec = talking[0].make_worlds().spec
-    if metric not in (None, *spec.metrics):
-        raise ValueError(unknown(f"metric of {spec.name}", metric, spec.metrics))
-    metric, met = metric or spec.headline, {f for one in talking for f in faults_of(one.channel)}
+    env = talking[0].plan.env
+    speakers = set(talking_seats(env.spec()))
+    learners = {seat for policy in talking for seat in learning_seats(policy.plan)}
+    metric = choose_metric(env, sorted(speakers & learners or speakers), metric)
+    met = {fault for policy in talking for fault in faults_of(policy.channel)}
     levels: dict[str, Sequence[float]] = {f: x for f, x in FAULT_LEVELS.items() if f in met}
     levels |= {RANGE: ranges} if (ranges := _ranges(talking[0], seed)) else {}
 
@@ -75,19 +77,6 @@ def robustness(
     header = ["Team", "Fault", "Level", "Seeds", metric.capitalize()]
     size = 0.6 + 2.7 * len(levels), 3.6
     return Study(rows, (header, cells), note, partial(_draw, rows, list(levels)), size)
-
-
-def _by_recipe(teams: Mapping[str, Policy]) -> dict[str, list[Policy]]:
-    """Two teams of one seed, such as a run and its snapshot, stay apart."""
-    alike: dict[Any, dict[str, Policy]] = {}
-    for name, policy in teams.items():
-        alike.setdefault(identify(policy.plan).recipe, {})[name] = policy
-    labels = label_runs([identify(next(iter(own.values())).plan) for own in alike.values()])
-    lines: dict[str, list[Policy]] = {}
-    for label, own in zip(labels, alike.values(), strict=True):
-        are_seeds = 1 < len({policy.plan.seed for policy in own.values()}) == len(own)
-        lines |= {label: list(own.values())} if are_seeds else {n: [p] for n, p in own.items()}
-    return lines
 
 
 def _ranges(policy: Policy, seed: int) -> list[float]:

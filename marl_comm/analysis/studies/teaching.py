@@ -18,17 +18,18 @@ from marl_comm.analysis.compare.plots import draw_curve
 from marl_comm.analysis.compare.results import SCRIPTED, learning_curves
 from marl_comm.analysis.output.charts import Style, legend_below, rule
 from marl_comm.analysis.output.paths import file_stem, output_folder
-from marl_comm.analysis.studies.study import Study, choose, load_teams
+from marl_comm.analysis.studies.members import load_teams
+from marl_comm.analysis.studies.study import Study, choose
 from marl_comm.baselines.config.compose import all_settings
 from marl_comm.baselines.config.request import Request
 from marl_comm.baselines.runs.folder import RunFolder
 from marl_comm.core.chart_look import GREY, hue, metric_label
-from marl_comm.core.play.episodes import EVAL_SEED, MOST_WORLDS, play_episodes
+from marl_comm.core.play.episodes import EVAL_SEED, MOST_WORLDS, play_episodes, reported
 from marl_comm.core.play.partners import untrained_team
 from marl_comm.core.support.errors import whole_number
 
 if TYPE_CHECKING:
-    from marl_comm.analysis.studies.study import Runs
+    from marl_comm.analysis.studies.members import Runs
     from marl_comm.baselines import Policy
 
 _LEARNED = 0.9  # of the way from chance to the teacher's own score
@@ -75,15 +76,17 @@ def ease_of_teaching(
         raise ValueError("name a run whose speaker is to teach")
     teams = {name: member.policy for name, member in members.items()}
     first = next(iter(teams.values()))
-    who, metric = choose(first.plan.env.spec(), who, metric)
-    own = {name: team.score(episodes, seed)[metric].mean() for name, team in teams.items()}
+    who, metric = choose(first.plan.env, who, metric)
+
+    def mean(played: Mapping[str, np.ndarray]) -> float:
+        return float(reported(metric, played[metric]).mean())
+
+    own = {name: mean(team.score(episodes, seed)) for name, team in teams.items()}
     teachers: dict[str, Policy | str] = dict(teams)
     if scripted:
-        teachers[SCRIPTED], own[SCRIPTED] = (
-            SCRIPTED,
-            _untrained(SCRIPTED, first, episodes, seed)[metric].mean(),
-        )
-    chance = _untrained("random", first, episodes, seed)[metric].mean()
+        teachers[SCRIPTED] = SCRIPTED
+        own[SCRIPTED] = mean(_untrained(SCRIPTED, first, episodes, seed))
+    chance = mean(_untrained("random", first, episodes, seed))
 
     lessons = {}
     with tempfile.TemporaryDirectory() as spare:
@@ -108,7 +111,7 @@ def ease_of_teaching(
             curves = learning_curves([RunFolder(p.folder) for p in pupils], f"eval_{metric}")
             if curves is None:
                 raise ValueError(f"the listeners in {home} have no logs; keep them elsewhere")
-            finals = [p.score(episodes, seed)[metric].mean() for p in pupils]
+            finals = [mean(p.score(episodes, seed)) for p in pupils]
             label = members[name].label if name in members else name
             lessons[name] = TeachingResult(label, own[name], *curves, np.array(finals))
     return _study(lessons, metric, chance)

@@ -3,7 +3,7 @@
 import pytest
 
 from marl_comm.analysis import plot
-from marl_comm.analysis.compare.across_tasks import standings_of
+from marl_comm.analysis.compare.across_tasks import overall
 from marl_comm.analysis.compare.results import RANDOM, SCRIPTED, score_groups
 from marl_comm.analysis.compare.runsets import group_runs
 from marl_comm.baselines import train
@@ -23,7 +23,7 @@ def two_tasks(tmp_path_factory):
 
 def test_scores_run_from_random_play_to_the_script_whichever_way_is_better(two_tasks):
     groups = score_groups(group_runs(two_tasks), None, 40, 0)
-    standings = standings_of(groups)
+    standings = overall(groups).standings
     assert standings.scores.keys() == {"mappo", "ippo, silent"}
     for results, scores in zip(groups, standings.scores["mappo"], strict=True):
         zero, one = (results.references[x].score(results.metric).mean for x in (RANDOM, SCRIPTED))
@@ -39,3 +39,9 @@ def test_plot_writes_them_and_names_a_team_that_lacks_a_task(two_tasks, tmp_path
     text = (tmp_path / "results.md").read_text()
     assert "overall_ranking.tex" in written and "not told apart" in text
     assert "for lack of runs on some task: a3c3" in text
+
+
+def test_where_no_team_played_every_task_it_says_so(two_tasks, tmp_path):
+    folders = [two_tasks / "only-here", two_tasks / "predator_prey_easy-mappo-0"]
+    text = plot(folders, tmp_path, episodes=20, formats=[])[0].read_text()
+    assert "There are no statistics" in text and "a3c3 on signal-v0" in text

@@ -1,11 +1,13 @@
 """Teams against the faults of a channel."""
 
 import csv
+import shutil
 
 import pytest
 
 from marl_comm import load_policy
-from marl_comm.analysis import robustness
+from marl_comm.analysis import cross_play, robustness
+from marl_comm.baselines import Callback, train
 from marl_comm.cli import main
 
 
@@ -39,3 +41,49 @@ def test_seeds_make_one_line_and_a_silent_team_is_level(runs, tmp_path):
 def test_silent_teams_alone_are_refused(runs):
     with pytest.raises(ValueError, match="has a channel"):
         robustness(runs / "silent")
+
+
+@pytest.fixture(scope="module")
+def stages(tmp_path_factory):
+    """Two finished seeds, a copy of one, a seed that stopped early, and one that trained longer."""
+    home = tmp_path_factory.mktemp("stages")
+    brief = {"steps": 512, "num_envs": 32, "rollout": 4, "snapshot_every": 256, "evaluations": 2}
+    for seed, name in enumerate("ab"):
+        train("signal", out=home / name, seed=seed, **brief)
+    train("signal", out=home / "half", seed=2, callbacks=[Stop()], **brief)
+    train("signal", out=home / "long", seed=3, **brief | {"steps": 768})
+    shutil.copytree(home / "a", home / "copy")
+    return home
+
+
+class Stop(Callback):
+    def on_update(self, status):
+        status.stop()
+
+
+@pytest.mark.parametrize(
+    ("names", "seeds"),
+    [
+        ("a b@256", [1, 1]),
+        ("a b@best", [1, 1]),
+        ("a b half long", [2, 1, 1]),
+        ("a b a@best b@best a@256 b@256", [2, 2, 2]),
+        ("a b ../{home}/a copy", [2]),
+    ],
+)
+def test_only_teams_at_one_stage_of_their_runs_are_seeds(stages, names, seeds, monkeypatch):
+    monkeypatch.chdir(stages)
+    rows = robustness(names.format(home=stages.name).split(), episodes=2).rows
+    assert list({row["team"]: row["seeds"] for row in rows}.values()) == seeds
+
+
+def test_a_loaded_snapshot_is_no_seed_either(stages):
+    rows = robustness([load_policy(stages / "a"), load_policy(stages / "b@256")], episodes=2).rows
+    assert {(row["team"], row["seeds"]) for row in rows} == {("a", 1), ("b@256", 1)}
+
+
+def test_cross_play_is_between_different_runs(stages):
+    study = cross_play([stages / name for name in ("a", "copy", "b")], episodes=50)
+    strangers = [row["mean"] for row in study.rows if (row["who"] == "b") != (row["rest"] == "b")]
+    assert study.note.endswith(f"different runs: {sum(strangers) / 4:.3f}.")
+    assert "Cross-play" not in cross_play([stages / "a", stages / "a@256"], episodes=2).note
