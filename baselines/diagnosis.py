@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from marl_comm.adapters.foreign.names import scoring_worlds
 from marl_comm.baselines.config.objective import objective_of
 from marl_comm.baselines.policy import Policy
 from marl_comm.baselines.runs.folder import RunFolder
@@ -111,7 +112,8 @@ def _of_learning(rows: Sequence[Row], merits: np.ndarray, metric: str) -> Iterat
 def _play(policy: Policy, metric: str, sign: int) -> _Played:
     """A second team is taken through the same moves and draws, and hears other worlds' messages."""
     talks = policy.channel.on
-    worlds = [policy.make_worlds(_WORLDS) for _ in range(1 + talks)]
+    count = scoring_worlds(policy.plan.env.task, _WORLDS)
+    worlds = [policy.make_worlds(count) for _ in range(1 + talks)]
     teams = [policy.team(own, seed=0) for own in worlds]
     steps, spec = [own.reset(_SEED) for own in worlds], worlds[0].spec
     changed, counted, scores = np.zeros(len(spec.agents)), np.zeros(len(spec.agents)), []

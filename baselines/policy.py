@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Mapping, Sequence
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ import numpy as np
 
 from marl_comm.adapters.codec import Codec
 from marl_comm.adapters.foreign.given import is_trusted
+from marl_comm.adapters.foreign.names import scoring_worlds
 from marl_comm.adapters.own_agents import is_own_agent, with_own_agents
 from marl_comm.baselines.config.environment import EnvConfig
 from marl_comm.baselines.config.plan import Plan
@@ -20,7 +22,7 @@ from marl_comm.baselines.models.team import TeamNetwork
 from marl_comm.baselines.rollout.trained import Actor, TrainedTeam
 from marl_comm.baselines.runs.teams import locate, refer_to
 from marl_comm.core.channel import Channel
-from marl_comm.core.play.episodes import EVAL_SEED, MOST_WORLDS, play_episodes
+from marl_comm.core.play.episodes import EVAL_SEED, play_episodes
 from marl_comm.core.play.partners import (
     UNTRAINED,
     PartneredTeam,
@@ -109,10 +111,10 @@ class Policy:
         **keywords: Any,
     ) -> dict[str, np.ndarray]:
         """Each metric of fresh episodes, as [episode]. Other keywords are as for `make_env`."""
-        count = min(whole_number("episodes", episodes, 1), MOST_WORLDS)
-        worlds = self.make_worlds(count, autoreset=False, **keywords)
-        team = self.team(worlds, seed=seed, greedy=greedy, partner=partner)
-        return play_episodes(worlds, team, episodes, seed)
+        count = scoring_worlds(self._env.task, whole_number("episodes", episodes, 1))
+        with closing(self.make_worlds(count, autoreset=False, **keywords)) as worlds:
+            team = self.team(worlds, seed=seed, greedy=greedy, partner=partner)
+            return play_episodes(worlds, team, episodes, seed)
 
     @functools.cached_property
     def _codec(self) -> Codec:

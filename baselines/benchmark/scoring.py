@@ -3,13 +3,14 @@
 import math
 from pathlib import Path
 
+from marl_comm.adapters.foreign.names import scoring_worlds
 from marl_comm.baselines.benchmark.results import SeedResult
 from marl_comm.baselines.policy import Policy, load_policy
 from marl_comm.baselines.runs.folder import RunFolder
 from marl_comm.baselines.runs.logs import read_csv
 from marl_comm.baselines.runs.naming import message_bits
 from marl_comm.baselines.sweep.scheduler import one_line
-from marl_comm.core.play.episodes import EVAL_SEED, MOST_WORLDS, play_episodes
+from marl_comm.core.play.episodes import EVAL_SEED, play_episodes
 
 
 def score_run(path: Path, episodes: int) -> SeedResult:
@@ -31,7 +32,7 @@ def play(policy: Policy, episodes: int) -> tuple[float, float]:
     Each seed plays episodes of its own, so that the seeds' spread holds the episodes' luck too.
     """
     seed = EVAL_SEED + policy.plan.seed
-    worlds = policy.make_worlds(min(episodes, MOST_WORLDS), autoreset=False)
+    worlds = policy.make_worlds(scoring_worlds(policy.plan.env.task, episodes), autoreset=False)
     spec, step, heard, moves = worlds.spec, worlds.last, 0.0, 0
 
     def count() -> None:

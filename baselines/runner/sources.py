@@ -90,4 +90,4 @@ class LocalSource:
             self.collector.load_state_dict(state["collector"])
 
     def close(self) -> None:
-        pass
+        self.collector.worlds.close()

@@ -103,7 +103,7 @@ def fit_move(space: spaces.Discrete | spaces.Box, move: Any) -> Any:
     """A spec's move in one agent's own space: axes are rescaled, and a move it lacks is 0."""
     if isinstance(space, spaces.Discrete):
         return move if move < space.n else 0
-    middle, reach = (space.high + space.low) / 2, (space.high - space.low) / 2
+    middle, reach = space.high / 2 + space.low / 2, space.high / 2 - space.low / 2
     axes = np.asarray(move, np.float32)[: len(middle)]
     return np.clip(middle + reach * axes, space.low, space.high)
 

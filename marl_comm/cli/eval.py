@@ -24,16 +24,18 @@ def run(args: argparse.Namespace) -> None:
     policy = open_policy(args)
     tasks = policy.plan.env.tasks if policy and not args.on else []
     for task in tasks if len(tasks) > 1 else [args.on]:
-        result = _score(argparse.Namespace(**vars(args) | {"on": task}))
+        named = policy.plan.env.task if policy else args.run
+        result = _score(argparse.Namespace(**vars(args) | {"on": task}), named)
         print(json.dumps(_finite(result)) if args.json else _as_text(result))
 
 
-def _score(args: argparse.Namespace) -> dict[str, Any]:
+def _score(args: argparse.Namespace, task: str) -> dict[str, Any]:
+    from marl_comm.adapters.foreign.names import scoring_worlds
     from marl_comm.analysis.stats import summarise
     from marl_comm.analysis.subject import script_is_mute
-    from marl_comm.core.play.episodes import MOST_WORLDS, play_episodes
+    from marl_comm.core.play.episodes import play_episodes
 
-    worlds, team = open_team(args, min(args.episodes, MOST_WORLDS))
+    worlds, team = open_team(args, scoring_worlds(task, args.episodes))
     name = args.team or "trained"
     who = subject(args, name)
     who.check_can_speak(worlds)

@@ -158,6 +158,9 @@ class BatchEnv:
         restore_arrays(self._arrays(), state)
         self._begun = bool(state["begun"][0])
 
+    def close(self) -> None:
+        """Nothing: a compiled task holds only memory."""
+
     def __reduce__(self) -> tuple[Any, ...]:
         make = partial(
             type(self),
@@ -326,6 +329,7 @@ def restore_arrays(arrays: Mapping[str, np.ndarray], saved: Mapping[str, np.ndar
     if "mask" in saved:  # stored checkpoints may lack these
         saved = {"final_mask": saved["mask"], "round": np.zeros(len(saved["mask"])), **saved}
         saved.setdefault("cut", np.zeros_like(saved["finished"]))
+        saved = {n: a for n, a in arrays.items() if n.startswith("metrics.")} | saved
     arrays = {name: array for name, array in arrays.items() if array.size or name in saved}
     for name, array in arrays.items():
         if name not in saved or saved[name].shape != array.shape:

@@ -255,6 +255,9 @@ class Worlds(Protocol):
     def load_state_dict(self, state: Mapping[str, np.ndarray]) -> None:
         """Go on from a `state_dict` of worlds that were made the same way."""
 
+    def close(self) -> None:
+        """Let go of what the worlds hold outside Python, such as a simulator's process."""
+
 
 class Team(Protocol):
     """Acts for every agent of many worlds, each from its own observation alone."""

@@ -14,6 +14,7 @@ MASK = "action_mask"
 ReadImages = bool | Literal["painted"]
 
 _NO_NUMBERS = np.zeros(0)
+_MOST_OPTIONS = 2**24  # of a one-hot, which is then 64 MiB for each agent in each step
 
 
 class AgentSpaces:
@@ -35,6 +36,7 @@ class AgentSpaces:
             rest = {name: part for name, part in self._seen.items() if name != MASK}
             self._key = next(iter(rest)) if len(rest) == 1 else None
             self._seen = spaces.Dict(rest) if self._key is None else rest[self._key]
+        _check_parts(agent, self._seen)
         self.frame: tuple[int, ...] | None = None  # height, width and channels
         self._reader, numbers = None, self._seen
         if is_colour_frame(self._seen):
@@ -42,7 +44,7 @@ class AgentSpaces:
         elif read_images and has_frames(self._seen):
             self._reader = ImageReader(self._seen, painted=read_images == "painted")
             self.frame, numbers = (*self._reader.size, self._reader.channels), self._reader.beside
-        self.view = _view_space(agent, numbers)
+        self.view = _view_space(numbers)
         self.moves = Moves(agent, acted, as_axes)
         self.move = self.moves.space
 
@@ -107,14 +109,33 @@ class AgentSpaces:
         return obs[rest[0]]
 
 
-def _view_space(agent: Any, space: spaces.Space | None) -> spaces.Box:
+def _check_parts(agent: Any, space: spaces.Space, path: str = "") -> None:
+    """Refuse a part of an observation that does not come to a fixed row of numbers."""
+    if isinstance(space, spaces.Dict | spaces.Tuple):
+        parts: Any = space.items() if isinstance(space, spaces.Dict) else enumerate(space)
+        for key, part in parts:
+            _check_parts(agent, part, f"{path}[{key!r}]")
+        return
+    what = f"{agent}'s observation{path} ({type(space).__name__})"
+    try:
+        size = spaces.flatdim(space) if space.is_np_flattenable else None
+    except (NotImplementedError, ValueError):
+        size = None
+    if size is None:
+        drop = ", or to leave it out, as gymnasium.wrappers.FilterObservation does" * bool(path)
+        raise ValueError(
+            f"{what} has no fixed size in numbers; wrap the environment to give it as a Box{drop}"
+        )
+    if size > _MOST_OPTIONS and isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
+        raise ValueError(
+            f"{what} has {size:,} values, too many for a one-hot; declare it as a Box, "
+            "or narrow its bounds"
+        )
+
+
+def _view_space(space: spaces.Space | None) -> spaces.Box:
     if space is None:
         return spaces.Box(0, 0, (0,))
-    if not space.is_np_flattenable:
-        raise ValueError(
-            f"{agent}'s observations ({type(space).__name__}) have no fixed size; "
-            "wrap the environment so that they do"
-        )
     flat: Any = spaces.flatten_space(space)
     with np.errstate(over="ignore"):
         return spaces.Box(flat.low.astype(np.float32), flat.high.astype(np.float32))

@@ -15,6 +15,8 @@ from marl_comm.core.batch import restore_arrays
 from marl_comm.core.link.state import Link
 from marl_comm.core.worlds import Step
 
+_LARGEST = np.finfo(np.float32).max
+
 _log = logging.getLogger("marl_comm")
 
 
@@ -30,6 +32,7 @@ class Bridge:
         )
         self.steps = np.zeros(len(envs), np.int64)  # of each copy's episode
         self.max_cycles: int | None = None
+        self.only_finite = False  # whether a learner is to read the observations
         self._state_has_failed = False
 
     def begin(self, env: int, seed: int | None, options: Any = None) -> None:
@@ -71,6 +74,8 @@ class Bridge:
                         f"{seat.agent}'s observation has {len(numbers)} numbers, and its space "
                         f"{spaces.flatdim(seat.view)}; correct {spec.name}'s observation_space"
                     )
+                if self.only_finite and not np.abs(numbers).max(initial=0) <= _LARGEST:
+                    numbers = self._finite(copy, seat.agent, numbers)
                 if spec.image_shape:
                     write_image(spec, step.image[env, index], frame, numbers)
                 else:
@@ -115,6 +120,16 @@ class Bridge:
         self._place(env, acted & ~present)
         return outcome
 
+    def _finite(self, copy: EnvCopy, agent: Any, numbers: np.ndarray) -> np.ndarray:
+        """Nothing is read of an agent that the rules have stopped, as after a blow-up."""
+        if agent not in copy.agents and agent not in copy.timed_out:
+            return np.zeros_like(numbers)
+        worst = numbers[~(np.abs(numbers) <= _LARGEST)][0]
+        raise ValueError(
+            f"{agent}'s observation holds {worst}, which no network can read; "
+            f"clip {self.probe.spec.name}'s observations to finite float32 numbers"
+        )
+
     def _place(self, env: int, leaving: np.ndarray) -> None:
         """Tell the link where the agents are."""
         spec, wires, copy = self.probe.spec, self.link.wires, self.envs[env]
@@ -144,6 +159,8 @@ class Bridge:
         try:
             if (state := copy.env.state()) is None:
                 raise TypeError("it gave None")
+            if self.only_finite and not np.abs(state).max() <= _LARGEST:
+                raise ValueError("it is not finite")
             return np.reshape(state, self.probe.spec.state_size)
         except Exception as error:
             if copy.agents and not self._state_has_failed:

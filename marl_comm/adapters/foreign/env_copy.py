@@ -3,11 +3,16 @@
 import contextlib
 import inspect
 import math
+import weakref
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from marl_comm.adapters.foreign import flags
+from marl_comm.adapters.foreign.closing import close_copy
+from marl_comm.adapters.foreign.contents import Place, generators_in, innermost, reseed
 from marl_comm.adapters.foreign.generators import GlobalGenerators
 
 _RESULTS = {
@@ -15,7 +20,6 @@ _RESULTS = {
     "step": ("observations", "rewards", "terminations", "truncations", "infos"),
 }
 _COMMON = "__common__"  # RLlib's key for the infos that are of no one agent
-ALL = "__all__"  # RLlib's key for the end flag of the whole episode
 
 
 class Outcome(NamedTuple):
@@ -28,6 +32,15 @@ class Outcome(NamedTuple):
     infos: dict[Any, Any]
 
 
+@dataclass(frozen=True)
+class Handling:
+    """What an environment's habits ask of whoever makes copies of it."""
+
+    generators: tuple[Place, ...] = ()  # that its `reset` does not seed, so that we do
+    method: bool = False  # whether to call its `seed()` before a reset
+    closes: bool = True  # false if every copy is one object, which is then the user's
+
+
 class EnvCopy:
     """Resets and steps `env`, and keeps the `obs` and `infos` that it last gave."""
 
@@ -37,14 +50,32 @@ class EnvCopy:
         self.infos: dict[Any, Any] = {}
         self._latest: dict[Any, Any] = {}  # each agent's observation, also from earlier steps
         self._done: set[Any] = set()  # still listed, though their last flag was an end
+        self.timed_out: list[Any] = []  # those whose time was up in the last step
+        self.common: dict[Any, Any] = {}  # the part of the infos that is of no one agent
         self._keywords = keywords_of_reset(env)
+        self._handling, self._own = Handling(), list[Any]()  # and the generators that it names
+        self._closer: weakref.finalize[..., Self] | None = None
 
     @classmethod
-    def made(cls, make: Callable[[], Any], number: int = 0) -> Self:
-        """A new copy, with global generators of its own. `number` seeds what `make` draws."""
+    def made(
+        cls, make: Callable[[], Any], number: int = 0, handling: Handling | None = None
+    ) -> Self:
+        """A new copy, with global generators of its own. `number` seeds what `make` draws.
+
+        It is closed by `close`, or else once it is dropped, or at the end of the process.
+        """
         generators = GlobalGenerators(number)
         with generators.in_use():
-            return cls(make(), generators)
+            copy = cls(make(), generators)
+        handling = handling or Handling()
+        if handling.closes:
+            copy._closer = weakref.finalize(copy, close_copy, copy.env)
+        if handling.generators:
+            copy.reset(number)  # what it draws only once, such as a map, stays as it would be
+            found = generators_in(copy.env)
+            copy._own = [found[place] for place in handling.generators if place in found]
+        copy._handling = handling
+        return copy
 
     @property
     def agents(self) -> list[Any]:
@@ -57,9 +88,11 @@ class EnvCopy:
             self._generators.seed(seed)
         given = {"seed": seed, "options": options}
         with self._own_generators():
+            if seed is not None:
+                self._seed_its_parts(seed)
             results = self.env.reset(**{name: given[name] for name in self._keywords})
         obs, infos = _returned(results, "reset")
-        self.obs = _given(obs)
+        self.obs, self.timed_out = _given(obs), []
         self.infos, self._latest, self._done = self._by_agent(infos), dict(self.obs), set()
 
     def step(self, actions: dict[Any, Any]) -> Outcome:
@@ -71,7 +104,11 @@ class EnvCopy:
         with self._own_generators():
             results = self.env.step(actions)
         obs, rewards, terminated, truncated, infos = _returned(results, "step")
-        terminated, truncated = _flags(terminated, acted), _flags(truncated, acted)
+        self.infos = self._by_agent(infos)
+        terminated, truncated = flags.by_agent(terminated, acted), flags.by_agent(truncated, acted)
+        for agent, info in self.infos.items():
+            if terminated.get(agent) and flags.one_flag(info.get(flags.TIME_LIMIT, False)):
+                terminated[agent], truncated[agent] = False, True
         self._done = {
             agent
             for agent in self.env.agents
@@ -80,14 +117,32 @@ class EnvCopy:
             or (agent in self._done and agent not in terminated and agent not in truncated)
         }
         self.obs, present = _given(obs), set(self.agents)
-        self.infos = self._by_agent(infos)
         self._latest |= self.obs
-        for agent in acted:
-            cut = not terminated.get(agent) and (truncated.get(agent) or not present)
-            if cut and agent in self._latest:
-                self.obs[agent] = self._latest[agent]
+        self.timed_out = [
+            a for a in acted if not terminated.get(a) and (truncated.get(a) or not present)
+        ]
+        for agent in self._latest.keys() & self.timed_out:
+            self.obs[agent] = flags.last_observation(self.infos.get(agent, {}), self._latest[agent])
         earned = {agent: _one_number(reward, agent) for agent, reward in rewards.items()}
         return Outcome(self.obs, earned, terminated, truncated, self.infos)
+
+    def close(self) -> None:
+        """Close the environment, if `made` made it and it is still open."""
+        if self._closer:
+            self._closer()
+
+    def disown(self) -> None:
+        """Leave the closing to someone else."""
+        if self._closer:
+            self._closer.detach()
+
+    def _seed_its_parts(self, seed: int) -> None:
+        if self._handling.method:
+            innermost(self.env).seed(seed)
+        if self._own:
+            seeds = np.random.SeedSequence(seed).generate_state(len(self._own)).tolist()
+            for generator, own in zip(self._own, seeds, strict=True):
+                reseed(generator, own)
 
     def _own_generators(self) -> contextlib.AbstractContextManager[None]:
         return self._generators.in_use() if self._generators else contextlib.nullcontext()
@@ -96,9 +151,10 @@ class EnvCopy:
         """Entries that are under no agent's name go to every agent."""
         roster = getattr(self.env, "possible_agents", self.obs)
         others = infos.keys() - roster
+        self.common = {}
         if not others:
             return {agent: info or {} for agent, info in infos.items()}
-        common = {name: value for name, value in infos.items() if name in others}
+        common = self.common = {name: value for name, value in infos.items() if name in others}
         common |= common.pop(_COMMON, {})
         shown = [agent for agent in roster if agent in infos or agent in self.obs]
         return {agent: common | (infos.get(agent) or {}) for agent in shown}
@@ -124,11 +180,6 @@ def _one_number(reward: Any, agent: Any) -> float:
 
 def _given(obs: dict[Any, Any]) -> dict[Any, Any]:
     return {agent: seen for agent, seen in obs.items() if seen is not None}
-
-
-def _flags(by_agent: Mapping[Any, Any], acted: list[Any]) -> dict[Any, bool]:
-    flags = {a: flag if type(flag) is bool else bool(np.all(flag)) for a, flag in by_agent.items()}
-    return flags | dict.fromkeys(acted, True) if flags.pop(ALL, False) else flags
 
 
 def _returned(results: Any, method: str) -> list[dict[Any, Any]]:

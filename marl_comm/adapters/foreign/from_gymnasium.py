@@ -10,22 +10,30 @@ from gymnasium import spaces
 from pettingzoo import ParallelEnv
 
 from marl_comm.adapters.foreign.agent_spaces import MASK
-from marl_comm.adapters.foreign.env_copy import keywords_of_reset
+from marl_comm.adapters.foreign.flags import LAST_OBSERVATIONS, last_observation, one_flag
+from marl_comm.adapters.foreign.from_dicts import (
+    DictTeam,
+    GymnasiumFacade,
+    agents_by_name,
+    reset_gymnasium,
+    step_gymnasium,
+)
 from marl_comm.adapters.foreign.infos import POSITION
 from marl_comm.adapters.parallel import ByAgent
 
 MASK_METHOD = "action_masks"  # as sb3-contrib calls it
-_OLD_API = "the environment's {}() must return ({}); bring it up to today's Gymnasium API"
 
 
-class GymnasiumTeam(ParallelEnv):
+class GymnasiumTeam(GymnasiumFacade):
     """A team's observations and actions are `Tuple`s of one length, as in level-based foraging.
 
-    A reward or an end flag is one for all, or a list. The agents leave together, at the end.
+    A reward or an end flag is one for all, or a list. All stay in `agents` until the end,
+    since a joint action has a part for each.
     """
 
     def __init__(self, env: gymnasium.Env, mask_method: str = MASK_METHOD) -> None:
-        self.env, self._mask_method = env, mask_method
+        super().__init__(env)
+        self._mask_method = mask_method
         if any(getattr(env, name, None) is None for name in ("observation_space", "action_space")):
             env.reset(seed=0)  # some have no spaces until then
         seen, acted = env.observation_space, env.action_space
@@ -40,57 +48,38 @@ class GymnasiumTeam(ParallelEnv):
             )
         )
         self.possible_agents = [f"agent_{n}" for n in range(len(self._parts(acted)))]
-        self.agents: list[str] = []
         self.observation_spaces, self.action_spaces = self._each(seen), self._each(acted)
-        self.metadata = {"name": env.spec.id if env.spec else type(env).__name__} | env.metadata
-        self.render_mode = env.render_mode
-        self.max_cycles = env.spec.max_episode_steps if env.spec else None
-
-    def observation_space(self, agent: str) -> spaces.Space:
-        return self.observation_spaces[agent]
-
-    def action_space(self, agent: str) -> spaces.Space:
-        return self.action_spaces[agent]
 
     def reset(self, seed: int | None = None, options: Any = None) -> tuple[ByAgent, ByAgent]:
-        given = {"seed": seed, "options": options}
-        results = self.env.reset(**{name: given[name] for name in keywords_of_reset(self.env)})
-        if not (isinstance(results, tuple) and len(results) == 2 and isinstance(results[1], dict)):
-            raise TypeError(_OLD_API.format("reset", "observation, info"))
-        obs, info = results
+        obs, info = reset_gymnasium(self.env, seed, options)
         self.agents = self.possible_agents[:]
         return self._each(obs), self._infos(info)
 
     def step(self, actions: ByAgent) -> tuple[ByAgent, ByAgent, ByAgent, ByAgent, ByAgent]:
-        joint = tuple(actions[agent] for agent in self.possible_agents)
-        results: Any = self.env.step(joint if self._team else joint[0])
-        if len(results) != 5:
-            raise TypeError(
-                _OLD_API.format("step", "observation, reward, terminated, truncated, info")
-            )
-        obs, reward, terminated, truncated, info = results
         agents = self.possible_agents
-        listed = isinstance(reward, list | tuple) or getattr(reward, "ndim", 0) > 0
-        one_each = self._team and listed and len(reward) == len(agents)
-        earned = reward if one_each else [reward] * len(agents)
-        over = bool(np.all(terminated))
-        cut = not over and bool(np.all(np.logical_or(terminated, truncated)))
-        if over or cut:
-            self.agents = []
-        ends = dict.fromkeys(agents, over), dict.fromkeys(agents, cut)
-        return self._each(obs), dict(zip(agents, earned, strict=True)), *ends, self._infos(info)
+        joint = tuple(actions[agent] for agent in agents)
+        obs, *results, info = step_gymnasium(self.env, joint if self._team else joint[0])
+        earned, *ends = map(self._shared_out, results)
+        parts = self.env.action_space if isinstance(self.env.action_space, spaces.Dict) else ()
+        terminated, truncated = ({a: one_flag(end[a], parts) for a in agents} for end in ends)
+        truncated = {agent: truncated[agent] and not terminated[agent] for agent in agents}
+        if all(terminated[agent] or truncated[agent] for agent in agents):
+            self.agents, obs = [], last_observation(info, obs)
+        infos = self._infos({key: info[key] for key in info if key not in LAST_OBSERVATIONS})
+        return {} if obs is None else self._each(obs), earned, terminated, truncated, infos
 
-    def state(self) -> np.ndarray:
-        """The environment's own, if it has such a method."""
-        if not callable(state := getattr(self.env.unwrapped, "state", None)):
-            raise NotImplementedError
-        return state()
-
-    def render(self) -> Any:
-        return self.env.render()
-
-    def close(self) -> None:
-        self.env.close()
+    def _shared_out(self, result: Any) -> ByAgent:
+        """A reward or an end flag for each agent: from a list, a dict by number, or one for all."""
+        agents = self.possible_agents
+        if (
+            self._team
+            and isinstance(result, Mapping)
+            and all(n in result for n in range(len(agents)))
+        ):
+            result = [result[n] for n in range(len(agents))]
+        listed = isinstance(result, list | tuple) or getattr(result, "ndim", 0) > 0
+        one_each = self._team and listed and len(result) == len(agents)
+        return dict(zip(agents, result if one_each else [result] * len(agents), strict=True))
 
     def _parts(self, joint: Any) -> Any:
         return joint if self._team else [joint]
@@ -126,7 +115,10 @@ class GymnasiumTeam(ParallelEnv):
 
 def as_parallel(env: Any, mask_method: str = MASK_METHOD) -> Any:
     """A Gymnasium environment as a parallel one, and anything else as it is."""
-    return GymnasiumTeam(env, mask_method) if isinstance(env, gymnasium.Env) else env
+    if not isinstance(env, gymnasium.Env) or isinstance(env, ParallelEnv):
+        return env
+    agents = agents_by_name(env)
+    return DictTeam(env, agents) if agents else GymnasiumTeam(env, mask_method)
 
 
 def make_registered(gymnasium_id: str, /, max_cycles: int | None = None, **options: Any) -> Any:

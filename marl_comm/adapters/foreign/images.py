@@ -46,6 +46,11 @@ class ImageReader:
             return np.concatenate([*planes, self._painted(beside)], axis=-1), beside[:0]
         return planes[0] if len(planes) == 1 else np.concatenate(planes, axis=-1), beside
 
+    def bounds(self) -> tuple[np.ndarray, np.ndarray]:
+        """Those of the numbers, kept small enough to subtract."""
+        low, high = self._numbers.low, self._numbers.high
+        return np.clip(low.astype(float), -1e30, 1e30), np.clip(high.astype(float), -1e30, 1e30)
+
     def _planes(self, space: Any, frame: np.ndarray, axis: int) -> np.ndarray:
         if frame.shape != space.shape:
             raise ValueError(f"a frame has the shape {frame.shape}, and its space {space.shape}")
@@ -61,7 +66,7 @@ class ImageReader:
         return frame[rows[:, None], columns]
 
     def _painted(self, numbers: np.ndarray) -> np.ndarray:
-        low, high = self._numbers.low.astype(float), self._numbers.high.astype(float)
+        low, high = self.bounds()
         bounded = (high - low < 1e6) & (high > low)
         squashed = 0.5 + 0.5 * numbers / (1 + np.abs(numbers))
         shares = np.divide(numbers - low, high - low, out=squashed, where=bounded)
@@ -73,8 +78,7 @@ class ImageReader:
 
 def has_frames(space: spaces.Space) -> bool:
     """Whether an `ImageReader` can read this space."""
-    frames = any(_height_axis(part) is not None for part, _ in leaves(space))
-    return frames and space.is_np_flattenable
+    return any(_height_axis(part) is not None for part, _ in leaves(space))
 
 
 def is_colour_frame(space: Any) -> bool:

@@ -7,12 +7,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from marl_comm.adapters.foreign.env_copy import EnvCopy
+from marl_comm.adapters.foreign.flags import LAST_OBSERVATIONS, TIME_LIMIT
+
 POSITION, FACTS = "position", "facts"
 HEADLINES = ("success", "is_success")
 ReadMetrics = bool | str | Sequence[str]
 
 # "episode" is what Gymnasium's RecordEpisodeStatistics adds, with a wall time among it.
-_NO_METRICS = {POSITION, FACTS, "action_mask", "TimeLimit.truncated", "episode"}
+_NO_METRICS = {POSITION, FACTS, "action_mask", TIME_LIMIT, "episode", *LAST_OBSERVATIONS}
 # Names that scores and a run's log have already.
 _TAKEN = re.compile(
     r"return(/.*)?|length|steps|seconds|eased|lr|epsilon|entropy|kl|clipped|grad_norm|value|q|"
@@ -27,20 +30,33 @@ class Metric(NamedTuple):
     name: str  # in scores and logs
     key: str  # in the infos; "outer/inner" within a dict
     missing: float  # where no agent reports it: 0 for a flag, and NaN for a number
+    of_each: bool = False  # it is each agent's own, so one that leaves it out counts as 0
 
 
 class EpisodeInfos:
     """Each agent's last info in one episode, and the last value of each fact."""
 
-    def __init__(self, infos: Mapping[Any, Any]) -> None:
+    def __init__(self, copy: EnvCopy) -> None:
         self._last: dict[Any, Any] = {}
+        self.players: set[Any] = set()  # all who have been in play
+        self.last_players: set[Any] = set()  # those who made the last step
+        self._playing: set[Any] = set()
         self.facts: dict[Any, dict[Any, Any]] = {}  # by name, and then by agent
         self.disputed: set[Any] = set()  # the facts that have differed between agents
-        self.note(infos)
+        self.note(copy)
 
-    def note(self, infos: Mapping[Any, Any]) -> None:
+    def note(self, copy: EnvCopy) -> None:
         """Take in the infos of a reset or a step."""
-        self._last |= {agent: dict(info) for agent, info in infos.items()}  # it may reuse its dicts
+        infos = copy.infos
+        self.last_players, self._playing = self._playing, set(copy.agents)
+        self.players |= self._playing
+        for agent, info in infos.items():
+            kept = self._last.get(agent, {})  # all of it for one who has left, and else its success
+            if agent in self.last_players or agent in self._playing:
+                kept = {key: kept[key] for key in HEADLINES if key in kept}
+            self._last[agent] = kept | dict(info)  # a new dict, since it may reuse its own
+        for agent in self.players - infos.keys() if copy.common else ():
+            self._last[agent] = self._last.get(agent, {}) | copy.common
         given: dict[Any, dict[Any, Any]] = {}
         for agent, info in infos.items():
             if isinstance(facts := info.get(FACTS), Mapping):
@@ -49,14 +65,20 @@ class EpisodeInfos:
         self.facts |= given
         self.disputed |= {name for name, values in given.items() if len({*values.values()}) > 1}
 
-    def reported(self) -> dict[str, list[float | bool]]:
+    def reported(self) -> dict[str, dict[Any, float | bool]]:
         """Each number and flag in the last infos, with its value for each agent that has it."""
-        found: dict[str, list[float | bool]] = {}
-        for info in self._last.values():
+        found: dict[str, dict[Any, float | bool]] = {}
+        for agent, info in self._last.items():
             for key, value in _flat(info):
                 if (number := _scalar(value)) is not None:
-                    found.setdefault(key, []).append(number)
+                    found.setdefault(key, {})[agent] = number
         return found
+
+    def score(self, metric: Metric, values: Mapping[Any, float | bool]) -> float:
+        """The mean of a metric's `values`, as `reported` gives them."""
+        if not values:
+            return metric.missing
+        return sum(values.values()) / len(self.players | {*values} if metric.of_each else values)
 
 
 def find_metrics(episodes: Sequence[EpisodeInfos], wanted: ReadMetrics) -> tuple[Metric, ...]:
@@ -69,7 +91,9 @@ def find_metrics(episodes: Sequence[EpisodeInfos], wanted: ReadMetrics) -> tuple
     flags = {
         key
         for key in keys
-        if all(isinstance(value, bool) for report in reports for value in report.get(key, ()))
+        if all(
+            isinstance(value, bool) for report in reports for value in report.get(key, {}).values()
+        )
     }
     flags |= {*HEADLINES}
     if wanted is True:
@@ -79,7 +103,32 @@ def find_metrics(episodes: Sequence[EpisodeInfos], wanted: ReadMetrics) -> tuple
     names = {key: f"info/{key}" if _TAKEN.fullmatch(key) else key for key in keys}
     if "is_success" in names and "success" not in names:
         names["is_success"] = "success"
-    return tuple(Metric(name, key, 0 if key in flags else np.nan) for key, name in names.items())
+    metrics = []
+    for key, name in names.items():
+        given = [report.get(key, {}) for report in reports]
+        # A number that is 1 wherever it is given, and that some leave out, is a flag too.
+        ones = {value for own in given for value in own.values()} == {1}
+        left_out = any(e.players - own.keys() for e, own in zip(episodes, given, strict=True))
+        if key in flags or (ones and left_out):
+            metrics.append(Metric(name, key, 0, not _is_the_teams(episodes, given)))
+        else:
+            metrics.append(Metric(name, key, np.nan))
+    return tuple(metrics)
+
+
+def _is_the_teams(episodes: Sequence[EpisodeInfos], given: list[dict[Any, Any]]) -> bool:
+    """Whether some agents report a flag for all: in every episode, alike, and also when false.
+
+    They are always the same ones, such as a leader, or else those who are left at the end.
+    """
+    values = [{*own.values()} for own in given]
+    if any(len(own) != 1 for own in values) or all(own == {1} for own in values):
+        return False
+    pairs = list(zip(episodes, given, strict=True))
+    if all(episode.players <= own.keys() for episode, own in pairs):
+        return False  # nobody was silent, so nothing is known of what silence means
+    survivors = all(own.keys() == episode.last_players for episode, own in pairs)
+    return survivors or len({frozenset(own) for own in given}) == 1
 
 
 def find_facts(episodes: Sequence[EpisodeInfos]) -> dict[str, tuple[Any, Any]]:

@@ -1,31 +1,40 @@
 """Making a foreign environment from its name, its class or a function."""
 
-import logging
 from collections.abc import Callable, Hashable, Sequence
+from contextlib import ExitStack, closing
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import gymnasium
+import numpy as np
 from pettingzoo import ParallelEnv
 
 from marl_comm.adapters.foreign.agent_spaces import AgentSpaces, ReadImages
-from marl_comm.adapters.foreign.env_copy import EnvCopy
+from marl_comm.adapters.foreign.copies import is_one_object
+from marl_comm.adapters.foreign.env_copy import EnvCopy, Handling
 from marl_comm.adapters.foreign.from_gymnasium import MASK_METHOD, as_parallel
 from marl_comm.adapters.foreign.given import Factory, env_name
+from marl_comm.adapters.foreign.independence import Independence, examine
 from marl_comm.adapters.foreign.infos import ReadMetrics
 from marl_comm.adapters.foreign.loading import first_line, load_factory
-from marl_comm.adapters.foreign.probe import EnvProbe, probe_env
-from marl_comm.adapters.foreign.random_play import RandomPlay, repeats
+from marl_comm.adapters.foreign.probe import EnvProbe, agent_spaces, probe_env
+from marl_comm.adapters.foreign.random_play import RandomPlay
 from marl_comm.adapters.foreign.teams import Teams
 from marl_comm.adapters.foreign.worlds import ForeignWorlds
 from marl_comm.adapters.foreign.wrapper import ChannelEnv
 from marl_comm.core.channel import Channel
 from marl_comm.core.support.errors import whole_number
 
-_KEPT_TRIALS = 8  # each holds an environment
-_trials: dict[Hashable, RandomPlay] = {}
 
-_log = logging.getLogger("marl_comm")
+class _Tried(NamedTuple):
+    """What playing an environment has shown."""
+
+    trial: RandomPlay
+    independence: Independence
+
+
+_KEPT_TRIALS = 8
+_trials: dict[Hashable, _Tried] = {}
 
 
 def foreign_worlds(
@@ -37,9 +46,9 @@ def foreign_worlds(
     and `mask_method`; any others go to `target`. `teams` is "auto" by default. The default channel
     has 4 symbols, or is off if nobody could hear.
     """
-    make, found, trial = _prepare(target, **keywords)
+    make, found, tried = _prepare(target, **keywords)
     limit = keywords.get("max_cycles")
-    return ForeignWorlds(make, found, trial, num_envs, autoreset=autoreset, max_cycles=limit)
+    return ForeignWorlds(make, found, *tried, num_envs, autoreset=autoreset, max_cycles=limit)
 
 
 def foreign_env(
@@ -50,9 +59,9 @@ def foreign_env(
     **keywords: Any,
 ) -> ChannelEnv:
     """One world of `foreign_worlds`, with the same spec, as a parallel environment."""
-    make, found, _ = _prepare(target, **keywords)
-    copy = EnvCopy.made(partial(make, render_mode=render_mode) if render_mode else make)
-    env = ChannelEnv(copy, found, actions)
+    make, found, tried = _prepare(target, **keywords)
+    make = partial(make, render_mode=render_mode) if render_mode else make
+    env = ChannelEnv(EnvCopy.made(make, 0, tried.independence.handling), found, actions)
     env.max_cycles = keywords.get("max_cycles")
     return env
 
@@ -69,7 +78,7 @@ def _prepare(
     read_metrics: ReadMetrics = True,
     mask_method: str = MASK_METHOD,
     **options: Any,
-) -> tuple[Callable[..., ParallelEnv], EnvProbe, Callable[[], RandomPlay]]:
+) -> tuple[Callable[..., ParallelEnv], EnvProbe, _Tried]:
     name = env_name(target)
     factory = load_factory(name)
     make = _limited(partial(_call, name, factory, mask_method, **options), max_cycles)
@@ -77,31 +86,53 @@ def _prepare(
     key: Hashable = (name, getattr(factory, "func", factory), max_cycles, read_images, mask_method)
     key = (key, repr(options) if _is_plain(options) else object())
 
-    def trial(seats: Sequence[AgentSpaces]) -> RandomPlay:
+    with ExitStack() as opened:
+        copy = opened.enter_context(closing(EnvCopy.made(make)))
+        seats = agent_spaces(copy, name, read_images)
         if key not in _trials:
-            if not repeats(partial(EnvCopy.made, make), seats):
-                _log.warning(
-                    "%s gives other episodes for the same seed, so runs on it cannot be repeated; "
-                    "seed its generator in reset(seed=...).",
-                    name,
-                )
             if len(_trials) == _KEPT_TRIALS:
                 del _trials[next(iter(_trials))]
-            _trials[key] = RandomPlay(EnvCopy.made(make), seats, max_cycles)
-        return _trials[key]
+            _trials[key] = _try(copy, make, seats, name, max_cycles)
+        tried = _trials[key]
+        opened.callback(tried.trial.close)
+        if not tried.independence.handling.closes:
+            copy.disown()
+        found = probe_env(
+            copy,
+            seats,
+            name,
+            channel,
+            trial=tried.trial,
+            probe=True,
+            teams=teams or "auto",
+            hearing=hearing,
+            read_metrics=read_metrics,
+        )
+    return make, found, tried
 
-    found = probe_env(
-        EnvCopy.made(make),
-        name,
-        channel,
-        trial=trial,
-        probe=True,
-        teams=teams or "auto",
-        hearing=hearing,
-        read_images=read_images,
-        read_metrics=read_metrics,
-    )
-    return make, found, partial(trial, found.seats)
+
+def _try(
+    copy: EnvCopy, make: Factory, seats: Sequence[AgentSpaces], name: str, max_cycles: int | None
+) -> _Tried:
+    """A fault is only noted here, so that a stored team on such an environment still opens."""
+    if is_one_object(copy, make):
+        fault = (
+            f"{name} gives the same environment each time, and every world needs its own; "
+            "make it inside the function, as in lambda: Game()"
+        )
+        independence = Independence(Handling(closes=False), fault)
+    else:
+        independence = examine(make, seats, name)
+    for seat in seats:
+        if seat.moves.is_vast and not independence.fault:
+            bound = np.abs([seat.move.low, seat.move.high]).max()
+            fault = (
+                f"{seat.agent}'s actions have a bound of {bound:.3g}, too wide to aim within; "
+                "give their Box the range that is useful, or rescale them in a wrapper"
+            )
+            independence = independence._replace(fault=fault)
+    fresh = partial(EnvCopy.made, make, 0, Handling(closes=independence.handling.closes))
+    return _Tried(RandomPlay(fresh, seats, max_cycles), independence)
 
 
 def _limited(make: partial[ParallelEnv], max_cycles: int | None) -> partial[ParallelEnv]:
@@ -110,7 +141,7 @@ def _limited(make: partial[ParallelEnv], max_cycles: int | None) -> partial[Para
         return make
     limited = partial(make, max_cycles=whole_number("max_cycles", max_cycles, 1))
     try:
-        EnvCopy.made(limited)
+        EnvCopy.made(limited).close()
     except TypeError:
         return make
     return limited

@@ -12,6 +12,7 @@ from marl_comm.adapters.codec import fit_move
 from marl_comm.core.support.errors import MAX_JOINT_ACTIONS
 
 _CHOICES = (spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
+_VAST = 1e9  # a range of reals this wide stands for one with no bounds
 
 
 class Moves:
@@ -33,6 +34,12 @@ class Moves:
             self.space = self._axes()
         else:
             self.space = spaces.Discrete(self._within_limit(math.prod(self._flat), "moves"))
+
+    @functools.cached_property
+    def is_vast(self) -> bool:
+        """Whether an axis is too long for a policy, which spreads [-1, 1] over it, to aim in."""
+        space = self.space
+        return isinstance(space, spaces.Box) and (space.high / 2 - space.low / 2).max() >= _VAST / 2
 
     def allowed(self, mask: Any) -> np.ndarray | None:
         """The `Discrete` moves that a mask allows; None without a mask, or for a `Box`."""
@@ -110,9 +117,10 @@ class Moves:
             spaces.Box(-1, 1, (sum(counts),)) if counts else part
             for part, counts in zip(self._parts, self._counts, strict=True)
         ]
-        low = np.concatenate([box.low.ravel() for box in boxes], dtype=np.float32)
-        high = np.concatenate([box.high.ravel() for box in boxes], dtype=np.float32)
-        return spaces.Box(low, high)
+        most = np.finfo(np.float32).max
+        low = np.concatenate([box.low.ravel() for box in boxes], dtype=float).clip(-most, most)
+        high = np.concatenate([box.high.ravel() for box in boxes], dtype=float).clip(-most, most)
+        return spaces.Box(np.float32(low), np.float32(high))
 
     def _from_axes(self, axes: np.ndarray, mask: Any) -> Iterator[Any]:
         masks = iter(self._by_choice(mask) if self._flat else ())

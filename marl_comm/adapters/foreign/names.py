@@ -5,10 +5,12 @@ import re
 import gymnasium
 import pettingzoo
 
+from marl_comm.core.play.episodes import MOST_WORLDS
 from marl_comm.envs import task_ids
 
 # The field's standards, whose ids exist only once their package is imported.
 PACKAGES = {"Foraging-": "lbforaging", "rware-": "rware"}
+MOST_COPIES = 16  # that are open for a score: each may hold a process, and more are hardly faster
 _OUR_FORM = re.compile(r"[a-z][a-z0-9_]*-v\d+")
 
 
@@ -26,6 +28,11 @@ def is_foreign(name: str) -> bool:
         return True
     misspelt = name.lower().replace("-", "_") in {known.replace("-", "_") for known in ours}
     return bool(re.search(r"-v\d+$", name)) and not (misspelt or _OUR_FORM.fullmatch(name))
+
+
+def scoring_worlds(task: str, episodes: int) -> int:
+    """How many worlds of a task play these episodes."""
+    return min(episodes, MOST_COPIES if is_foreign(task) else MOST_WORLDS)
 
 
 def gymnasium_id(name: str) -> str | None:

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -43,28 +43,25 @@ class EnvProbe:
 
 def probe_env(
     copy: EnvCopy,
+    seats: Sequence[AgentSpaces],
     name: str,
     channel: Channel | None,
     *,
-    trial: Callable[[Sequence[AgentSpaces]], RandomPlay],
+    trial: RandomPlay,
     probe: bool,
     teams: Teams,
     hearing: Teams | None,
-    read_images: ReadImages,
     read_metrics: ReadMetrics = False,
 ) -> EnvProbe:
     """Describe an environment. With `probe`, reset it to find its state and its masks.
 
-    `trial` is asked for only where teams or metrics must be found by playing.
+    `trial` is played only where teams or metrics must be found by playing.
     """
     if not isinstance(channel, Channel | None):
         raise TypeError(f"channel must be a Channel, such as Channel(symbols=4), not {channel!r}")
-    seats = agent_spaces(copy, name, read_images)
     masked, state_size = _probe(copy, seats) if probe else (False, 0)
     agents = tuple(str(seat.agent) for seat in seats)
-    assign = partial(
-        assign_teams, name=name, agents=agents, rewards=lambda n: trial(seats).rewards(n)
-    )
+    assign = partial(assign_teams, name=name, agents=agents, rewards=trial.rewards)
     sides = assign(teams)
     heard = sides if hearing is None else assign(hearing)
     mates = max(Counter(heard).values()) - 1
@@ -73,8 +70,8 @@ def probe_env(
     _check_channel(copy, name, channel, mates)
     reported = None
     if read_metrics is not False:
-        reported = find_metrics(trial(seats).episodes(), read_metrics)
-        masked = masked or trial(seats).has_masks()
+        reported = find_metrics(trial.episodes(), read_metrics)
+        masked = masked or trial.has_masks()
 
     sizes = [(spaces.flatdim(seat.view), spaces.flatdim(seat.move)) for seat in seats]
     view_size, move_size = np.max(sizes, axis=0).tolist()

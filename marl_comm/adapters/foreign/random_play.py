@@ -1,7 +1,6 @@
 """Seeded random play of a foreign environment, to learn what its spaces do not say."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import numpy as np
 from gymnasium import spaces
@@ -12,15 +11,23 @@ from marl_comm.adapters.foreign.generators import callers_generators_kept
 from marl_comm.adapters.foreign.infos import EpisodeInfos
 
 LENGTHS = (200, 400, 800, 1600, 3200)  # a trial grows through these until it has its answer
-_REPEATED = 8  # steps that are played twice, to see whether a seed decides them
 
 
 class RandomPlay:
     """Plays on when it is asked for more steps. An answer owes nothing to earlier questions."""
 
-    def __init__(self, copy: EnvCopy, seats: Sequence[AgentSpaces], limit: int | None) -> None:
-        self._copy, self._seats, self._limit = copy, seats, limit
+    def __init__(
+        self, make: Callable[[], EnvCopy], seats: Sequence[AgentSpaces], limit: int | None
+    ) -> None:
+        self._make, self._seats, self._limit = make, seats, limit
+        self._copy: EnvCopy | None = None
         self._restart()
+
+    def close(self) -> None:
+        """Close its copy. What was played is kept, and more is played from the start again."""
+        if self._copy:
+            self._copy.close()
+        self._copy = None
 
     def rewards(self, steps: int) -> tuple[np.ndarray, np.ndarray]:
         """The first steps' rewards [step, agent], NaN if it did not act, and whether each ended."""
@@ -53,21 +60,25 @@ class RandomPlay:
             return
         try:
             with callers_generators_kept():
+                if not self._copy:
+                    self._restart()
+                    self._copy = self._make()
                 while len(self._ends) < steps:
-                    self._step()
+                    self._step(self._copy)
         except BaseException:  # such as Ctrl-C in a notebook, after which the trial is used again
             self._restart()
+            self.close()
             raise
 
-    def _step(self) -> None:
-        copy, seats = self._copy, self._seats
+    def _step(self, copy: EnvCopy) -> None:
+        seats = self._seats
         if not self._length:
             copy.reset(len(self._ends))
-            self._episodes.append(EpisodeInfos(copy.infos))
+            self._episodes.append(EpisodeInfos(copy))
         self._masked.append(any(seat.mask(copy) is not None for seat in seats))
         acting = set(copy.agents)
         outcome = random_step(copy, seats, self._draw)
-        self._episodes[-1].note(copy.infos)
+        self._episodes[-1].note(copy)
         ended = not copy.agents or self._length + 1 == self._limit
         self._length = 0 if ended else self._length + 1
         earned = outcome.rewards
@@ -84,27 +95,12 @@ def random_step(copy: EnvCopy, seats: Sequence[AgentSpaces], draw: np.random.Gen
         if seat.agent not in present:
             continue
         if isinstance(seat.move, spaces.Box):
-            move = draw.uniform(seat.move.low, seat.move.high)
+            low, high = seat.move.low, seat.move.high
+            if seat.moves.is_vast:  # which its environment may not survive
+                low, high = np.clip(-1, low, high), np.clip(1, low, high)
+            move = draw.uniform(low, high)
         else:
             allowed = seat.allowed(copy)
             move = (draw.random(seat.move.n) + (0 if allowed is None else allowed)).argmax()
         actions[seat.agent] = seat.act(move, copy)
     return copy.step(actions)
-
-
-def repeats(make: Callable[[], EnvCopy], seats: Sequence[AgentSpaces]) -> bool:
-    """Whether two copies that get the same seed and moves show and pay the same."""
-
-    def play(copy: EnvCopy) -> list[Any]:
-        draw, record = np.random.default_rng(0), list[Any]()
-        for step in range(_REPEATED):
-            if not step or not copy.agents:
-                copy.reset(step)
-            views = [seat.see(copy) for seat in seats if seat.agent in copy.obs]
-            record.append(
-                [np.asarray(p).tobytes() for view in views for p in view if p is not None]
-            )
-            record.append(random_step(copy, seats, draw)._replace(obs={}, infos={}))
-        return record
-
-    return play(make()) == play(make())

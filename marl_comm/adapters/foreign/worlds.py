@@ -4,6 +4,7 @@ import logging
 import numbers
 import warnings
 from collections.abc import Callable, Mapping
+from contextlib import closing
 from functools import cached_property, partial
 from typing import Any
 
@@ -12,21 +13,22 @@ from pettingzoo import ParallelEnv
 
 from marl_comm.adapters.codec import fit_move
 from marl_comm.adapters.foreign.bridge import Bridge
+from marl_comm.adapters.foreign.copies import open_copies
 from marl_comm.adapters.foreign.env_copy import EnvCopy
 from marl_comm.adapters.foreign.generators import callers_generators_kept
+from marl_comm.adapters.foreign.independence import Independence
 from marl_comm.adapters.foreign.infos import HEADLINES, EpisodeInfos, Metric, find_facts, read_fact
 from marl_comm.adapters.foreign.probe import EnvProbe
 from marl_comm.adapters.foreign.random_play import RandomPlay
 from marl_comm.core.batch import require_worlds_memory, restore_arrays
 from marl_comm.core.jit import rng
 from marl_comm.core.jit.actions import ActionValidator
+from marl_comm.core.play.episodes import MOST_WORLDS
 from marl_comm.core.scene import Picture, Scene
-from marl_comm.core.support.errors import require_memory, whole_number
-from marl_comm.core.support.memory import used_memory
+from marl_comm.core.support.errors import whole_number
 from marl_comm.core.worlds import Step
 
 ENDLESS = 10_000  # steps after which a scored episode with no limit is taken never to end
-_SAMPLE = 64  # copies that are made before the memory of all is judged
 
 _log = logging.getLogger("marl_comm")
 
@@ -42,7 +44,8 @@ class ForeignWorlds:
         self,
         make: Callable[..., ParallelEnv],
         probe: EnvProbe,
-        trial: Callable[[], RandomPlay],
+        trial: RandomPlay,
+        independence: Independence,
         num_envs: int,
         *,
         autoreset: bool = True,
@@ -52,9 +55,11 @@ class ForeignWorlds:
         self.num_envs, self.autoreset = whole_number("num_envs", num_envs, 1), autoreset
         require_worlds_memory(spec, num_envs, spec.slots)
         self._make, self._seats, self._trial = make, probe.seats, trial
+        self._handling, self._fault = independence
         self._reported, self._warns_of_success = probe.reported, True
-        self._bridge = Bridge(self._copies(), probe, autoreset=autoreset)
-        self._bridge.max_cycles = max_cycles
+        copies = open_copies(make, self.num_envs, self._handling, spec.name)
+        self._bridge = Bridge(copies, probe, autoreset=autoreset)
+        self._bridge.max_cycles, self._bridge.only_finite = max_cycles, True
         self._unwarned = max_cycles is None and not autoreset  # that episodes are being cut
         if self._unwarned:  # whoever waits for every world to end must not wait for ever
             self._bridge.max_cycles = max(ENDLESS, _own_limit(self._bridge.envs[0].env) + 1)
@@ -67,25 +72,38 @@ class ForeignWorlds:
         self._returns = np.zeros(team)
         self._episodes = np.zeros((num_envs, 2), np.uint64)  # a key, and the episodes begun
         self._played: list[list[np.ndarray]] = [[] for _ in range(num_envs)]
-        self._infos = [EpisodeInfos({}) for _ in range(num_envs)]
+        self._infos: dict[int, EpisodeInfos] = {}
         self._drawable: set[int] = set()
 
-    @callers_generators_kept()
     def reset(self, seed: int | None = None) -> Step:
         """Begin a new episode in every world. Without a seed, the streams go on."""
         if seed is not None or not self._begun:
             self._episodes[:, :1] = rng.streams(seed, rng.TASK, self.num_envs)
             self._episodes[:, 1] = 0
             self.link.seed(seed)
-        self.last.clear_results()
-        for env in range(self.num_envs):
-            self._begin(env)
-        return self.last
+        return self._begin_all()
+
+    def reset_to(self, seed: int | None, first: int) -> Step:
+        """Begin a seed's episodes from number `first` on, which are the same for any `num_envs`."""
+        rounds, places = np.divmod(first + np.arange(self.num_envs), MOST_WORLDS)
+        self._episodes[:, :1] = rng.streams(seed, rng.TASK, MOST_WORLDS)[places]
+        self._episodes[:, 1] = rounds
+        if not first:
+            self.link.seed(seed)
+        return self._begin_all()
+
+    def close(self) -> None:
+        """Close every copy. That also happens once the worlds are dropped."""
+        self._fault = f"these worlds of {self.spec.name} are closed; make new ones"
+        for copy in self._bridge.envs:
+            copy.close()
 
     def step(self, moves: Any, messages: Any = None, priorities: Any = None) -> Step:
         """One call, as for `BatchEnv.step`. A move that an agent lacks is its first."""
         if not self._begun:
             raise ValueError("call reset() before the first step")
+        if self._fault:
+            raise ValueError(self._fault)
         exchanging = self.link.exchanging
         if not exchanging:
             self._moves.take(moves)
@@ -100,7 +118,7 @@ class ForeignWorlds:
     def facts(self) -> dict[str, np.ndarray]:
         """What a message might be about: the facts in the infos, each as whole numbers [env]."""
         return {
-            name: np.array([read_fact(infos, *source) for infos in self._infos])
+            name: np.array([read_fact(infos, *source) for infos in self._infos.values()])
             for name, source in self._facts.items()
         }
 
@@ -152,20 +170,12 @@ class ForeignWorlds:
 
     @cached_property
     def _facts(self) -> dict[str, tuple[Any, Any]]:
-        return find_facts(self._trial().episodes())
+        with closing(self._trial):
+            return find_facts(self._trial.episodes())
 
     @property
     def _begun(self) -> bool:
         return bool(self._episodes[0, 1])
-
-    @callers_generators_kept()
-    def _copies(self) -> list[EnvCopy]:
-        before = used_memory()
-        copies = [EnvCopy.made(self._make, env) for env in range(min(self.num_envs, _SAMPLE))]
-        rest = self.num_envs - len(copies)
-        size = (used_memory() - before) / len(copies) * rest
-        require_memory(size, f"{self.num_envs:,} copies of {self.spec.name}", "use fewer worlds")
-        return copies + [EnvCopy.made(self._make, env) for env in range(len(copies), self.num_envs)]
 
     def _arrays(self) -> dict[str, np.ndarray]:
         return self._bridge.arrays() | {"returns": self._returns, "episodes": self._episodes}
@@ -181,15 +191,24 @@ class ForeignWorlds:
         self._returns += step.reward
         for env in live:
             self._played[env].append(moves[env])
-            self._infos[env].note(self._bridge.envs[env].infos)
+            self._infos[env].note(self._bridge.envs[env])
             if step.ended[env]:
                 self._end(env)
+
+    @callers_generators_kept()
+    def _begin_all(self) -> Step:
+        if self._fault:
+            raise ValueError(self._fault)
+        self.last.clear_results()
+        for env in range(self.num_envs):
+            self._begin(env)
+        return self.last
 
     def _begin(self, env: int) -> None:
         self._episodes[env, 1] += np.uint64(1)
         self._returns[env], self._played[env] = 0, []
         self._bridge.begin(env, self._seed(env))
-        self._infos[env] = EpisodeInfos(self._bridge.envs[env].infos)
+        self._infos[env] = EpisodeInfos(self._bridge.envs[env])
 
     def _end(self, env: int) -> None:
         step, returns, teams = self.last, self._returns[env], np.array(self.spec.teams)
@@ -211,8 +230,9 @@ class ForeignWorlds:
 
     def _report(self, env: int, metrics: tuple[Metric, ...]) -> None:
         reported = self._infos[env].reported()
-        for name, key, missing in metrics:
-            self.last.metrics[name][env] = np.mean(reported.get(key, missing))
+        for metric in metrics:
+            score = self._infos[env].score(metric, reported.get(metric.key, {}))
+            self.last.metrics[metric.name][env] = score
         unscored = [key for key in HEADLINES if key in reported and self.spec.headline == "return"]
         if unscored and self._warns_of_success:
             self._warns_of_success = False
@@ -237,10 +257,11 @@ class ForeignWorlds:
         """Bring a copy to where its episode stands."""
         copy = self._bridge.envs[env]
         copy.reset(self._seed(env))
-        self._infos[env] = EpisodeInfos(copy.infos)
+        self._infos[env] = EpisodeInfos(copy)
         for moves in self._played[env]:
             if copy.agents:
-                self._infos[env].note(copy.step(self._actions(env, moves)).infos)
+                copy.step(self._actions(env, moves))
+                self._infos[env].note(copy)
 
     def _picture(self, env: int) -> np.ndarray:
         envs = self._bridge.envs
@@ -248,8 +269,8 @@ class ForeignWorlds:
             if "rgb_array" not in getattr(envs[env].env, "metadata", {}).get("render_modes", ()):
                 raise ValueError(f"{self.spec.name} has no 'rgb_array' render mode to draw it with")
             if getattr(envs[env].env, "render_mode", None) != "rgb_array":
-                # The old copy is dropped, not closed: many close() methods shut down all of pygame.
-                envs[env] = self._drawable_copy(env)
+                with closing(envs[env]):
+                    envs[env] = self._drawable_copy(env)
             self._replay(env)
             self._drawable.add(env)
         try:
@@ -259,9 +280,9 @@ class ForeignWorlds:
 
     def _drawable_copy(self, env: int) -> EnvCopy:
         try:
-            return EnvCopy.made(partial(self._make, render_mode="rgb_array"), env)
+            return EnvCopy.made(partial(self._make, render_mode="rgb_array"), env, self._handling)
         except TypeError:  # a lambda takes no keywords, so the mode is set afterwards
-            copy = EnvCopy.made(self._make, env)
+            copy = EnvCopy.made(self._make, env, self._handling)
             inner = getattr(copy.env, "env", copy.env)
             getattr(inner, "unwrapped", inner).render_mode = "rgb_array"
             return copy

@@ -9,12 +9,12 @@ from gymnasium import spaces
 from pettingzoo import ParallelEnv
 
 from marl_comm.adapters.codec import Codec
-from marl_comm.adapters.foreign.agent_spaces import MASK, AgentSpaces, ReadImages
+from marl_comm.adapters.foreign.agent_spaces import MASK, ReadImages
 from marl_comm.adapters.foreign.bridge import Bridge
 from marl_comm.adapters.foreign.env_copy import EnvCopy, Outcome
 from marl_comm.adapters.foreign.from_gymnasium import as_parallel
 from marl_comm.adapters.foreign.image_codec import ImageCodec
-from marl_comm.adapters.foreign.probe import EnvProbe, probe_env
+from marl_comm.adapters.foreign.probe import EnvProbe, agent_spaces, probe_env
 from marl_comm.adapters.foreign.random_play import RandomPlay
 from marl_comm.adapters.foreign.teams import Teams
 from marl_comm.adapters.parallel import ByAgent, CodecEnv
@@ -104,6 +104,7 @@ class ChannelEnv(CodecEnv):
         return self.env.render()
 
     def close(self) -> None:
+        self._bridge.envs[0].disown()
         self.env.close()
 
     def _of_all(self, given: Sequence[Any]) -> np.ndarray | None:
@@ -187,20 +188,10 @@ def add_channel(
         raise TypeError("channel must be a Channel, such as Channel(symbols=4), not None")
     team = as_parallel(env)
     name = getattr(team, "metadata", {}).get("name", "the environment")
-    copy, played = EnvCopy(team), list[RandomPlay]()
-
-    def trial(seats: Sequence[AgentSpaces]) -> RandomPlay:
-        played[:] = played or [RandomPlay(copy, seats, None)]
-        return played[0]
-
+    copy = EnvCopy(team)
+    seats = agent_spaces(copy, name, read_images)
+    trial = RandomPlay(lambda: copy, seats, None)
     found = probe_env(
-        copy,
-        name,
-        channel,
-        trial=trial,
-        probe=False,
-        teams=teams,
-        hearing=hearing,
-        read_images=read_images,
+        copy, seats, name, channel, trial=trial, probe=False, teams=teams, hearing=hearing
     )
     return ChannelEnv(copy, found, actions)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from marl_comm.adapters.foreign.names import scoring_worlds
 from marl_comm.analysis import stats
 from marl_comm.analysis.compare.runsets import RunGroup
 from marl_comm.analysis.stats import Estimate
@@ -17,7 +18,7 @@ from marl_comm.baselines.runs.identity import Identity, RunSet
 from marl_comm.baselines.runs.logs import read_csv
 from marl_comm.core.batch import BatchEnv
 from marl_comm.core.channel import Channel
-from marl_comm.core.play.episodes import MOST_WORLDS, play_episodes, reported
+from marl_comm.core.play.episodes import play_episodes, reported
 from marl_comm.core.support.errors import unknown, whole_number
 from marl_comm.core.teams import RandomTeam, ScriptedTeam
 from marl_comm.core.worlds import Team
@@ -200,7 +201,7 @@ def _score_runs(label: str, seeds: RunSet, task: str, episodes: int, seed: int) 
 
 
 def _references(env: EnvConfig, episodes: int, seed: int) -> dict[str, Entry]:
-    worlds = env.worlds(min(episodes, MOST_WORLDS), autoreset=False)
+    worlds = env.worlds(scoring_worlds(env.task, episodes), autoreset=False)
     teams: dict[str, Team] = {RANDOM: RandomTeam(seed)}
     if isinstance(worlds, BatchEnv) and hasattr(worlds.task, "script"):
         teams[SCRIPTED] = ScriptedTeam(worlds, seed)

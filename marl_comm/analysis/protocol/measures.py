@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 import math
 from collections.abc import Mapping, Sequence
+from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -61,9 +62,11 @@ def measure(open_team: EnvFactory, subject: Subject, episodes: int, seed: int) -
     spec, channel = worlds.spec, worlds.spec.channel
 
     def score(worlds: Worlds, team: Team) -> dict[str, Any]:
-        return summarise(play_episodes(worlds, team, episodes, seed))
+        with closing(worlds):
+            return summarise(play_episodes(worlds, team, episodes, seed))
 
-    intact = play_episodes(worlds, team, episodes, seed)
+    with closing(worlds):
+        intact = play_episodes(worlds, team, episodes, seed)
     known = {channel: summarise(intact)}
 
     def score_with(changes: Mapping[str, Any]) -> dict[str, Any]:
@@ -71,13 +74,8 @@ def measure(open_team: EnvFactory, subject: Subject, episodes: int, seed: int) -
             known[changed] = score(*open_team(num_envs, changes))
         return known[changed]
 
-    log.info("Scoring with messages muted and swapped")
-    worlds, team = open_team(num_envs, {})
-    scores = {
-        "intact": known[channel],
-        "muted": score_with(fault_fields("loss", 1)),
-        "swapped": score(worlds, SwappedTeam(worlds, team)),
-    }
+    log.info("Scoring with messages muted")
+    scores = {"intact": known[channel], "muted": score_with(fault_fields("loss", 1))}
     faults = {}
     for fault in faults_of(channel):
         log.info("Scoring against %s", fault)
@@ -85,16 +83,21 @@ def measure(open_team: EnvFactory, subject: Subject, episodes: int, seed: int) -
             {"level": x, "score": score_with(fault_fields(fault, x))} for x in FAULT_LEVELS[fault]
         ]
 
-    log.info("Measuring meaning and influence")
-    rng, corpora = np.random.default_rng(seed), gather(worlds, team, episodes, seed)
-    stride = math.ceil(scores["intact"]["length"]["mean"] / _PROBED_STEPS)
-    influence = causal_influence(worlds, team, stride=stride, seed=seed)
+    log.info("Scoring with messages swapped, and measuring meaning and influence")
+    worlds, team = open_team(num_envs, {})
+    with closing(worlds):
+        swapped = play_episodes(worlds, SwappedTeam(worlds, team), episodes, seed)
+        scores["swapped"] = summarise(swapped)
+        rng, corpora = np.random.default_rng(seed), gather(worlds, team, episodes, seed)
+        stride = math.ceil(scores["intact"]["length"]["mean"] / _PROBED_STEPS)
+        influence = causal_influence(worlds, team, stride=stride, seed=seed)
     speakers = {agent: _speaker(parts, channel, rng) for agent, parts in corpora.items()}
 
     log.info("Scoring with each speaker's messages swapped")
     for agent, speaker in speakers.items():
         fresh, team = open_team(num_envs, {})
-        played = play_episodes(fresh, SwappedTeam(fresh, team, only=agent), episodes, seed)
+        with closing(fresh):
+            played = play_episodes(fresh, SwappedTeam(fresh, team, only=agent), episodes, seed)
         speaker["swapped"] = summarise(played)
         speaker["change"] = _differences(played, intact)
         if (own := _metric(worlds, [agent])) != _metric(worlds):

@@ -9,11 +9,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from marl_comm.adapters.foreign.names import scoring_worlds
 from marl_comm.analysis.output.paths import output_file
 from marl_comm.analysis.protocol.corpus import Call, hidden_facts, play_call
 from marl_comm.analysis.protocol.factories import EnvFactory, open_talkers, opener
 from marl_comm.core.play.episode_logs import begin_episodes
-from marl_comm.core.play.episodes import EVAL_SEED, MOST_WORLDS
+from marl_comm.core.play.episodes import EVAL_SEED
 from marl_comm.core.support.csv_files import save_csv
 from marl_comm.core.support.errors import require_memory, whole_number
 from marl_comm.core.worlds import Spec, Team, Worlds
@@ -56,11 +57,13 @@ def check_corpus_path(out: Path | str) -> Path:
 def write_messages(open_team: EnvFactory, out: Path | str, episodes: int, seed: int) -> Path:
     """`write_corpus` for any team. The episodes are those that a score from this seed plays."""
     out = check_corpus_path(out)
-    worlds, team = open_talkers(open_team, min(whole_number("episodes", episodes, 1), MOST_WORLDS))
+    task = open_team(1, {})[0].spec.name
+    count = scoring_worlds(task, whole_number("episodes", episodes, 1))
+    worlds, team = open_talkers(open_team, count)
 
     def rows() -> Iterator[Sequence[object]]:
         for first in range(0, episodes, worlds.num_envs):
-            begin_episodes(worlds, team, None if first else seed)
+            begin_episodes(worlds, team, seed, first)
             if not first:
                 yield _header(worlds)
             turns = _play_batch(worlds, team)

@@ -81,7 +81,7 @@ def robustness(
 
 def _ranges(policy: Policy, seed: int) -> list[float]:
     """From the longest distance between two agents in random play down; none without places."""
-    worlds = policy.make_worlds(_WORLDS, autoreset=False)
+    worlds = policy.make_worlds(1 if policy.plan.env.trust_name else _WORLDS, autoreset=False)
     if not (isinstance(worlds, BatchEnv) and worlds.task.has_positions):
         return []
     places, playing, gaps = worlds.link.wires.position, worlds.last.active, [0.0]

@@ -13,6 +13,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
+from marl_comm.adapters.foreign.names import scoring_worlds
 from marl_comm.analysis.compare import tables
 from marl_comm.analysis.compare.plots import draw_curve
 from marl_comm.analysis.compare.results import SCRIPTED, learning_curves
@@ -24,7 +25,7 @@ from marl_comm.baselines.config.compose import all_settings
 from marl_comm.baselines.config.request import Request
 from marl_comm.baselines.runs.folder import RunFolder
 from marl_comm.core.chart_look import GREY, hue, metric_label
-from marl_comm.core.play.episodes import EVAL_SEED, MOST_WORLDS, play_episodes, reported
+from marl_comm.core.play.episodes import EVAL_SEED, play_episodes, reported
 from marl_comm.core.play.partners import untrained_team
 from marl_comm.core.support.errors import whole_number
 
@@ -128,7 +129,7 @@ def _check_kept(folder: RunFolder, run: Mapping[str, Any], settings: Mapping[str
 
 
 def _untrained(kind: str, like: Policy, episodes: int, seed: int) -> dict[str, np.ndarray]:
-    worlds = like.make_worlds(min(episodes, MOST_WORLDS), autoreset=False)
+    worlds = like.make_worlds(scoring_worlds(like.plan.env.task, episodes), autoreset=False)
     team = untrained_team(kind, worlds, seed)
     if not getattr(team, "talks", True):
         raise ValueError(f"the script cannot speak on {like.channel}, so it has nothing to teach")

@@ -11,6 +11,7 @@ import numpy as np
 import pydantic
 
 from marl_comm.core.batch import BatchEnv
+from marl_comm.core.play.episodes import begin_round
 from marl_comm.core.support.files import write_all, write_bytes
 from marl_comm.core.support.text import decode_text
 from marl_comm.core.worlds import Action, Step, Team, Worlds
@@ -197,6 +198,8 @@ class Replay:
         )
 
 
-def begin_episodes(worlds: Worlds, team: Team, seed: int | None) -> Step:
-    """Reset the worlds. A replay knows its own seeds."""
-    return team.begin() if isinstance(team, Replay) else worlds.reset(seed)
+def begin_episodes(worlds: Worlds, team: Team, seed: int | None, first: int | None = None) -> Step:
+    """Reset the worlds, to a score's episodes from `first` on if given. A replay knows its own."""
+    if isinstance(team, Replay):
+        return team.begin()
+    return worlds.reset(seed) if first is None else begin_round(worlds, seed, first)

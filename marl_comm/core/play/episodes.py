@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from marl_comm.core.support.errors import require_memory, whole_number
-from marl_comm.core.worlds import Team, Worlds
+from marl_comm.core.worlds import Step, Team, Worlds
 
 MOST_WORLDS = 256  # that play at once for a score; one number, so that a seed gives one score
 EVAL_SEED = 12345  # of the episodes that are reported, unless another is asked for
@@ -27,13 +27,20 @@ def play_episodes(
     require_memory(size, f"{episodes:,} episodes", "lower --episodes")
     rounds: list[dict[str, np.ndarray]] = []
     while len(rounds) * worlds.num_envs < episodes:
-        step = worlds.reset(None if rounds else seed)
+        step = begin_round(worlds, seed, len(rounds) * worlds.num_envs)
         while not step.ended.all():
             step = worlds.step(*team.act(step))
             if on_step:
                 on_step()
         rounds.append({name: values.copy() for name, values in step.metrics.items()})
     return {name: np.concatenate([r[name] for r in rounds])[:episodes] for name in rounds[0]}
+
+
+def begin_round(worlds: Worlds, seed: int | None, first: int) -> Step:
+    """Begin a seed's episodes from number `first` on, the earlier ones having been played."""
+    if reset_to := getattr(worlds, "reset_to", None):  # so that few copies play what many would
+        return reset_to(seed, first)
+    return worlds.reset(None if first else seed)
 
 
 def reported(metric: str, values: np.ndarray) -> np.ndarray:

@@ -143,6 +143,10 @@ class MixedWorlds:
             part.load_state_dict({n.removeprefix(prefix): array for n, array in state.items()})
         self._gather()
 
+    def close(self) -> None:
+        for part, _ in self._parts:
+            part.close()
+
     def _gather(self) -> Step:
         for part, envs in self._parts:
             widen(part.last, self.last, envs)
