@@ -12,9 +12,9 @@ import time
 from collections import Counter
 
 import numpy as np
+from physics_audit import Auditor, LevelTask, random_level
 
 from marl_comm.core.batch import BatchEnv
-from marl_comm.envs.geo.audit import Auditor, LevelTask, random_level
 from marl_comm.envs.registry import BUILT_IN, make_task
 
 WORLDS, STEPS = 256, 400  # in one round

@@ -9,12 +9,12 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from physics_audit import Auditor
 
 from marl_comm.cli import main
 from marl_comm.core.play.episodes import play_episodes
 from marl_comm.core.teams import RandomTeam, ScriptedTeam
 from marl_comm.envs.geo.any_level.arc import BOARDS, CONTACTS, HITS_CEILING, HITS_SIDE, LANDS
-from marl_comm.envs.geo.audit import Auditor
 from marl_comm.envs.geo.generator import generate
 from marl_comm.envs.geo.levels import LevelWarning
 from marl_comm.envs.geo.levels.files import built_in, load_level

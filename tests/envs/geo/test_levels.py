@@ -8,10 +8,10 @@ from pathlib import Path
 import imageio.v3 as imageio
 import numpy as np
 import pytest
+from physics_audit import Auditor
 
 from marl_comm.cli.info_levels import describe_level_file
 from marl_comm.core.teams import RandomTeam
-from marl_comm.envs.geo.audit import Auditor
 from marl_comm.envs.geo.levels import LevelEntry, LevelWarning, list_levels
 from marl_comm.envs.geo.levels.files import EXAMPLE, MAX_BYTES, load_level
 from marl_comm.envs.geo.levels.model import Area, Diamond, Level, Platform, Start

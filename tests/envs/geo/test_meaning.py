@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from physics_audit import Auditor
 
 from marl_comm.core.support.text import decode_text
-from marl_comm.envs.geo.audit import Auditor
 from marl_comm.envs.geo.levels import LevelWarning, list_levels
 from marl_comm.envs.geo.levels.files import load_level
 from marl_comm.envs.registry import batch_env, make_task

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from physics_audit import Auditor, LevelTask, random_level
 
 from marl_comm.core.batch import BatchEnv
-from marl_comm.envs.geo.audit import Auditor, LevelTask, random_level
 from marl_comm.envs.geo.levels.model import Area, Diamond, Level, Platform, Start
 from marl_comm.envs.geo.physics import BODY_FIELDS, GRAVITY
 from marl_comm.envs.geo.rules import DOWN, GO_LEFT, GO_RIGHT, IDLE, UP
