@@ -15,11 +15,23 @@ Scores = Sequence[Sequence[float]]
 
 _RESAMPLES = 2000
 _TRIMMED = 0.25
+_FENCE = 1.5  # interquartile ranges beyond a quartile
+_SPREAD_TASKS = 1.5  # one or two tasks tend to hold all of a method's spread
 
 
 def interquartile_mean(scores: Scores) -> Estimate:
-    """The mean of the middle half of all runs."""
-    return _estimate(lambda *tasks: scipy.trim_mean(_pooled(tasks), _TRIMMED, -1), scores)
+    """The mean of the middle half of all runs.
+
+    Where a task's few seeds all fall beyond a quartile, a bootstrap sees none of their spread,
+    though further seeds may fall within. So the error is at least that of the mean, with any
+    outlier drawn in to Tukey's fences.
+    """
+    tasks = [np.asarray(own, float) for own in scores]
+    low, high = np.quantile(_pooled(tasks), [_TRIMMED, 1 - _TRIMMED])
+    fences = low - _FENCE * (high - low), high + _FENCE * (high - low)
+    variances = [own.clip(*fences).var() / max(1, len(own) - 1) for own in tasks]
+    least_error = math.sqrt(sum(variances)) / len(tasks)
+    return _estimate(lambda *own: scipy.trim_mean(_pooled(own), _TRIMMED, -1), tasks, least_error)
 
 
 def mean(scores: Scores) -> Estimate:
@@ -75,11 +87,13 @@ def _pooled(tasks: Sequence[np.ndarray]) -> np.ndarray:
     return np.concatenate([own.repeat(each // own.shape[-1], -1) for own in tasks], -1)
 
 
-def _estimate(statistic: Callable[..., np.ndarray], scores: Scores) -> Estimate:
+def _estimate(
+    statistic: Callable[..., np.ndarray], scores: Scores, least_error: float = 0
+) -> Estimate:
     """By a bootstrap of each task's seeds. A task with one seed leaves no interval.
 
     With few seeds the bootstrap's percentiles are too close. So its standard error is corrected as
-    a sample's is, and taken with Student's quantile, as if two tasks held all the spread.
+    a sample's is, and taken with Student's quantile, as if few tasks held all the spread.
     """
     tasks = [np.asarray(own, float) for own in scores]
     value, seeds = float(statistic(*tasks)), min(map(len, tasks))
@@ -93,6 +107,6 @@ def _estimate(statistic: Callable[..., np.ndarray], scores: Scores) -> Estimate:
         method="percentile",
         random_state=0,
     ).standard_error
-    quantile = scipy.t.ppf(0.975, min(len(tasks), 2) * (seeds - 1))
-    reach = float(quantile * error * math.sqrt(seeds / (seeds - 1)))
+    quantile = scipy.t.ppf(0.975, min(len(tasks), _SPREAD_TASKS) * (seeds - 1))
+    reach = float(quantile * max(error * math.sqrt(seeds / (seeds - 1)), least_error))
     return Estimate(value, value - reach, value + reach)

@@ -8,6 +8,8 @@ from scipy import stats
 
 from marl_comm.analysis import aggregates
 from marl_comm.analysis.compare.standings import Standings
+from marl_comm.baselines.benchmark.results import stored_results
+from marl_comm.baselines.benchmark.suite import load_suite
 
 MEANS, SPREADS = np.array([0.1, 0.3, 0.5, 0.6, 0.8, 1.0]), np.array([5, 30, 10, 20, 5, 1]) / 100
 SCORES = st.lists(st.lists(st.floats(-3, 3), min_size=3, max_size=3), min_size=2, max_size=2)
@@ -70,6 +72,33 @@ def test_the_intervals_hold_the_truth(draw, seeds, monkeypatch):
         found += (aggregates.improvement(own, other),)
         held.append([x.low <= truth <= x.high for x, truth in zip(found, truths, strict=True)])
     assert np.mean(held, 0).min() > 0.9, np.mean(held, 0)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seeds", [3, 5, 10])
+def test_they_hold_it_on_the_benchmarks_stored_results(seeds, monkeypatch):
+    """Each method's stored seeds stand for all that it might give."""
+    monkeypatch.setattr(aggregates, "_RESAMPLES", 250)
+    suite, rng, held, widths = load_suite(), np.random.default_rng(seeds), [], []
+    for result in (x for track in suite.tracks for x in stored_results(suite, track, "full")):
+        every = np.array(result.scores(suite))
+        truths = stats.trim_mean(every.repeat(4), 0.25), every.mean()
+        for _ in range(100):
+            own = [rng.choice(task, seeds) for task in every]
+            found = aggregates.interquartile_mean(own), aggregates.mean(own)
+            held.append([x.low <= truth <= x.high for x, truth in zip(found, truths, strict=True)])
+            widths.append(found[0].high - found[0].low)
+    print(np.mean(held, 0), np.mean(widths))
+    iqm, mean = np.mean(held, 0)
+    assert 0.93 <= iqm <= 0.975 and 0.92 <= mean <= 0.975, (iqm, mean)
+
+
+def test_seeds_beyond_a_quartile_widen_the_iqms_interval_but_a_wild_one_does_not_swamp_it():
+    def width(best):
+        _, low, high = aggregates.interquartile_mean([[0] * 3, [0.5] * 3, [0.6] * 3, [1, 1, best]])
+        return high - low
+
+    assert width(1) < 1e-9 < width(1.2) < width(1e3) == width(1e6) < 1
 
 
 @pytest.mark.parametrize("draw", [normal, all_or_nothing])
