@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from marl_comm.core.batch import BatchEnv
 from marl_comm.core.teams import ScriptedTeam
 from marl_comm.core.worlds import Team, Worlds
@@ -12,7 +14,7 @@ _LEAST_AGREEMENT = 0.95
 
 def script_words(worlds: Worlds) -> Sequence[str]:
     """A name for each word of the channel, if the script's have names and it can carry them."""
-    if not isinstance(worlds, BatchEnv):
+    if not (isinstance(worlds, BatchEnv) and hasattr(worlds.task, "script")):
         return ()
     channel, words = worlds.spec.channel, worlds.task.words
     if channel.length > 1 or not 0 < len(words) <= channel.symbols:
@@ -21,17 +23,27 @@ def script_words(worlds: Worlds) -> Sequence[str]:
 
 
 def agreement(worlds: BatchEnv, team: Team, seed: int = 0) -> float:
-    """The share of the script's words that the team says too, in one episode of each world."""
-    script, step, same, said = ScriptedTeam(worlds, seed), worlds.reset(seed), 0, 0
+    """The share of the script's words that the team says too, in one episode of each world.
+
+    With rounds the script speaks in one call of a move. What its speakers say in the others has
+    no name, and counts against the team.
+    """
+    script, step = ScriptedTeam(worlds, seed), worlds.reset(seed)
+    same, said, unasked = np.zeros((3, len(worlds.spec.agents)), np.int64)
     while not step.ended.all():
         action, wanted = team.act(step), script.act(step)[1]
-        assert wanted is not None
-        counted = (step.active & ~step.ended[:, None]).nonzero()
-        spoken = wanted[counted] > 0
-        said += int(spoken.sum())
-        same += 0 if action[1] is None else int((action[1] == wanted)[counted][spoken].sum())
+        counted = (step.active & ~step.ended[:, None])[..., None]
+        own, asked = (_by_address(words, counted) for words in (action[1], wanted))
+        said += (asked > 0).sum((0, 2))
+        same += ((asked > 0) & (own == asked)).sum((0, 2))
+        unasked += (own > 0).sum((0, 2)) * (wanted is None)
         step = worlds.step(*action)
-    return same / max(1, said)
+    return float(same.sum() / max(1, said.sum() + unasked[said > 0].sum()))
+
+
+def _by_address(words: np.ndarray | None, counted: np.ndarray) -> np.ndarray:
+    """[env, agent, address], with silence for the agents that do not count."""
+    return counted * (0 if words is None else words.reshape(*counted.shape[:2], -1))
 
 
 def words_of(worlds: Worlds, team: Team) -> Sequence[str]:
