@@ -1,6 +1,7 @@
 """`marl-comm demo`: does talk matter? Train a team with it and a team without, and see."""
 
 import argparse
+import itertools
 import multiprocessing
 import os
 import time
@@ -8,6 +9,7 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 from marl_comm.cli.progress import TrainingProgress
+from marl_comm.core.support.claims import claimed
 from marl_comm.core.support.errors import require_extra
 
 TASK = "geo_guide-v0"
@@ -103,8 +105,10 @@ def _compare(out: Path) -> None:
 
 
 def _free_folder(first: Path) -> Path:
-    folder, number = first, 1
-    while folder.exists():
-        number += 1
-        folder = first.with_name(f"{first.name}-{number}")
+    """Made at once, so that two demos do not take the same."""
+    names = itertools.chain(
+        [first], (first.with_name(f"{first.name}-{n}") for n in itertools.count(2))
+    )
+    with claimed(names) as folder:
+        folder.mkdir()
     return folder

@@ -6,13 +6,15 @@ import json
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, Literal, Self
+from uuid import uuid4
 
 import numpy as np
 import pydantic
 
 from marl_comm.core.batch import BatchEnv
 from marl_comm.core.play.episodes import begin_round
-from marl_comm.core.support.files import write_all, write_bytes
+from marl_comm.core.support.claims import claimed
+from marl_comm.core.support.files import write_bytes
 from marl_comm.core.support.text import decode_text
 from marl_comm.core.worlds import Action, Step, Team, Worlds
 
@@ -132,14 +134,16 @@ class LogFolder:
         if is_log(path) and read_episodes(path)[0].setting != self.setting:
             raise ValueError(f"{path} holds episodes of another task or setting; log elsewhere")
         # Before anyone plays, so that a folder that takes no file costs no episode.
-        write_all(copies | {path / ".writable": b""})[-1].unlink()
+        write_bytes(path / f".{uuid4().hex}", b"").unlink()
+        for copy, data in copies.items():  # another player may be writing the same bytes there
+            write_bytes(copy.with_name(f".{uuid4().hex}"), data).replace(copy)
 
     def add(self, episode: Episode) -> Path:
-        """Under the next number."""
+        """Under the next number that nobody else has taken."""
         first = 1 + len(list(self.path.glob(_PATTERN)))
         names = (self.path / f"episode-{number:04}.json" for number in itertools.count(first))
-        file = next(name for name in names if not name.exists())
-        return write_bytes(file, f"{episode.model_dump_json()}\n".encode())
+        with claimed(names) as file:
+            return write_bytes(file, f"{episode.model_dump_json()}\n".encode())
 
 
 class Replay:

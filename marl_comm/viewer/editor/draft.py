@@ -4,11 +4,13 @@ import copy
 import itertools
 import os
 import shutil
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
 import tomli_w
 
+from marl_comm.core.support.claims import claimed
 from marl_comm.core.support.errors import whole_number
 from marl_comm.core.support.files import write_atomically, write_bytes
 from marl_comm.core.support.text import decode_text
@@ -91,7 +93,8 @@ class Draft:
                 self._write(self.path, *self._merged())
                 self.notice = f"Saved {self.path}."
             except ValueError as reason:
-                self._write(_free_name(self.path, self.path.stem), self.as_toml(), 1, None)
+                with claimed(_names(self.path, self.path.stem)) as free:
+                    self._write(free, self.as_toml(), 1, None)
                 self.notice = f"Saved as {self.path}, and left {name} alone, since {reason}."
         except OSError as error:
             self.notice = f"Not saved: {_cause(error)}. The file is as it was; fix that, and save."
@@ -115,7 +118,8 @@ class Draft:
         if not decode_text(self._source, "replace").lstrip().startswith("<"):
             return decode_text(self._source)
         text = levels_as_toml([load_level(self.path, self.index)])
-        self.path, self.index = _free_name(self.path, f"{self.path.stem}-{self.index}"), 1
+        names = _names(self.path, f"{self.path.stem}-{self.index}")
+        self.path, self.index = next(path for path in names if not path.exists()), 1
         self._source, self.notice = (
             None,
             f"An XML file is never changed. Ctrl+S writes {self.path}.",
@@ -164,9 +168,9 @@ class Draft:
         self._saved = tables_of(text)[index - 1]
 
 
-def _free_name(beside: Path, stem: str) -> Path:
+def _names(beside: Path, stem: str) -> Iterator[Path]:
     names = itertools.chain([f"{stem}.toml"], (f"{stem}-{n}.toml" for n in itertools.count(2)))
-    return next(path for path in map(beside.with_name, names) if not path.exists())
+    return map(beside.with_name, names)
 
 
 def _cause(error: OSError) -> str:
