@@ -8,6 +8,7 @@ from typing import Any
 
 from marl_comm.baselines.config.environment import EnvConfig
 from marl_comm.baselines.config.settings import Config
+from marl_comm.core.channel import Channel
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,11 @@ class TeamRef:
     digest: str
     name: str = field(compare=False)  # as the user gave it
     load: Callable[[], SavedTeam] = field(compare=False, repr=False)
+
+    @property
+    def channel(self) -> Channel:
+        """The one that it trained on."""
+        return self.load().env.channel
 
     def __str__(self) -> str:
         return f"{self.name} ({self.digest[:6]})"

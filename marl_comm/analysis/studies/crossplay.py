@@ -22,6 +22,8 @@ from marl_comm.baselines.runs.naming import spell
 from marl_comm.core.channel import Channel
 from marl_comm.core.chart_look import INK, metric_label
 from marl_comm.core.play.episodes import EVAL_SEED, reported
+from marl_comm.core.play.partners import seats_of
+from marl_comm.core.play.sides import talking_seats
 from marl_comm.core.support.errors import whole_number
 
 if TYPE_CHECKING:
@@ -53,19 +55,24 @@ def cross_play(
     teams = {name: member.policy for name, member in members.items()}
     if len(teams) < 2:
         raise ValueError("cross-play needs two or more runs, such as several seeds of one team")
-    kinds = {_protocol(team.channel): name for name, team in teams.items()}
-    if len(kinds) > 1:
-        each = " and ".join(f"{kind} in {name}" for kind, name in list(kinds.items())[:2])
-        raise ValueError(f"these teams cannot talk to each other: the channel is {each}")
     env = next(iter(teams.values())).plan.env
     spec, (who, metric) = env.spec(), choose(env, who, metric)
+    guests, talkers = set(seats_of(spec, who)), set(talking_seats(spec))
+    kinds = {_protocol(team.channel): name for name, team in teams.items()}
+    if len(kinds) > 1 and talkers & guests and talkers - guests:
+        each = " and ".join(f"{kind} in {name}" for kind, name in list(kinds.items())[:2])
+        raise ValueError(f"these teams cannot talk to each other: the channel is {each}")
+    hosts = [agent for seat, agent in enumerate(spec.agents) if seat not in guests]
 
     rows = []
     for guest, host in itertools.product(teams, repeat=2):
         if host == guest:
             log.info("Scoring with the %s of %s", who, guest)
-        partner = None if guest == host else {who: teams[guest]}
-        played = teams[host].score(episodes, seed, partner=partner)
+            played = teams[host].score(episodes, seed)
+        elif len(kinds) > 1 and talkers <= guests:  # only the guests talk, so on their channel
+            played = teams[guest].score(episodes, seed, partner=dict.fromkeys(hosts, teams[host]))
+        else:
+            played = teams[host].score(episodes, seed, partner={who: teams[guest]})
         score = mean_interval(reported(metric, played[metric]))
         rows.append({"who": guest, "rest": host, "metric": metric} | score._asdict())
         rows[-1] |= {"who_label": members[guest].label, "rest_label": members[host].label}

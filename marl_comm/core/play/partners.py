@@ -2,11 +2,13 @@
 
 import warnings
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from marl_comm.core.batch import BatchEnv
+from marl_comm.core.play.bystanders import Bystander, stands_by
 from marl_comm.core.play.handicaps import Handicaps
 from marl_comm.core.support.errors import unknown
 from marl_comm.core.teams import RandomTeam, ScriptedTeam
@@ -128,9 +130,11 @@ def make_partners(
             if seed is None
             else int(np.random.default_rng([seed, 3, len(teams)]).integers(2**63))
         )
-        teams[partner] = team = (
-            partner(worlds, own) if callable(partner) else make(partner, worlds, own)
-        )
+        build = partner if callable(partner) else partial(make, partner)
+        if channel := stands_by(worlds.spec, pools, partner):
+            teams[partner] = Bystander(worlds, channel, build, own)
+            continue
+        teams[partner] = team = build(worlds, own)
         if isinstance(team, ScriptedTeam) and not team.talks and worlds.spec.channel.on:
             _warn_of_a_mute_script(worlds)
     seated = {seat: [teams[partner] for partner in pool] for seat, pool in pools.items()}
