@@ -79,7 +79,7 @@ def test_the_intervals_hold_the_truth(draw, seeds, monkeypatch):
 def test_they_hold_it_on_the_benchmarks_stored_results(seeds, monkeypatch):
     """Each method's stored seeds stand for all that it might give."""
     monkeypatch.setattr(aggregates, "_RESAMPLES", 250)
-    suite, rng, held, widths = load_suite(), np.random.default_rng(seeds), [], []
+    suite, rng, held = load_suite(), np.random.default_rng(seeds), []
     for result in (x for track in suite.tracks for x in stored_results(suite, track, "full")):
         every = np.array(result.scores(suite))
         truths = stats.trim_mean(every.repeat(4), 0.25), every.mean()
@@ -87,18 +87,16 @@ def test_they_hold_it_on_the_benchmarks_stored_results(seeds, monkeypatch):
             own = [rng.choice(task, seeds) for task in every]
             found = aggregates.interquartile_mean(own), aggregates.mean(own)
             held.append([x.low <= truth <= x.high for x, truth in zip(found, truths, strict=True)])
-            widths.append(found[0].high - found[0].low)
-    print(np.mean(held, 0), np.mean(widths))
     iqm, mean = np.mean(held, 0)
     assert 0.93 <= iqm <= 0.975 and 0.92 <= mean <= 0.975, (iqm, mean)
 
 
 def test_seeds_beyond_a_quartile_widen_the_iqms_interval_but_a_wild_one_does_not_swamp_it():
     def width(best):
-        _, low, high = aggregates.interquartile_mean([[0] * 3, [0.5] * 3, [0.6] * 3, [1, 1, best]])
+        _, low, high = aggregates.interquartile_mean([[0] * 3, [0.3] * 3, [0.7] * 3, [1, 1, best]])
         return high - low
 
-    assert width(1) < 1e-9 < width(1.2) < width(1e3) == width(1e6) < 1
+    assert width(1) < 1e-9 < width(1.05) < width(1e3) == width(1e6) < 1
 
 
 @pytest.mark.parametrize("draw", [normal, all_or_nothing])
