@@ -3,7 +3,7 @@
 import random
 import tempfile
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +14,7 @@ from torch import Tensor
 from marl_comm.baselines.algorithms.base import Algorithm, make_algorithm
 from marl_comm.baselines.config.plan import make_plan
 from marl_comm.baselines.config.request import Request
-from marl_comm.baselines.leaks import leaks
+from marl_comm.baselines.leaks.finding import FIX, changes_over_time, find_leak, moved
 from marl_comm.baselines.models.action_heads import Categorical
 from marl_comm.baselines.policy import Policy
 from marl_comm.baselines.rollout.batch import Rollout
@@ -121,12 +121,30 @@ def _saves(subject: _Subject) -> None:
 @torch.enable_grad()
 def _sees_only_its_own(subject: _Subject) -> None:
     """Nothing but an agent's own observation, with its inbox, changes its outputs."""
-    algorithm, rollout = subject.play()
-    for name, changed in leaks(algorithm.net, rollout):
-        raise AssertionError(
-            f"A part mixes agents, worlds or steps: {name} changed with {changed}. Work on the "
-            "last axis alone, and send what others should know as a message."
-        )
+    leak = find_leak(subject.plan.env, subject.plan.config, for_losses=True)
+    leak = leak or _leak_in_unroll(*subject.play())
+    assert not leak, f"A part mixes agents, worlds or steps: {leak}; {FIX}."
+
+
+def _leak_in_unroll(algorithm: Algorithm, rollout: Rollout) -> str | None:
+    """The same, of a whole update on what was really played."""
+
+    def outputs(changed: Tensor) -> dict[str, Tensor]:
+        frames, generator = rollout.frames.map(Tensor.clone), torch.Generator().manual_seed(0)
+        where = torch.cat([*[changed[:1]] * rollout.lag, changed, changed[-1:]])
+        for own in (frames.obs, frames.previous, frames.hidden, frames.inbox[..., 1:]):
+            noise = torch.randn(own[where].shape, generator=generator)
+            own[where] += (noise if own.is_floating_point() else 4 * noise.abs()).to(own.dtype)
+        frames.state += changed.any()
+        output = algorithm.net.unroll(replace(rollout, frames=frames))
+        return {"logits": output.logits, "messages": output.messages, **output.extras}
+
+    masks = changes_over_time(rollout.played.present.shape)
+    before = outputs(torch.zeros_like(masks[0]))
+    for changed in masks:
+        for name in moved(before, outputs(changed), changed):
+            return f"an update's {name} changed with another's inputs, or with later ones"
+    return None
 
 
 @torch.enable_grad()

@@ -44,6 +44,10 @@ class Plan:
             | self.config.as_dict()
         )
 
+    def trained_partners(self) -> set[TeamRef]:
+        """The saved teams that fill its seats."""
+        return {one for pool in self.partners.values() for one in pool if isinstance(one, TeamRef)}
+
     def with_sources(self, known: Mapping[str, str]) -> Plan:
         """With these sources. The other values are the task's own, or defaults."""
         of_task = _flat_env(self.env).keys() - {f"channel.{name}" for name in Channel.docs()}

@@ -10,6 +10,7 @@ from marl_comm.baselines.config.plan import Plan, check_agrees, make_plan
 from marl_comm.baselines.config.request import Request
 from marl_comm.baselines.config.saved import TeamRef
 from marl_comm.baselines.config.settings import Config
+from marl_comm.baselines.leaks.finding import check_no_leak
 from marl_comm.baselines.models.team import TeamNetwork
 from marl_comm.baselines.policy import check_trust, find_partners, find_team, partners_network
 from marl_comm.baselines.runner.warm_start import load_start
@@ -39,7 +40,14 @@ def new_plan(request: Request) -> Plan:
         with torch.random.fork_rng(devices=[]):
             load_start(plan.init, TeamNetwork(spec, plan.config))
         _warn_of_empty_seats(plan, plan.init)
+    check_no_leaks(plan)
     return plan
+
+
+def check_no_leaks(plan: Plan) -> None:
+    """Refuse a run whose agents, or trained partners, share more than their messages."""
+    for config in (plan.config, *(ref.load().config for ref in plan.trained_partners())):
+        check_no_leak(plan.env, config)
 
 
 def tell_of_start(plan: Plan) -> None:
@@ -81,6 +89,7 @@ def stored_plan(request: Request, folder: RunFolder, may_extend: bool = False) -
             )
         plan = replace(plan, config=plan.config.extended(asked))
     check_agrees(request, plan, folder.path, find_partners)
+    check_no_leaks(plan)
     return plan
 
 
