@@ -31,7 +31,7 @@ def interquartile_mean(scores: Scores) -> Estimate:
     fences = low - _FENCE * (high - low), high + _FENCE * (high - low)
     variances = [own.clip(*fences).var() / max(1, len(own) - 1) for own in tasks]
     least_error = math.sqrt(sum(variances)) / len(tasks)
-    return _estimate(lambda *own: scipy.trim_mean(_pooled(own), _TRIMMED, -1), tasks, least_error)
+    return _estimate(lambda *own: scipy.trim_mean(_pooled(own), _TRIMMED, -1), scores, least_error)
 
 
 def mean(scores: Scores) -> Estimate:

@@ -68,6 +68,7 @@ def test_a_person_reads_the_partner_and_chooses_words_by_name(opened, task):
     "flags", ["--channel.rounds 1", "--channel.rounds 3 --channel.addressed --channel.capacity 1"]
 )
 def test_the_scripts_words_keep_their_names_in_rounds(opened, task, flags):
+    assert opened(f"play {task} {flags}").show.transcript.words
     show = opened(f"watch {task} --team scripted {flags}").show
     while not (show.transcript.now or show.ended):
         show.finish_call()
