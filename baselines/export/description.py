@@ -1,17 +1,21 @@
 """`team.json`: all that a program needs to know to play the exported files."""
 
 from collections.abc import Mapping
-from typing import Any
+from contextlib import closing
+from typing import Any, cast
 
+from marl_comm.adapters.foreign.forms import action_form, observation_form
+from marl_comm.adapters.foreign.from_gymnasium import MASK_METHOD
+from marl_comm.adapters.foreign.worlds import ForeignWorlds
 from marl_comm.baselines.export.graph import MoveGraph, Port
 from marl_comm.baselines.policy import Policy
 from marl_comm.core.support.files import MARK
 from marl_comm.core.worlds import ROUND, Spec
 
-FORMAT = 1
+FORMAT = 2
 
 _MEANINGS = {
-    "observation": "The agent's observation, flattened, in its own units, and padded with zeros",
+    "observation": "The numbers of the agent's observation, in their own units, padded with zeros",
     "image": "The agent's picture, as [height, width, channel]",
     "inbox": "What arrived, as [exchange, slot, flag + message]; zeros where nothing has yet",
     "mask": "The moves that are allowed",
@@ -28,18 +32,28 @@ _OF_NOISE = "Fresh draws for each move, or zeros for the likeliest choice"
 def describe(policy: Policy, graphs: Mapping[str, MoveGraph], files: Mapping[int, str]) -> Any:
     """`graphs` are by their files' names, and `files` by the index of each exported agent."""
     spec, any_graph = policy.net.spec, next(iter(graphs.values()))
-    worlds: Any = policy.make_worlds() if policy.plan.env.trust_name else None
-    agents = {}
-    for index, file in sorted(files.items()):
-        agents[spec.agents[index]] = {"index": index, "file": file, "slots": _slots(spec, index)}
-        agents[spec.agents[index]] |= {"action": worlds.action_form(index)} if worlds else {}
+    agents: dict[str, Any] = {
+        spec.agents[index]: {"index": index, "file": file, "slots": _slots(spec, index)}
+        for index, file in sorted(files.items())
+    }
+    env, outside = policy.plan.env, {}
+    if env.trust_name:
+        with closing(cast(ForeignWorlds, policy.make_worlds())) as worlds:
+            method = env.options.get("mask_method", MASK_METHOD)
+            outside = {"interface": worlds.interface, "mask_method": method}
+        for agent in agents.values():
+            seat = worlds.seats[agent["index"]]
+            agent |= {"observation": observation_form(seat), "action": action_form(seat)}
     return {
         "note": MARK,
         "format": FORMAT,
-        "task": policy.plan.env.task,
+        "task": env.task,
+        **outside,
+        "max_cycles": env.max_cycles,
         "algo": policy.plan.algo,
         "greedy": policy.plan.config.greedy,
         "channel": spec.channel.as_dict(),
+        "hearing": _hearing(spec) if outside or not spec.listed else None,
         "observation_parts": {name: size for name, size in spec.view.items() if name != ROUND},
         "inputs": {name: _input(name, port) for name, port in any_graph.ports.items()},
         "outputs": {name: _MEANINGS[name] for name in any_graph.outputs},
@@ -52,6 +66,12 @@ def _input(name: str, port: Port) -> dict[str, Any]:
     if name.endswith("_noise"):
         return entry | {"meaning": _OF_NOISE, "distribution": port.distribution}
     return entry | {"meaning": _MEANINGS[name]}
+
+
+def _hearing(spec: Spec) -> list[list[str]]:
+    """The groups of agents who hear each other."""
+    pairs = list(zip(spec.agents, spec.talk_teams, strict=True))
+    return [[name for name, own in pairs if own == team] for team in dict.fromkeys(spec.talk_teams)]
 
 
 def _slots(spec: Spec, listener: int) -> list[dict[str, Any]] | None:

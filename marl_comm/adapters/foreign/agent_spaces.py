@@ -30,37 +30,33 @@ class AgentSpaces:
     ) -> None:
         self.agent = agent
         self.has_mask = isinstance(observed, spaces.Dict) and MASK in observed.spaces
-        self._seen = cast(Any, observed)
-        self._key = None  # of the one part that is left beside the mask
+        self.seen = cast(Any, observed)
+        self.key = None  # of the one part that is left beside the mask
         if self.has_mask:
-            rest = {name: part for name, part in self._seen.items() if name != MASK}
-            self._key = next(iter(rest)) if len(rest) == 1 else None
-            self._seen = spaces.Dict(rest) if self._key is None else rest[self._key]
-        _check_parts(agent, self._seen)
+            rest = {name: part for name, part in self.seen.items() if name != MASK}
+            self.key = next(iter(rest)) if len(rest) == 1 else None
+            self.seen = spaces.Dict(rest) if self.key is None else rest[self.key]
+        _check_parts(agent, self.seen)
         self.frame: tuple[int, ...] | None = None  # height, width and channels
-        self._reader, numbers = None, self._seen
-        if is_colour_frame(self._seen):
-            self.frame, numbers = self._seen.shape, None
-        elif read_images and has_frames(self._seen):
-            self._reader = ImageReader(self._seen, painted=read_images == "painted")
-            self.frame, numbers = (*self._reader.size, self._reader.channels), self._reader.beside
+        self.reader: ImageReader | None = None  # of an image from anything but H x W x 3 bytes
+        numbers = self.seen
+        if is_colour_frame(self.seen):
+            self.frame, numbers = self.seen.shape, None
+        elif read_images and has_frames(self.seen):
+            self.reader = ImageReader(self.seen, painted=read_images == "painted")
+            self.frame, numbers = (*self.reader.size, self.reader.channels), self.reader.beside
         self.view = _view_space(numbers)
         self.moves = Moves(agent, acted, as_axes)
         self.move = self.moves.space
-
-    @property
-    def reads_frames(self) -> bool:
-        """Whether its image is made from anything but H x W x 3 bytes."""
-        return self._reader is not None
 
     def see(self, copy: EnvCopy) -> tuple[np.ndarray | None, np.ndarray]:
         """Its image, if it has one, and its numbers."""
         try:
             seen = self._without_mask(copy.obs[self.agent])
-            if self._reader:
-                return self._reader.read(seen)
+            if self.reader:
+                return self.reader.read(seen)
             if not self.frame:
-                return None, flatten(self._seen, seen)
+                return None, flatten(self.seen, seen)
             if np.shape(seen) != self.frame:
                 raise ValueError(f"a frame has the shape {np.shape(seen)}, not {self.frame}")
             return seen, _NO_NUMBERS
@@ -95,15 +91,17 @@ class AgentSpaces:
         return 0 if allowed is None else int(allowed.argmax())
 
     def _without_mask(self, obs: Any) -> Any:
-        if self._key is not None:
-            return obs[self._key]
-        if not isinstance(obs, Mapping) or isinstance(self._seen, spaces.Tuple):
+        if self.key is not None:
+            return obs[self.key]
+        if not isinstance(obs, Mapping) or (
+            isinstance(self.seen, spaces.Tuple) and MASK not in obs
+        ):
             return obs
-        if isinstance(self._seen, spaces.Dict) and obs.keys() >= self._seen.keys():
+        if isinstance(self.seen, spaces.Dict) and obs.keys() >= self.seen.keys():
             return obs
         rest = [name for name in obs if name != MASK]  # the space describes one of these
         if len(rest) != 1 or MASK not in obs:
-            if isinstance(self._seen, spaces.Dict):
+            if isinstance(self.seen, spaces.Dict):
                 return obs
             raise ValueError(f"it is a dict of {', '.join(map(str, obs))}")
         return obs[rest[0]]

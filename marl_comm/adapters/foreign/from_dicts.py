@@ -18,6 +18,8 @@ _ROSTERS = ("possible_agents", "agents", "_agent_ids", "agent_ids")
 class GymnasiumFacade(ParallelEnv):
     """What a Gymnasium environment's parallel forms have in common."""
 
+    interface: str  # how it holds its agents: "single", "tuple" or "dicts"
+
     def __init__(self, env: gymnasium.Env) -> None:
         self.env = env
         self.agents: list[Any] = []
@@ -46,6 +48,8 @@ class GymnasiumFacade(ParallelEnv):
 
 class DictTeam(GymnasiumFacade):
     """A reward or an end flag is one for all, or a dict. Agents join when they first observe."""
+
+    interface = "dicts"
 
     def __init__(self, env: gymnasium.Env, agents: list[Any]) -> None:
         super().__init__(env)

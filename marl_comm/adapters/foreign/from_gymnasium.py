@@ -47,6 +47,7 @@ class GymnasiumTeam(GymnasiumFacade):
                 or getattr(env.unwrapped, "n_agents", 1) == len(acted)
             )
         )
+        self.interface = "tuple" if self._team else "single"
         self.possible_agents = [f"agent_{n}" for n in range(len(self._parts(acted)))]
         self.observation_spaces, self.action_spaces = self._each(seen), self._each(acted)
 

@@ -21,14 +21,15 @@ class ImageReader:
     """
 
     def __init__(self, space: spaces.Space, painted: bool = False) -> None:
-        self._space, self._paints = space, painted
+        self._space = space
         parts = [part for part, _ in leaves(space)]
-        self._axes = [_height_axis(part) for part in parts]
-        frames = [(p.shape, at) for p, at in zip(parts, self._axes, strict=True) if at is not None]
+        self.axes = [_height_axis(part) for part in parts]
+        frames = [(p.shape, at) for p, at in zip(parts, self.axes, strict=True) if at is not None]
         self.size = max((shape[at : at + 2] for shape, at in frames), key=math.prod)
         planes = sum(math.prod(shape) // math.prod(shape[at : at + 2]) for shape, at in frames)
-        others = [p for p, at in zip(parts, self._axes, strict=True) if at is None]
+        others = [p for p, at in zip(parts, self.axes, strict=True) if at is None]
         self._numbers: Any = spaces.flatten_space(spaces.Tuple(others)) if others else None
+        self.paints = painted and bool(others)
         self.channels = planes + painted * math.ceil(sum(map(spaces.flatdim, others)) / _PATCH**2)
         self.beside = None if painted else self._numbers  # the flat space of the numbers
 
@@ -36,13 +37,13 @@ class ImageReader:
         """The image and the numbers of one observation."""
         planes = []
         numbers: list[Any] = [np.zeros(0)]
-        for (part, value), axis in zip(leaves(self._space, obs), self._axes, strict=True):
+        for (part, value), axis in zip(leaves(self._space, obs), self.axes, strict=True):
             if axis is None:
                 numbers.append(flatten(part, value))
             else:
                 planes.append(self._planes(part, np.asarray(value), axis))
         beside = np.concatenate(numbers, dtype=float)
-        if self._paints and len(beside):
+        if self.paints:
             return np.concatenate([*planes, self._painted(beside)], axis=-1), beside[:0]
         return planes[0] if len(planes) == 1 else np.concatenate(planes, axis=-1), beside
 
@@ -54,8 +55,8 @@ class ImageReader:
     def _planes(self, space: Any, frame: np.ndarray, axis: int) -> np.ndarray:
         if frame.shape != space.shape:
             raise ValueError(f"a frame has the shape {frame.shape}, and its space {space.shape}")
-        if space.dtype != np.uint8:
-            frame = np.rint(np.clip(frame * (255 / space.high.max()), 0, 255))
+        if scale := frame_scale(space):
+            frame = np.rint(np.clip(frame * scale, 0, 255))
         frame = np.moveaxis(frame.astype(np.uint8, copy=False), (axis, axis + 1), (0, 1))
         frame = frame.reshape(*frame.shape[:2], -1)
         if frame.shape[:2] == self.size:
@@ -74,6 +75,11 @@ class ImageReader:
         patch = np.resize(levels, (math.ceil(len(levels) / _PATCH**2), _PATCH, _PATCH))
         rows, columns = (np.arange(side) % _PATCH for side in self.size)
         return patch.transpose(1, 2, 0)[rows[:, None], columns]
+
+
+def frame_scale(space: Any) -> float | None:
+    """What brings a frame's values to 0 to 255; None if they are bytes already."""
+    return None if space.dtype == np.uint8 else 255 / float(space.high.max())
 
 
 def has_frames(space: spaces.Space) -> bool:

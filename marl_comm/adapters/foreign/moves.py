@@ -24,13 +24,13 @@ class Moves:
     """
 
     def __init__(self, agent: Any, acted: spaces.Space, as_axes: bool = False) -> None:
-        self._agent, self._acted = agent, acted
+        self._agent, self.acted = agent, acted
         self._parts = [part for part, _ in leaves(acted)]
-        self._counts = [self._options(part) for part in self._parts]  # none for reals
-        self._flat = [count for counts in self._counts for count in counts]
+        self.counts = [self._options(part) for part in self._parts]  # none for reals
+        self._flat = [count for counts in self.counts for count in counts]
         self._is_one_choice = isinstance(acted, spaces.Discrete)
         self.space: Any
-        if as_axes or not all(self._counts):
+        if as_axes or not all(self.counts):
             self.space = self._axes()
         else:
             self.space = spaces.Discrete(self._within_limit(math.prod(self._flat), "moves"))
@@ -53,24 +53,13 @@ class Moves:
         """The environment's own action. `mask` matters only where choices are scores."""
         if isinstance(self.space, spaces.Box):
             values = self._from_axes(np.asarray(move), mask)
-        elif isinstance(self._acted, spaces.Discrete):
-            return int(self._acted.start + move)
+        elif isinstance(self.acted, spaces.Discrete):
+            return int(self.acted.start + move)
         else:
             digits = iter(np.unravel_index(move, self._flat))
-            parts = zip(self._parts, self._counts, strict=True)
+            parts = zip(self._parts, self.counts, strict=True)
             values = (_chosen(part, [next(digits) for _ in counts]) for part, counts in parts)
-        return _assembled(self._acted, values)
-
-    def described(self) -> dict[str, Any]:
-        """For an export: how a move becomes an action, part by part, as JSON."""
-
-        def of(part: Any, counts: list[int]) -> dict[str, Any]:
-            if not counts:
-                return {"low": part.low.tolist(), "high": part.high.tolist()}
-            first = part.low if isinstance(part, spaces.Box) else getattr(part, "start", 0)
-            return {"options": counts, "first": np.broadcast_to(first, part.shape).tolist()}
-
-        return {"space": str(self._acted), "parts": list(map(of, self._parts, self._counts))}
+        return _assembled(self.acted, values)
 
     def menu(self) -> tuple[list[str], np.ndarray | None]:
         """Moves for a person: their names and, for a `Box`, their axes in [-1, 1]."""
@@ -115,7 +104,7 @@ class Moves:
         self._within_limit(sum(self._flat), "options")
         boxes: list[Any] = [
             spaces.Box(-1, 1, (sum(counts),)) if counts else part
-            for part, counts in zip(self._parts, self._counts, strict=True)
+            for part, counts in zip(self._parts, self.counts, strict=True)
         ]
         most = np.finfo(np.float32).max
         low = np.concatenate([box.low.ravel() for box in boxes], dtype=float).clip(-most, most)
@@ -124,7 +113,7 @@ class Moves:
 
     def _from_axes(self, axes: np.ndarray, mask: Any) -> Iterator[Any]:
         masks = iter(self._by_choice(mask) if self._flat else ())
-        for part, counts in zip(self._parts, self._counts, strict=True):
+        for part, counts in zip(self._parts, self.counts, strict=True):
             if not counts:
                 reals, axes = axes[: part.low.size], axes[part.low.size :]
                 yield np.clip(reals.astype(part.dtype).reshape(part.shape), part.low, part.high)
@@ -144,16 +133,16 @@ class Moves:
 
     def _by_choice(self, mask: Any) -> list[np.ndarray]:
         """The options of each choice that are allowed."""
-        composite = isinstance(self._acted, spaces.Dict | spaces.Tuple)
+        composite = isinstance(self.acted, spaces.Dict | spaces.Tuple)
         if not (composite and (isinstance(mask, Mapping) or _is_nested(mask))):
-            if isinstance(self._acted, spaces.MultiBinary):
-                return self._of_part(self._acted, self._flat, mask)
+            if isinstance(self.acted, spaces.MultiBinary):
+                return self._of_part(self.acted, self._flat, mask)
             return self._split(mask, self._flat)
         try:
-            given = [own for _, own in leaves(self._acted, mask)]
+            given = [own for _, own in leaves(self.acted, mask)]
         except (IndexError, KeyError, TypeError):
             raise self._unfit("other parts than its space") from None
-        parts = zip(self._parts, self._counts, given, strict=True)
+        parts = zip(self._parts, self.counts, given, strict=True)
         return [one for part in parts if part[1] for one in self._of_part(*part)]
 
     def _of_part(self, part: spaces.Space, counts: list[int], mask: Any) -> list[np.ndarray]:

@@ -201,7 +201,7 @@ def _probe(copy: EnvCopy, seats: Sequence[AgentSpaces]) -> tuple[bool, int]:
         state = np.asarray(copy.env.state())
     except (NotImplementedError, AttributeError, TypeError):  # some shadow the method with data
         state = np.zeros(0)
-    as_frames = seats[0].reads_frames
+    as_frames = seats[0].reader is not None
     picture = state.dtype == np.uint8 and (state.ndim == 3 or (as_frames and state.ndim > 1))
     usable = state.dtype.kind in "biuf" and not picture
     return any(mask is not None for mask in masks), state.size if usable else 0

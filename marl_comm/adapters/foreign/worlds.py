@@ -15,6 +15,7 @@ from marl_comm.adapters.codec import fit_move
 from marl_comm.adapters.foreign.bridge import Bridge
 from marl_comm.adapters.foreign.copies import open_copies
 from marl_comm.adapters.foreign.env_copy import EnvCopy
+from marl_comm.adapters.foreign.from_dicts import GymnasiumFacade
 from marl_comm.adapters.foreign.generators import callers_generators_kept
 from marl_comm.adapters.foreign.independence import Independence
 from marl_comm.adapters.foreign.infos import HEADLINES, EpisodeInfos, Metric, find_facts, read_fact
@@ -54,7 +55,7 @@ class ForeignWorlds:
         spec = self.spec = probe.spec
         self.num_envs, self.autoreset = whole_number("num_envs", num_envs, 1), autoreset
         require_worlds_memory(spec, num_envs, spec.slots)
-        self._make, self._seats, self._trial = make, probe.seats, trial
+        self._make, self.seats, self._trial = make, probe.seats, trial
         self._handling, self._fault = independence
         self._reported, self._warns_of_success = probe.reported, True
         copies = open_copies(make, self.num_envs, self._handling, spec.name)
@@ -124,18 +125,20 @@ class ForeignWorlds:
 
     def menu(self, agent: int) -> tuple[list[str], np.ndarray | None]:
         """One agent's moves for a person: their names and, if continuous, their [move, axis]."""
-        names, axes = self._seats[agent].moves.menu()
+        names, axes = self.seats[agent].moves.menu()
         if axes is None:
             return names, None
         return names, np.pad(axes, [(0, 0), (0, self.spec.controls - axes.shape[1])])
 
-    def action_form(self, agent: int) -> dict[str, Any]:
-        """How one agent's move becomes the environment's own action, as JSON."""
-        return self._seats[agent].moves.described()
+    @property
+    def interface(self) -> str:
+        """The API of the environment itself: "parallel", or a `GymnasiumFacade`'s."""
+        env = self._bridge.envs[0].env
+        return env.interface if isinstance(env, GymnasiumFacade) else "parallel"
 
     def scene(self, env: int = 0, agent: int | None = None) -> Scene:
         """The environment's own picture or, for an agent that sees pixels, those."""
-        if agent is not None and (frame := self._seats[agent].frame):
+        if agent is not None and (frame := self.seats[agent].frame):
             pixels = self.last.image[env, agent][tuple(map(slice, frame))].copy()
         else:
             pixels = self._picture(env)
@@ -248,7 +251,7 @@ class ForeignWorlds:
         present = set(copy.env.agents)
         return {
             seat.agent: seat.act(fit_move(seat.move, move), copy)
-            for seat, move in zip(self._seats, moves, strict=True)
+            for seat, move in zip(self.seats, moves, strict=True)
             if seat.agent in present
         }
 
