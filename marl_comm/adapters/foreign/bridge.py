@@ -110,7 +110,7 @@ class Bridge:
         step.terminated[env] = ended and stopped[acted].all()
         step.truncated[env], step.ended[env] = ended and not step.terminated[env], ended
         step.finished[env], step.cut[env] = step.terminated[env] | finished, cut
-        for index in np.flatnonzero(cut):
+        for index in np.flatnonzero(cut).tolist():
             allowed = self.probe.seats[index].allowed(copy)
             if allowed is None or not allowed.any():
                 step.mask[env, index] = mask[index]
@@ -135,7 +135,7 @@ class Bridge:
         spec, wires, copy = self.probe.spec, self.link.wires, self.envs[env]
         if not (spec.channel.radius or spec.channel.nearest):
             return
-        for index in np.flatnonzero(self.last.active[env]):
+        for index in np.flatnonzero(self.last.active[env]).tolist():
             agent = self.probe.seats[index].agent
             # An agent's last info often holds only its results.
             if not leaving[index] or POSITION in copy.infos.get(agent, ()):
@@ -171,7 +171,14 @@ class Bridge:
 
     def _present(self, env: int) -> np.ndarray:
         agents = set(self.envs[env].agents)
-        return np.array([seat.agent in agents for seat in self.probe.seats])
+        present = [seat.agent in agents for seat in self.probe.seats]
+        if sum(present) < len(agents):
+            stranger = min(map(str, agents - {seat.agent for seat in self.probe.seats}))
+            raise ValueError(
+                f"{stranger} has joined {self.probe.spec.name}, but is not among its "
+                "possible_agents; list every agent there from the start"
+            )
+        return np.array(present)
 
     def _row(self, by_agent: Mapping[Any, Any]) -> np.ndarray:
         return np.array([by_agent.get(seat.agent, 0) for seat in self.probe.seats])

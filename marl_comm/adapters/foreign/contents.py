@@ -59,6 +59,7 @@ def generators_in(env: Any) -> dict[Place, Any]:
 
 def state_of(generator: Any) -> str:
     """Equal for two generators that will give the same numbers."""
+    state: Any
     if isinstance(generator, np.random.Generator):
         state = generator.bit_generator.state
     elif isinstance(generator, random.Random):

@@ -52,6 +52,7 @@ class EnvCopy:
         self._done: set[Any] = set()  # still listed, though their last flag was an end
         self.timed_out: list[Any] = []  # those whose time was up in the last step
         self.common: dict[Any, Any] = {}  # the part of the infos that is of no one agent
+        self._roster_size = 0  # at the last reset
         self._keywords = keywords_of_reset(env)
         self._handling, self._own = Handling(), list[Any]()  # and the generators that it names
         self._closer: weakref.finalize[..., Self] | None = None
@@ -92,6 +93,7 @@ class EnvCopy:
                 self._seed_its_parts(seed)
             results = self.env.reset(**{name: given[name] for name in self._keywords})
         obs, infos = _returned(results, "reset")
+        self._check_roster()
         self.obs, self.timed_out = _given(obs), []
         self.infos, self._latest, self._done = self._by_agent(infos), dict(self.obs), set()
 
@@ -135,6 +137,15 @@ class EnvCopy:
         """Leave the closing to someone else."""
         if self._closer:
             self._closer.detach()
+
+    def _check_roster(self) -> None:
+        roster = getattr(self.env, "possible_agents", None) or ()
+        if len(roster) < self._roster_size and self.env.agents is self.env.possible_agents:
+            raise ValueError(
+                "the environment's possible_agents has shrunk, as it does when agents is the same "
+                "list; copy it in reset(), with self.agents = list(self.possible_agents)"
+            )
+        self._roster_size = len(roster)
 
     def _seed_its_parts(self, seed: int) -> None:
         if self._handling.method:

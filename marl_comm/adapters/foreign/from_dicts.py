@@ -68,7 +68,8 @@ class DictTeam(GymnasiumFacade):
         obs, *parts, infos = results
         shown = [agent for agent in self.possible_agents if agent in obs or agent in self.agents]
         rewards, terminated, truncated = (
-            part if isinstance(part, Mapping) else dict.fromkeys(shown, part) for part in parts
+            dict(part) if isinstance(part, Mapping) else dict.fromkeys(shown, part)
+            for part in parts
         )
         # Some want an action of an agent that has ended, for as long as they show and list it.
         listed = () if _is_rllibs(self.env) else getattr(self.env.unwrapped, "agents", shown)

@@ -143,3 +143,34 @@ def test_a_checkpoint_without_the_flag_loads():
         worlds.last.cut[:] = True
         worlds.load_state_dict(saved)
         assert not worlds.last.cut.any()
+
+
+class Shrinking(Watch):
+    def reset(self, seed=None, options=None):
+        self.possible_agents = self.__dict__.get("possible_agents", Watch.possible_agents[:])
+        results, self.agents = super().reset(), self.possible_agents
+        return results
+
+    def step(self, actions):
+        results = super().step(actions)
+        self.possible_agents[:] = self.agents
+        return results
+
+
+class Growing(Watch):
+    def step(self, actions):
+        results = super().step(actions)
+        self.agents.append("guest")
+        return results
+
+
+@pytest.mark.parametrize(
+    ("game", "reason"), [(Shrinking, "possible_agents has shrunk"), (Growing, "guest has joined")]
+)
+def test_a_roster_that_changes_is_refused(game, reason):
+    env = add_channel(game(), Channel.off())
+    with pytest.raises(ValueError, match=reason):
+        for _ in range(2):
+            env.reset(seed=0)
+            while env.agents:
+                env.step(dict.fromkeys(env.agents, 0))
