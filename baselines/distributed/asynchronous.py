@@ -18,6 +18,7 @@ from marl_comm.baselines.runner.sources import CollectResult, Outcome, learn_fro
 from marl_comm.baselines.runs.folder import RunFolder
 
 MAX_DEATHS = 3  # of one worker in a row, with no rollout between them
+_CLOSING_SECONDS = 5  # for workers to end their rollouts and close their environments
 
 _log = logging.getLogger("marl_comm")
 _RemoteWorker = ray.remote(num_cpus=1)(RolloutWorker)
@@ -147,8 +148,12 @@ class AsynchronousWorkers:
         return result
 
     def _dismiss(self) -> None:
-        for slot in self._slots:
-            ray.kill(slot.worker)
+        try:
+            closed = [slot.worker.close.remote() for slot in self._slots]
+            ray.wait(closed, num_returns=len(closed), timeout=_CLOSING_SECONDS)
+        finally:
+            for slot in self._slots:
+                ray.kill(slot.worker)
 
     def _send_weights(self, progress: float) -> None:
         weights = self._weights() if self._idle else b""

@@ -72,6 +72,7 @@ class DataParallelWorkers:
             with self._raising():
                 self._messenger.order([(*run, *own, runtime.threads, device) for own in each])
             source = LocalSource(plan, plan.env.worlds(shares[0]), algorithm, self._seeds[0])
+            stack.callback(source.close)
             self._share = Share(self._messenger, algorithm, source)
             if not saved:  # all begin as this one, which may have had a warm start
                 self._load([{"algorithm": algorithm.state_dict()}] * (count - 1))

@@ -5,6 +5,7 @@ import logging
 import traceback
 import zlib
 from collections.abc import Sequence
+from contextlib import closing
 from typing import Any
 
 import cloudpickle
@@ -143,8 +144,9 @@ def follow(transport: Transport, key: bytes = b"") -> None:
     messenger = Messenger(transport, key)
     try:
         share = Share(messenger, *set_up(*messenger.order()))
-        while order := messenger.order():
-            getattr(share, order[0])(*order[1:])
+        with closing(share.source):
+            while order := messenger.order():
+                getattr(share, order[0])(*order[1:])
     except Exception as error:  # a user's code may raise anything
         if not isinstance(error, WorkerFailedError):
             messenger.fail(error)

@@ -52,6 +52,10 @@ class RolloutWorker:
         self._algorithm.load_buffers(buffers)
         return encode(self._source.collect(progress))
 
+    def close(self) -> None:
+        """Close its environments, which a kill would leave open."""
+        self._source.close()
+
 
 def encode(message: Any) -> bytes:
     """A message between the processes of a run. None is ever stored."""

@@ -277,3 +277,26 @@ def test_a_sweep_comes_home_from_the_cluster_though_a_worker_is_killed(cluster, 
     assert began == [folder.load_checkpoint()["status"]["began"]]
     train("moody", out=home / "alone", options={"path": home / "works"}, **settings)
     assert weights(folder.path) == weights(home / "alone")
+
+
+LEDGER = """
+import pathlib, uuid
+from gymnasium.envs.classic_control import CartPoleEnv
+
+class Held(CartPoleEnv):
+    def __init__(self, folder):
+        super().__init__()
+        self.mark = pathlib.Path(folder, f"{uuid.uuid4()}.open")
+        self.mark.touch()
+
+    def close(self):
+        self.mark.rename(self.mark.with_suffix(".closed"))
+"""
+
+
+@pytest.mark.parametrize("algo", ["impala", "mappo"])
+def test_workers_close_their_outside_environments(algo, tmp_path):
+    (tmp_path / "ledger.py").write_text(LEDGER)
+    game, options = f"{tmp_path}/ledger.py:Held", {"folder": str(tmp_path)}
+    train(game, algo, out=tmp_path / "run", options=options, workers=2, **SMALL)
+    assert list(tmp_path.glob("*.closed")) and not list(tmp_path.glob("*.open"))
