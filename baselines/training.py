@@ -16,9 +16,14 @@ from marl_comm.baselines.config.settings import RuntimeConfig
 from marl_comm.baselines.distributed.data_parallel import DataParallelWorkers, dealt_anew, worlds_of
 from marl_comm.baselines.group import WorkerLostError
 from marl_comm.baselines.policy import Policy, load_policy
+from marl_comm.baselines.provenance.changes import UserCode, changed_code, spell_changed
 from marl_comm.baselines.runner.callbacks import Callback, Status, as_callback
 from marl_comm.baselines.runner.loop import Loop
+from marl_comm.baselines.runner.placing import claim_folder, folder_to_resume, usual_folder
 from marl_comm.baselines.runner.planning import (
+    accept_code,
+    check_code,
+    has_passed,
     new_plan,
     smoke_test_tasks,
     stored_plan,
@@ -26,7 +31,7 @@ from marl_comm.baselines.runner.planning import (
 )
 from marl_comm.baselines.runner.sources import LocalSource, Source
 from marl_comm.baselines.runner.warm_start import prime_norms, start_from
-from marl_comm.baselines.runs.folder import RunFolder, run_name
+from marl_comm.baselines.runs.folder import RunFolder
 from marl_comm.core.channel import Channel
 from marl_comm.core.support.errors import require_extra, require_memory
 
@@ -52,6 +57,7 @@ def train(
     config: Path | str | None = None,
     resume: bool = False,
     overwrite: bool = False,
+    accept_code_change: bool = False,
     callbacks: Sequence[Callback | Callable[[Status], object]] = (),
     report: Callable[[Status], None] | None = None,
     **settings: Any,
@@ -62,7 +68,7 @@ def train(
         task: A task id; ids joined by "+"; or a PettingZoo or Gymnasium environment, as its class,
             a function that makes it, "module:name" or "file.py:name".
         algo: A baseline; "mappo" by default.
-        out: By default runs/TASK-ALGO-SEED.
+        out: By default runs/TASK-ALGO-SEED or, if that is taken, the same with _2, _3 and so on.
         options: The task's options.
         channel: A `Channel` is used as it is; a dict changes some fields of the usual one.
         silent: Turn the channel off.
@@ -71,10 +77,11 @@ def train(
         init: A saved team to start from, whose settings the run takes over.
         partner: For an agent or role, who plays it: a saved team, "scripted" or "random", or a
             list of these to draw from in each episode.
-        config: A TOML file that gives any of these. Arguments go before it.
+        config: A TOML file that gives any of these. Arguments override it.
         resume: Go on with the run in `out`, or begin it if there is none. With more `steps`, a
             finished run trains on.
         overwrite: Replace the run in `out`.
+        accept_code_change: Resume though your own code has changed since the run began.
         callbacks: They get the metrics and the policy as the run goes, and can stop it.
         report: Called at the start, and after every update.
         settings: The baseline's settings, such as `steps`, `lr` and `freeze`, and the machine's:
@@ -98,8 +105,11 @@ def train(
     listed = callbacks if isinstance(callbacks, Iterable) else [callbacks]
     hooks = [as_callback(callback) for callback in listed]
     hooks += [as_callback(report, "on_start", "on_update")] if report else []
-    folder = train_request(request, out, runtime, hooks, resume=resume, overwrite=overwrite)
-    return load_policy(folder.path, trust=folder.plan().env.task)
+    how = {"resume": resume, "overwrite": overwrite, "accept_code_change": accept_code_change}
+    folder = train_request(request, out, runtime, hooks, **how)
+    plan, steps = folder.plan(), request.settings.get("steps", 0)
+    team = f"{folder.path}@{int(steps)}" if has_passed(folder, plan, steps) else folder.path
+    return load_policy(team, trust=plan.env.task)
 
 
 def plan_run(
@@ -109,6 +119,7 @@ def plan_run(
     out: Path | str | None = None,
     resume: bool = False,
     overwrite: bool = False,
+    accept_code_change: bool = False,
     **keywords: Any,
 ) -> Plan:
     """The run that `train` would make of the same arguments, less callbacks. Writes nothing.
@@ -117,7 +128,7 @@ def plan_run(
     came from. `explain(plan)` is the two as text.
     """
     request, runtime = gather(task=task, algo=algo, **keywords)
-    return _planned(request, out, runtime, resume, overwrite)[0]
+    return _planned(request, out, runtime, resume, overwrite, accept_code_change)[0]
 
 
 def gather(
@@ -137,22 +148,36 @@ def gather(
 
 
 def _planned(
-    request: Request, out: Path | str | None, runtime: RuntimeConfig, resume: bool, overwrite: bool
-) -> tuple[Plan, RunFolder, bool]:
-    """The plan, its folder, and whether that holds the run already."""
+    request: Request,
+    out: Path | str | None,
+    runtime: RuntimeConfig,
+    resume: bool,
+    overwrite: bool,
+    accept: bool,
+) -> tuple[Plan, RunFolder | None, bool]:
+    """The plan, its folder unless that is to be a new one, and whether it holds the run already."""
     if resume and overwrite:
         raise ValueError("resume keeps a run and overwrite replaces it; choose one")
     check_device(runtime.device)
-    if out:
-        folder, plan = RunFolder(out), None
-    else:
-        folder = RunFolder(Path("runs", run_name(plan := new_plan(request))))
-    resuming = resume and folder.holds_run
-    if resume and not resuming and request.task is None and request.init is None:
-        raise ValueError(f"{folder.path} holds no run to resume; name the task to begin one")
-    plan = stored_plan(request, folder, may_extend=True) if resuming else plan or new_plan(request)
+    folder, plan = (RunFolder(out), None) if out else (None, new_plan(request))
+    if plan and (resume or overwrite):
+        folder = folder_to_resume(request, plan) if resume else usual_folder(plan)
+    on_disk, in_memory = UserCode(accept), UserCode(accept, in_memory=True)
+    resuming = resume and folder is not None and folder.holds_run
+    if folder and resuming:
+        plan = stored_plan(request, folder, may_extend=True)
+        for code in (in_memory, on_disk):
+            check_code(folder, plan, code)
+    elif resume and request.task is None and request.init is None:
+        raise ValueError(f"{out} holds no run to resume; name the task to begin one")
+    plan = plan or new_plan(request)
     if runtime.workers:
         _check_workers(plan, runtime)
+        if edited := changed_code(in_memory.of(plan), on_disk.of(plan)):
+            raise ValueError(
+                f"{spell_changed(edited)} changed since this process imported it, so the workers "
+                "would run other code; reload it, or start Python again"
+            )
     return plan, folder, resuming
 
 
@@ -164,17 +189,27 @@ def train_request(
     *,
     resume: bool = False,
     overwrite: bool = False,
+    accept_code_change: bool = False,
 ) -> RunFolder:
     """`train`, with its arguments gathered."""
-    plan, folder, resuming = _planned(request, out, runtime, resume, overwrite)
+    plan, folder, resuming = _planned(request, out, runtime, resume, overwrite, accept_code_change)
+    if folder and resuming and has_passed(folder, plan, steps := request.settings.get("steps")):
+        _log.info(
+            "%s has trained on, and its team of that time is %s@%d", *[folder.path] * 2, steps
+        )
+        return folder
+    code = UserCode(accept_code_change, in_memory=True)
     smoke_test_tasks(plan)
     with _torch_threads(runtime.threads):
         algorithm = _algorithm(plan, runtime)
+        folder = folder or claim_folder(plan)
         with folder.locked():
-            if not resuming:
-                folder.begin(plan, overwrite=overwrite)
+            if resuming:
+                accept_code(folder, plan, code)
+            else:
+                folder.begin(plan, overwrite=overwrite, code=code)
                 tell_of_start(plan)
-            elif plan.config.steps > folder.plan().config.steps:
+            if plan.config.steps > folder.plan().config.steps:
                 folder.load_checkpoint()  # a damaged one must leave the run as finished as it is
                 folder.extend(plan.config.steps)
             _run(folder, algorithm, runtime, callbacks)

@@ -6,13 +6,13 @@ from pathlib import Path
 from marl_comm.baselines.benchmark.results import SeedResult, TaskResult
 from marl_comm.baselines.benchmark.scoring import score_run
 from marl_comm.baselines.benchmark.suite import Entrant, Suite
+from marl_comm.baselines.provenance.changes import UserCode
 from marl_comm.baselines.runs.naming import message_bits
 from marl_comm.baselines.sweep.grid import Run
-from marl_comm.baselines.sweep.scheduler import RunProgress, unfinished
-from marl_comm.baselines.tuning.record import Record, Trial
-from marl_comm.baselines.tuning.search import continued
-from marl_comm.baselines.tuning.space import asked_table, search_space, tuned_settings
-from marl_comm.baselines.tuning.trials import CHECKS, Trials
+from marl_comm.baselines.sweep.scheduler import RunProgress, note_accepted, unfinished
+from marl_comm.baselines.tuning.record import Trial
+from marl_comm.baselines.tuning.search import continued, new_record
+from marl_comm.baselines.tuning.trials import CHECKS, RECORD, Trials
 
 
 class Cell:
@@ -27,15 +27,14 @@ class Cell:
         task: str,
         first: int,
         root: Path,
+        code: UserCode,
     ) -> None:
         """`first` is the first final seed. It plans, and writes nothing."""
         self.track, self.task, self.name = track, task, f"{track}-{budget}/{task}"
         self._root, self._episodes, own = root, suite.episodes, suite.budgets[budget]
         request, self.plan = entrant.entered(suite, track, budget, task)
-        new = Record(
-            asked_table(request, self.plan), tuned_settings(self.plan), search_space(self.plan)
-        )
-        self._search = Trials(continued(new, root / self.name), self.plan, root / self.name)
+        record = continued(new_record(request, self.plan, code), self.plan, root / self.name, code)
+        self._search, self._code = Trials(record, self.plan, root / self.name), code
         self._trials = own.trials if self._search.record.space else 0
         self._seeds = range(first, first + own.seeds)
         self._searching = False  # one of its trials is in training
@@ -59,6 +58,13 @@ class Cell:
         if self._stretch:
             shares[-1] = max(shares[-1], self._stretch)
         return sum(shares) + sum(self._shares.values())
+
+    def note_accepted(self) -> None:
+        """Record a change of code that was accepted, in what will not be trained again."""
+        if self._search.record.code_changes:
+            self._search.record.write(self._search.out / RECORD)
+        if self._finals is not None:
+            note_accepted(self._final_runs(), self._root, self._code)
 
     def next_trial(self) -> Run | None:
         """The next stretch of its search, unless one is in training."""
@@ -102,7 +108,9 @@ class Cell:
     def _final_name(self, seed: int) -> str:
         return f"{self.name}/seed-{seed}"
 
+    def _final_runs(self) -> list[Run]:
+        return [self._search.run(self._best(), self._final_name(s), s, 0) for s in self._seeds]
+
     def _plan_finals(self) -> None:
-        runs = [self._search.run(self._best(), self._final_name(s), s, 0) for s in self._seeds]
-        self._finals = unfinished(runs, self._root)
+        self._finals = unfinished(runs := self._final_runs(), self._root, self._code)
         self._shares = {run.name: 1.0 for run in runs} | {run.name: 0.0 for run in self._finals}

@@ -12,8 +12,9 @@ from marl_comm.baselines.benchmark.cells import Cell
 from marl_comm.baselines.benchmark.results import MethodResult
 from marl_comm.baselines.benchmark.suite import Entrant, Suite
 from marl_comm.baselines.config.settings import RuntimeConfig
+from marl_comm.baselines.provenance.changes import UserCode
 from marl_comm.baselines.sweep.grid import Run
-from marl_comm.baselines.sweep.running import train_runs
+from marl_comm.baselines.sweep.running import train_for_scores
 from marl_comm.baselines.tuning.search import locked
 from marl_comm.baselines.tuning.trials import TUNING_SEEDS
 from marl_comm.core.support.errors import unknown, whole_number
@@ -40,14 +41,17 @@ class Campaign:
         budget: str,
         out: Path,
         seed: int | None = None,
+        code: UserCode | None = None,
     ) -> None:
         for track in set(tracks) - suite.tracks.keys():
             raise ValueError(unknown("track", track, suite.tracks))
         seed = suite.first_seed if seed is None else seed
         if whole_number("seed", seed, 0) < TUNING_SEEDS:
             raise ValueError(f"the seeds below {TUNING_SEEDS} are for tuning; choose a higher one")
+        if seed >= 2**62:  # which leaves room for the seeds that follow it
+            raise ValueError(f"seed must be below 2**62, not {seed}")
         self.suite, self.entrant, self.tracks, self.budget = suite, entrant, tracks, budget
-        self._out, self._seed = out, seed
+        self._out, self._seed, self._code = out, seed, code or UserCode()
         self._cells = self._planned()
 
     def progress(self) -> BenchmarkProgress:
@@ -63,9 +67,13 @@ class Campaign:
         """Train what is left, and score each track. A run that failed before is tried again."""
         with locked(self._out):
             self._cells = self._planned()  # another process may have held the folder until now
+            for cell in self._cells:
+                cell.note_accepted()
             tell(self.progress())
             if first := self._next_run():
-                training = train_runs([first], self._out, runtime, jobs, address, self._next_run)
+                training = train_for_scores(
+                    [first], self._out, runtime, jobs, address, self._next_run, self._code
+                )
                 with closing(training) as all_news:
                     for news in all_news:
                         next(c for c in self._cells if news.name.startswith(f"{c.name}/")).note(
@@ -80,7 +88,16 @@ class Campaign:
 
     def _planned(self) -> list[Cell]:
         return [
-            Cell(self.suite, self.entrant, track, self.budget, task, self._seed, self._out)
+            Cell(
+                self.suite,
+                self.entrant,
+                track,
+                self.budget,
+                task,
+                self._seed,
+                self._out,
+                self._code,
+            )
             for track in self.tracks
             for task in self.suite.tasks
         ]

@@ -38,6 +38,7 @@ from marl_comm.baselines.config.sources import (
 )
 from marl_comm.baselines.config.traits import traits_of
 from marl_comm.core.channel import Channel
+from marl_comm.core.support.wording import keyword
 
 _OF_A_KIND = ("symbols", "length", "vector")
 
@@ -226,8 +227,8 @@ class Method:
             if theirs[name] != ours[name] and not allowed:
                 raise ValueError(
                     f"{self.algo} has {name} = {ours[name]}, and the networks of "
-                    f"{self.request.init.name} have {theirs[name]}; leave out --algo to go on "
-                    f"with them, or --init to train {self.algo}"
+                    f"{self.request.init.name} have {theirs[name]}; leave out {keyword('algo')} "
+                    f"to go on with them, or {keyword('init')} to train {self.algo}"
                 )
 
 

@@ -18,6 +18,7 @@ from marl_comm.baselines.config.sources import DEFAULT, FILE, PRESET, START, TAS
 from marl_comm.baselines.config.validate import validate
 from marl_comm.core.channel import Channel
 from marl_comm.core.support.errors import whole_number
+from marl_comm.core.support.settings import validated
 
 
 @dataclass(frozen=True)
@@ -110,6 +111,8 @@ def check_agrees(
     )
     compare({f"channel.{name}": value for name, value in channel.as_dict().items()})
     compare({f"partner.{a}": pool for a, pool in seated(request.partner, env, find).items()})
+    if "steps" in request.settings:  # by itself, since it may lie below an earlier end
+        compare({"steps": validated(Config, "steps", request.settings["steps"])})
     optional = {n: v for n, v in request.optional.items() if n != "message_head"}
     compare(make_config(request.settings, plan.config.as_dict() | optional).as_dict())
     if request.from_config:

@@ -26,7 +26,7 @@ IMPORT_HINT = "for one of your own, pass --import with the module that registers
 # The keywords and flags of `train`, which no setting may be named as.
 _RESERVED = {"task", "algo", "out", "seed", "options", "channel", "silent", "max_cycles", "config"}
 _RESERVED |= {"resume", "overwrite", "report", "callbacks", "init", "partner", "debug", "help"}
-_RESERVED |= {"preset", "check"}
+_RESERVED |= {"preset", "check", "accept_code_change"}
 
 
 class UnregisteredError(ValueError):

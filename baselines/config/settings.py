@@ -9,6 +9,7 @@ from itertools import pairwise
 from typing import Any, ClassVar, Literal, Self
 
 from marl_comm.core.support.settings import Settings, setting
+from marl_comm.core.support.wording import keyword
 from marl_comm.core.worlds import Spec
 
 MAX_LAYER = 8192
@@ -57,6 +58,7 @@ class Config(Settings):
         "adam",
         "adam; or muon, which takes over each matrix of at least 16 x 16 from Adam",
         of_update=True,
+        search=["adam", "muon"],
     )
     muon_scale: float = setting(
         4.0, "Muon's learning rate, as a multiple of lr", gt=0, of_update=True
@@ -281,4 +283,4 @@ class RuntimeConfig(Settings):
 
     def check(self) -> None:
         if self.ray_address and not self.workers:
-            raise ValueError("ray_address needs workers; add --workers N")
+            raise ValueError(f"ray_address needs workers; add {keyword('workers')}")

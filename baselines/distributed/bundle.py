@@ -3,9 +3,7 @@
 import importlib.abc
 import importlib.util
 import pickle
-import site
 import sys
-import sysconfig
 from collections.abc import Iterable
 from dataclasses import dataclass
 from importlib.machinery import ModuleSpec
@@ -24,6 +22,7 @@ from marl_comm.baselines.config.compose import chosen_parts
 from marl_comm.baselines.config.plan import Plan
 from marl_comm.baselines.config.registry import REGISTRIES, is_built_in
 from marl_comm.baselines.config.saved import TeamRef
+from marl_comm.baselines.provenance.reach import is_installed
 from marl_comm.core.jit.compiler import rule, rules_of
 from marl_comm.core.support.imports import user_imports
 from marl_comm.envs.registry import BUILT_IN, register_task, task_class, task_ids
@@ -33,6 +32,10 @@ class _Module(NamedTuple):
     path: str  # on the machine that it came from, for tracebacks
     source: bytes
     is_package: bool
+
+    def was_edited(self) -> bool:
+        """Whether its file is here, and no longer what was packed."""
+        return Path(self.path).is_file() and Path(self.path).read_bytes() != self.source
 
 
 @dataclass(frozen=True)
@@ -82,6 +85,10 @@ class CodeBundle:
         _FINDER.modules |= self.modules
         if _FINDER not in sys.meta_path:
             sys.meta_path.append(_FINDER)  # last, so that whatever is installed comes first
+        # A run stores the digests of the code that was packed, so a later edit must not reach it.
+        _EDITED.modules |= {name: own for name, own in self.modules.items() if own.was_edited()}
+        if _EDITED not in sys.meta_path:
+            sys.meta_path.insert(0, _EDITED)
         for name in self.imports:
             importlib.import_module(name)
         tasks, rules, parts, (script, specs, given) = pickle.loads(self.registered)
@@ -99,14 +106,13 @@ class CodeBundle:
 
 def _users_modules() -> dict[str, _Module]:
     """The Python files that have been imported from outside the installed packages."""
-    installed = [sysconfig.get_path("stdlib"), site.getusersitepackages(), *site.getsitepackages()]
     modules = {}
     for name, module in list(sys.modules.items()):
         file = getattr(module, "__dict__", {}).get("__file__")
         if name.partition(".")[0] in ("marl_comm", "__main__") or not isinstance(file, str):
             continue
         path = Path(file)
-        if path.suffix == ".py" and path.is_file() and not any(map(path.is_relative_to, installed)):
+        if path.suffix == ".py" and path.is_file() and not is_installed(path):
             modules[name] = _Module(file, path.read_bytes(), path.name == "__init__.py")
             while name := name.rpartition(".")[0]:  # a folder needs no __init__.py
                 modules.setdefault(name, _Module(name, b"", True))
@@ -122,11 +128,15 @@ class _Finder(importlib.abc.MetaPathFinder, importlib.abc.Loader):
     def find_spec(self, name: str, *_: Any, **__: Any) -> ModuleSpec | None:
         if name not in self.modules:
             return None
-        return importlib.util.spec_from_loader(name, self, is_package=self.modules[name].is_package)
+        path, _source, is_package = self.modules[name]
+        spec = importlib.util.spec_from_loader(name, self, is_package=is_package)
+        if spec and path.endswith("__init__.py"):  # its other modules may still be on the disk
+            spec.submodule_search_locations = [str(Path(path).parent)]
+        return spec
 
     def exec_module(self, module: ModuleType) -> None:
         module.__file__, source, _ = self.modules[module.__name__]
         exec(compile(source, module.__file__, "exec", dont_inherit=True), vars(module))
 
 
-_FINDER = _Finder()
+_FINDER, _EDITED = _Finder(), _Finder()

@@ -2,6 +2,7 @@
 
 import logging
 from dataclasses import replace
+from typing import Any
 
 import torch
 
@@ -13,11 +14,13 @@ from marl_comm.baselines.config.settings import Config
 from marl_comm.baselines.leaks.finding import check_no_leak
 from marl_comm.baselines.models.team import TeamNetwork
 from marl_comm.baselines.policy import check_trust, find_partners, find_team, partners_network
+from marl_comm.baselines.provenance.changes import UserCode, check_registration
 from marl_comm.baselines.runner.warm_start import load_start
 from marl_comm.baselines.runs.folder import RunFolder
 from marl_comm.core.play.partners import seats_of
 from marl_comm.core.play.smoke_test import smoke_test_task
 from marl_comm.core.support.settings import validated
+from marl_comm.core.support.wording import keyword
 
 _log = logging.getLogger("marl_comm")
 
@@ -85,12 +88,32 @@ def stored_plan(request: Request, folder: RunFolder, may_extend: bool = False) -
         if not folder.checkpoint.exists():
             raise ValueError(
                 f"{folder.path} has no checkpoint, so it cannot train on; begin a new run from "
-                f"its team, with --init {folder.path}"
+                f"its team, with {keyword('init', folder.path)}"
             )
         plan = replace(plan, config=plan.config.extended(asked))
+    elif may_extend and has_passed(folder, plan, asked):  # the command of an earlier stage
+        request = replace(request, settings={**request.settings, "steps": steps})
     check_agrees(request, plan, folder.path, find_partners)
+    if request.algo is not None:
+        check_registration(folder.registered, plan, f"the run in {folder.path}")
     check_no_leaks(plan)
     return plan
+
+
+def has_passed(folder: RunFolder, plan: Plan, steps: Any) -> bool:
+    """Whether the run finished at these steps, kept that team, and has trained on since."""
+    return steps in plan.config.extended_from and folder.snapshot(int(steps)).exists()
+
+
+def check_code(folder: RunFolder, plan: Plan, code: UserCode) -> list[str]:
+    """Refuse a run of other code than the user has now; or give what changed, if it is accepted."""
+    return code.check(folder.code, plan, f"the run in {folder.path}")
+
+
+def accept_code(folder: RunFolder, plan: Plan, code: UserCode) -> None:
+    """`check_code`, and record an accepted change in the folder, which the caller has locked."""
+    if changed := check_code(folder, plan, code):
+        folder.note_code_change(changed, code.of(plan))
 
 
 def smoke_test_tasks(plan: Plan) -> None:

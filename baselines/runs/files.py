@@ -16,8 +16,8 @@ from marl_comm.core.support.errors import require_extra
 FORMAT = 4  # of a run folder and each file in it
 
 _MENDS = {
-    "checkpoint": "restore it from a copy, or train again with --overwrite",
-    "policy": "restore it, or delete it and `train --resume` writes it from the checkpoint",
+    "checkpoint": "restore it from a copy, or train again and overwrite the run",
+    "policy": "restore it, or delete it and resume, which writes it from the checkpoint",
     "team": "restore it from a copy",
 }
 _AFTER_A_FAILURE = "make room, close what holds the file open or fix the folder, and resume"

@@ -9,12 +9,15 @@ from typing import Any
 
 from marl_comm.baselines.config.plan import Plan
 from marl_comm.baselines.config.registry import UnregisteredError
+from marl_comm.baselines.provenance.changes import UserCode, registration
+from marl_comm.baselines.provenance.reach import Digests
 from marl_comm.baselines.runs.files import check_format, load_state, read_header, write_bytes
 from marl_comm.baselines.runs.logs import read_csv, write_growing
 from marl_comm.baselines.runs.migrations import Record, upgrade_asked, whole_numbers
 from marl_comm.baselines.runs.record import copies_of, run_ids, to_plan, to_record
 from marl_comm.core.support.files import write_all
 from marl_comm.core.support.text import decode_text
+from marl_comm.core.support.wording import keyword, switch
 
 _DAMAGE = (AttributeError, KeyError, TypeError, ValueError)
 
@@ -98,21 +101,22 @@ class RunFolder:
         finally:
             lock.release()
 
-    def begin(self, plan: Plan, *, overwrite: bool = False) -> None:
+    def begin(self, plan: Plan, *, overwrite: bool = False, code: UserCode | None = None) -> None:
         """Write the plan and copy its files in. Of what is there, removes only a run's files."""
         results = self._results()[::-1]
         found = [path for path in (self.description, *results) if path.exists()]
         if found and not self._has_runs_file():
             raise ValueError(
                 f"the run would write {found[0]}, which is already there and is not a run's; "
-                "move it, or use another --out"
+                f"move it, or use another {keyword('out')}"
             )
         if found and not overwrite:
             raise ValueError(
-                f"{self.path} already holds a run's {found[0].name}; pass --resume to go on with "
-                "it, --overwrite to replace it, or another --out"
+                f"{self.path} already holds a run's {found[0].name}; pass {switch('resume')} to "
+                f"go on with it, {switch('overwrite')} to replace it, or another {keyword('out')}"
             )
         record, copies = to_record(plan)
+        record |= {"code": (code or UserCode()).of(plan), "registered": registration(plan)}
         old_copies = self._copies(less_found=True)
         paths = {name: self.path / name for name in copies}
         if theirs := [n for n, path in paths.items() if path.exists() and path not in old_copies]:
@@ -134,6 +138,28 @@ class RunFolder:
         record["extended_to"] = [*record.get("extended_to", ()), steps]  # not part of `run_id`
         kept = {self.snapshot(self.plan().config.steps): self.policy.read_bytes()}
         write_all(kept | {self.description: (json.dumps(record, indent=2) + "\n").encode()})
+
+    @property
+    def code(self) -> Digests | None:
+        """The digests of the user's code that it last went on with. Format 3 kept none."""
+        record = self._record()
+        with suppress(*_DAMAGE):
+            return dict([record, *record.get("code_changes", ())][-1]["code"])
+        return None
+
+    @property
+    def registered(self) -> dict[str, Any] | None:
+        """What `register_baseline` decided of it, if the baseline is the user's."""
+        return found if isinstance(found := self._record().get("registered"), dict) else None
+
+    def note_code_change(self, changed: list[str], code: Digests) -> None:
+        """Record that the user has accepted other code, and how far the run had come."""
+        record, steps = self._record(), 0
+        with suppress(OSError, *_DAMAGE):
+            steps = read_header(self.policy, "policy")["steps"]
+        change = {"steps": steps, "changed": changed, "code": code}
+        record["code_changes"] = [*record.get("code_changes", ()), change]
+        write_bytes(self.description, (json.dumps(record, indent=2) + "\n").encode())
 
     def plan(self) -> Plan:
         """The plan that the run was begun with, and any steps that were added at its end."""
@@ -161,7 +187,7 @@ class RunFolder:
         if self.policy.exists():
             raise ValueError(
                 f"{self.checkpoint} is missing, and starting again would lose the policy "
-                "beside it; restore it, or pass --overwrite"
+                f"beside it; restore it, or pass {switch('overwrite')}"
             )
         return None
 
@@ -226,7 +252,7 @@ class RunFolder:
         for stranger in set(strangers) - set(old):
             raise ValueError(
                 f"the run would keep its own copy at {stranger}, which is already there and is "
-                "not a run's; move it, or use another --out"
+                f"not a run's; move it, or use another {keyword('out')}"
             )
 
     def _record(self) -> Record:

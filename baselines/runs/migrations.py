@@ -71,7 +71,7 @@ def _record_2_to_3(record: Record) -> None:
 
 
 def _record_3_to_4(record: Record) -> None:
-    record.setdefault("code", {})  # with no digests, no change of the user's code can be told
+    """It has no digests of the user's code, so `RunFolder.code` gives None."""
 
 
 def _outside_options(options: Mapping[str, Any]) -> dict[str, Any]:

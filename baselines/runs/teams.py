@@ -10,6 +10,7 @@ import numpy as np
 from marl_comm.baselines.config.plan import Plan
 from marl_comm.baselines.config.saved import SavedTeam, TeamRef
 from marl_comm.baselines.runs.folder import RunFolder
+from marl_comm.core.support.wording import keyword, switch
 from marl_comm.envs import full_id
 
 SHIPPED = Path(__file__).parents[1] / "shipped"
@@ -24,7 +25,7 @@ class Location(NamedTuple):
     def weights(self) -> dict[str, Any]:
         if not self.file.exists():
             raise ValueError(
-                f"{self.folder.path} has no {self.file.name} yet; train it with --resume"
+                f"{self.folder.path} has no {self.file.name} yet; train it with {switch('resume')}"
             )
         return self.folder.load(self.file, "policy")
 
@@ -41,13 +42,13 @@ def locate(name: Path | str) -> Location:
         if folder.holds_run and not folder.best.exists():
             raise ValueError(
                 f"{run} has no best team, since it has never been scored in training; "
-                "use the run itself, or train with --evaluations above 0"
+                f"use the run itself, or train with {keyword('evaluations')} above 0"
             )
         return Location(folder, folder.best)
     kept, steps = folder.snapshots(), tag.replace("_", "").replace(",", "")
     if not (steps.isdecimal() and int(steps) in kept):
         shown = [*kept[:8], *["..."] * (len(kept) > 9), *kept[8:][-1:]]
-        others = ", ".join(f"@{n}" for n in shown) or "train with --snapshot-every"
+        others = ", ".join(f"@{n}" for n in shown) or f"train with {keyword('snapshot_every')}"
         raise ValueError(f"{run} has no team @{tag}; use @best, or {others}")
     return Location(folder, folder.snapshot(int(steps)))
 

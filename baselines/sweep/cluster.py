@@ -14,9 +14,11 @@ from ray.exceptions import RayError
 from marl_comm.baselines.config.settings import RuntimeConfig
 from marl_comm.baselines.distributed.bundle import CodeBundle
 from marl_comm.baselines.distributed.session import cluster_cores, last_line, ray_session
+from marl_comm.baselines.provenance.changes import UserCode
 from marl_comm.baselines.runs.folder import RunFolder
 from marl_comm.baselines.sweep.grid import Run
 from marl_comm.baselines.sweep.scheduler import (
+    Mishap,
     More,
     OnProgress,
     RunProgress,
@@ -38,6 +40,7 @@ def train_on_cluster(
     jobs: int | None,
     address: str,
     more: More | None,
+    code: UserCode,
 ) -> Generator[RunProgress, None, None]:
     """Train `jobs` runs at a time, by default one for each of the cluster's cores."""
     with ray_session(address):
@@ -49,6 +52,7 @@ def train_on_cluster(
             lambda: jobs or max(1, cluster_cores()),
             MAX_DEATHS,
             more,
+            code,
         )
 
 
@@ -114,9 +118,12 @@ class _Trainer:
                     self._outbox.put((share, folder.read_changed(seen)))
 
                 error = train_one(folder, runtime, tell, until)
-                last = error and error.replace(scratch, home), folder.read_changed(seen)
+                last = (
+                    error and type(error)(error.replace(scratch, home)),
+                    folder.read_changed(seen),
+                )
         except BaseException as failure:  # the sweep waits for a last word, whatever happens
-            last = one_line(failure), {}
+            last = Mishap(one_line(failure)), {}
         self._outbox.put(last)
 
 

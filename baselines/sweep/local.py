@@ -18,9 +18,11 @@ from typing import IO, Any
 
 from marl_comm.baselines.config.settings import RuntimeConfig
 from marl_comm.baselines.distributed.bundle import CodeBundle
+from marl_comm.baselines.provenance.changes import UserCode
 from marl_comm.baselines.runs.folder import RunFolder
 from marl_comm.baselines.sweep.grid import Run
 from marl_comm.baselines.sweep.scheduler import (
+    Mishap,
     More,
     OnProgress,
     RunProgress,
@@ -33,11 +35,17 @@ from marl_comm.core.support.processes import how_it_ended, start_python, usable_
 
 
 def train_here(
-    runs: Sequence[Run], out: Path, runtime: RuntimeConfig, jobs: int | None, more: More | None
+    runs: Sequence[Run],
+    out: Path,
+    runtime: RuntimeConfig,
+    jobs: int | None,
+    more: More | None,
+    code: UserCode,
+    tries: int,
 ) -> Generator[RunProgress, None, None]:
-    """Train `jobs` runs at a time, by default one a core. A crash costs only the run in hand."""
+    """Train `jobs` runs at a time, by default one a core. `tries` trainers may die on a run."""
     bundle, count = CodeBundle.pack(run.plan for run in runs), jobs or usable_cores()
-    return schedule(runs, out, lambda: _Process(bundle, runtime), lambda: count, tries=1, more=more)
+    return schedule(runs, out, lambda: _Process(bundle, runtime), lambda: count, tries, more, code)
 
 
 class _Process:
@@ -88,7 +96,7 @@ def serve() -> None:
             try:
                 bundle.unpack()
             except Exception as error:  # a user's module may raise anything
-                answer(one_line(error))
+                answer(Mishap(one_line(error)))
             else:
                 answer(train_one(RunFolder(path), runtime, answer, until, stop))
 

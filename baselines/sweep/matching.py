@@ -12,7 +12,8 @@ from typing import Any
 from marl_comm.baselines.config.compose import all_settings
 from marl_comm.baselines.config.plan import Plan
 from marl_comm.baselines.config.request import Request
-from marl_comm.baselines.config.sources import ADAPTED, PRESET, USERS
+from marl_comm.baselines.config.sources import ADAPTED, BASELINE, PRESET, USERS
+from marl_comm.baselines.provenance.changes import registration
 from marl_comm.baselines.runner.planning import stored_plan
 from marl_comm.baselines.runs.folder import RunFolder
 from marl_comm.baselines.runs.identity import differences, identify
@@ -41,6 +42,8 @@ def check_same_run(request: Request, plan: Plan, folder: RunFolder) -> None:
 
 def _is_retuned(name: str, stored: Plan, plan: Plan) -> bool:
     if plan.sources.get(name) in USERS or stored.preset != plan.preset:
+        return False
+    if plan.sources.get(name) == BASELINE and name in (registration(plan) or ()):
         return False
     if stored.sources:
         source = stored.sources.get(name)

@@ -10,12 +10,15 @@ from pathlib import Path
 from typing import Protocol
 
 from marl_comm.baselines.config.settings import RuntimeConfig
+from marl_comm.baselines.provenance.changes import UserCode
 from marl_comm.baselines.runner.callbacks import Status, as_callback
 from marl_comm.baselines.runner.interrupts import deferred_stop
+from marl_comm.baselines.runner.planning import accept_code, check_code
 from marl_comm.baselines.runs.folder import RunFolder
 from marl_comm.baselines.sweep.grid import Run
 from marl_comm.baselines.sweep.matching import check_same_run
 from marl_comm.baselines.training import resume_run
+from marl_comm.core.support.errors import is_out_of_memory
 
 _NEWS_SECONDS = 0.5
 _POLL_SECONDS = 0.2
@@ -34,6 +37,10 @@ class RunProgress:
     error: str | None = None
 
 
+class Mishap(str):
+    """An error that tells nothing of a run's settings, such as a full disk or a killed trainer."""
+
+
 class TrainerDiedError(Exception):
     """A trainer is gone, and its run is left at its last checkpoint."""
 
@@ -48,8 +55,9 @@ class Trainer(Protocol):
         """Stop, saving if it can. Another thread may be within `train`."""
 
 
-def unfinished(runs: Sequence[Run], out: Path) -> list[Run]:
+def unfinished(runs: Sequence[Run], out: Path, code: UserCode | None = None) -> list[Run]:
     """The runs that are left to train. Refuses a sweep that contradicts a run in `out`."""
+    code = code or UserCode()
     if out.exists() and not out.is_dir():
         raise ValueError(f"{out} is a file; name a folder for the sweep")
     left = []
@@ -61,9 +69,18 @@ def unfinished(runs: Sequence[Run], out: Path) -> list[Run]:
             left.append(run)
             continue
         check_same_run(run.request, run.plan, folder)
+        check_code(folder, run.plan, code)
         if not folder.finished:
             left.append(run)
     return left
+
+
+def note_accepted(runs: Sequence[Run], out: Path, code: UserCode) -> None:
+    """Record a change of code that was accepted in the finished runs, which no trainer visits."""
+    for run in runs if code.accept else ():
+        if (folder := RunFolder(out / run.name)).finished:
+            with folder.locked():
+                accept_code(folder, run.plan, code)
 
 
 def schedule(
@@ -72,7 +89,8 @@ def schedule(
     make_trainer: Callable[[], Trainer],
     jobs: Callable[[], int],
     tries: int,
-    more: More | None = None,
+    more: More | None,
+    code: UserCode,
 ) -> Generator[RunProgress, None, None]:
     """Train `jobs()` runs at a time. A run fails once `tries` trainers have died on it."""
     waiting, deaths = deque(runs), Counter[str]()
@@ -90,7 +108,7 @@ def schedule(
             while not stop.is_set() and (busy or has_work()):
                 while len(busy) < jobs() and has_work():
                     run, trainer = waiting.popleft(), idle.pop() if idle else make_trainer()
-                    work = (run, RunFolder(out / run.name), trainer, inbox.put)
+                    work = (run, RunFolder(out / run.name), trainer, code, inbox.put)
                     thread = threading.Thread(target=_oversee, args=work, daemon=True)
                     busy[run.name] = run, trainer, thread
                     thread.start()
@@ -150,25 +168,32 @@ def train_one(
 def one_line(error: BaseException) -> str:
     """An error's message, after its type unless it is one of our refusals."""
     kind = [] if isinstance(error, ValueError | OSError) else [f"{type(error).__name__}:"]
-    return " ".join([*kind, *str(error).split()])
+    line = " ".join([*kind, *str(error).split()])
+    return Mishap(line) if isinstance(error, OSError) or is_out_of_memory(error) else line
 
 
 def _oversee(
-    run: Run, folder: RunFolder, trainer: Trainer, post: Callable[[tuple[RunProgress, bool]], None]
+    run: Run,
+    folder: RunFolder,
+    trainer: Trainer,
+    code: UserCode,
+    post: Callable[[tuple[RunProgress, bool]], None],
 ) -> None:
     """Begin the run's folder here, so that a trainer needs nothing but that folder."""
-    error, died = None, False
+    error: str | None = None
+    died = False
     try:
         with folder.locked():
             if folder.holds_run:
                 check_same_run(run.request, run.plan, folder)
+                accept_code(folder, run.plan, code)
             else:
-                folder.begin(run.plan)
+                folder.begin(run.plan, code=code)
         error = trainer.train(
             folder, lambda share: post((RunProgress(run.name, share), False)), run.until
         )
     except TrainerDiedError as death:
-        error, died = str(death), True
+        error, died = Mishap(death), True
     except BaseException as failure:  # the sweep waits for a last word, whatever happens
         error = one_line(failure)
     post((RunProgress(run.name, 0.0 if error else 1.0, over=True, error=error), died))

@@ -9,8 +9,9 @@ from typing import Any, Literal, Self
 from marl_comm.baselines.tuning.space import Space, Table
 from marl_comm.core.support.files import write_bytes
 from marl_comm.core.support.text import decode_text
+from marl_comm.core.support.wording import keyword
 
-FORMAT = 1
+FORMAT = 2  # 1 lacks `code`, `code_changes` and `registered`
 
 
 @dataclass
@@ -34,6 +35,9 @@ class Record:
     space: Space
     trials: list[Trial] = field(default_factory=list)
     written: list[str] = field(default_factory=list)  # digests of each best.toml that we wrote
+    code: dict[str, str] | None = None  # digests of the user's code that it last went on with
+    code_changes: list[dict[str, Any]] = field(default_factory=list)  # those that were accepted
+    registered: dict[str, Any] | None = None  # what `register_baseline` decided
 
     @property
     def leader(self) -> Trial | None:
@@ -68,11 +72,11 @@ class Record:
     def read(cls, path: Path) -> Self:
         try:
             stored = json.loads(decode_text(path.read_bytes()))
-            if (version := stored.pop("format")) == FORMAT:
+            if (version := stored.pop("format")) in range(1, FORMAT + 1):
                 return cls(**stored | {"trials": [Trial(**own) for own in stored["trials"]]})
         except (AttributeError, KeyError, TypeError, ValueError) as error:
             raise ValueError(
                 f"{path} is not the record of a search, or is damaged ({error}); restore it, or "
-                "use another --out"
+                f"use another {keyword('out')}"
             ) from None
-        raise ValueError(f"{path} has format {version!r}, and this marl-comm reads {FORMAT}")
+        raise ValueError(f"{path} has format {version!r}, and this marl-comm reads up to {FORMAT}")

@@ -15,11 +15,15 @@ import tomli_w
 from marl_comm.baselines.config.files import FORMAT
 from marl_comm.baselines.config.objective import check_can_be_ranked, objective_of
 from marl_comm.baselines.config.plan import Plan
+from marl_comm.baselines.config.request import Request
+from marl_comm.baselines.config.sources import BASELINE
 from marl_comm.baselines.policy import load_policy
+from marl_comm.baselines.provenance.changes import UserCode, check_registration, registration
 from marl_comm.baselines.runner.planning import new_plan
 from marl_comm.baselines.runs.folder import run_name
-from marl_comm.baselines.sweep.running import train_runs
-from marl_comm.baselines.sweep.scheduler import unfinished
+from marl_comm.baselines.sweep.grid import MAX_RUNS
+from marl_comm.baselines.sweep.running import check_trainers, train_for_scores
+from marl_comm.baselines.sweep.scheduler import note_accepted, unfinished
 from marl_comm.baselines.training import gather
 from marl_comm.baselines.tuning.record import Record, Trial
 from marl_comm.baselines.tuning.space import asked_table, search_space, tuned_settings
@@ -27,8 +31,10 @@ from marl_comm.baselines.tuning.trials import RECORD, TUNING_SEEDS, TrainRuns, T
 from marl_comm.core.play.episodes import reported
 from marl_comm.core.support.errors import whole_number
 from marl_comm.core.support.files import check_output, write_bytes
+from marl_comm.core.support.wording import keyword
 
 BEST = "best.toml"
+_MOST_FRESH_SEEDS = 100
 _EPISODES_PER_CHECK = 8  # a fresh seed is scored on this many times `eval_episodes`
 
 
@@ -62,6 +68,7 @@ def tune(
     out: Path | str | None = None,
     fresh_seeds: int = 3,
     jobs: int | None = None,
+    accept_code_change: bool = False,
     report: Callable[[TuningProgress], object] | None = None,
     **keywords: Any,
 ) -> Tuned:
@@ -74,24 +81,33 @@ def tune(
         out: By default runs/tune-TASK-ALGO.
         fresh_seeds: How many seeds, from 10 on, the best values and the defaults then train on.
         jobs: Runs at once; by default one a core, here or on the cluster at `ray_address`.
+        accept_code_change: Go on though your own code has changed since the search began.
         report: Gets each run's progress and end.
         keywords: As for `train`, less `seed` and `workers`. A setting that is given stays as it is.
     """
     trials, count = whole_number("trials", trials, 1), whole_number("fresh_seeds", fresh_seeds, 1)
-    jobs = None if jobs is None else whole_number("jobs", jobs, 1)
-    address = keywords.pop("ray_address", None)
+    for name, value, most in (
+        ("trials", trials, MAX_RUNS),
+        ("fresh_seeds", count, _MOST_FRESH_SEEDS),
+    ):
+        if value > most:
+            raise ValueError(f"{name} must be at most {most:,}, not {value:,}")
+    address, code = keywords.pop("ray_address", None), UserCode(accept_code_change)
     request, runtime = gather(task=task, algo=algo, **keywords)
     if request.seed is not None or runtime.workers:
         raise ValueError("tune chooses each run's seed, and gives it one core; leave these out")
+    check_trainers(runtime, jobs, address, report)
     check_can_be_ranked(plan := new_plan(request))
-    record = Record(asked_table(request, plan), tuned_settings(plan), search_space(plan))
+    record = new_record(request, plan, code)
     if not record.space:
         raise ValueError("every setting that has a range is given, so there is nothing to tune")
     out = Path(out or f"runs/tune-{run_name(plan).rpartition('-')[0]}").expanduser()
-    train = partial(train_runs, out=out, runtime=runtime, jobs=jobs, address=address)
+    train = partial(
+        train_for_scores, out=out, runtime=runtime, jobs=jobs, address=address, code=code
+    )
     tell = report or (lambda news: None)
     with locked(out):
-        record = continued(record, out)
+        record = continued(record, plan, out, code)
         check_output(out / BEST, lambda data: _digest(data) in record.written)
         search = Trials(record, plan, out)
         for trial, share in search.train(trials, train):
@@ -100,7 +116,7 @@ def tune(
             raise ValueError(f"every trial failed; the first with: {record.trials[0].error}")
         _write_best(search, best)
         seeds = list(range(TUNING_SEEDS, TUNING_SEEDS + count))
-        scores = _fresh_scores(search, best, seeds, train, tell)
+        scores = _fresh_scores(search, best, seeds, train, tell, code)
     (metric, *_), _, sign = objective_of(plan)
     return Tuned(out / BEST, record.changes(best), metric, sign < 0, seeds, *scores)
 
@@ -119,8 +135,17 @@ def locked(out: Path) -> Iterator[None]:
         yield
 
 
-def continued(new: Record, out: Path) -> Record:
-    """The search that `out` holds, if it asks the same, or else the new one."""
+def new_record(request: Request, plan: Plan, code: UserCode) -> Record:
+    """Of a search that has no trials yet."""
+    question = asked_table(request, plan), tuned_settings(plan), search_space(plan)
+    return Record(*question, code=code.of(plan), registered=registration(plan))
+
+
+def continued(new: Record, plan: Plan, out: Path, code: UserCode) -> Record:
+    """The search that `out` holds, if it asks the same of the same code, or else the new one.
+
+    Its failed trials are tried again, since what failed them may have been mended.
+    """
     if not (out / RECORD).exists():
         return new
     stored = Record.read(out / RECORD)
@@ -129,8 +154,22 @@ def continued(new: Record, out: Path) -> Record:
         if had.get(name) != now.get(name):
             raise ValueError(
                 f"the search in {out} has {name} = {had.get(name, 'its default')}, not "
-                f"{now.get(name, 'its default')}; go on without changing it, or use another --out"
+                f"{now.get(name, 'its default')}; go on without changing it, or use another "
+                f"{keyword('out')}"
             )
+    holder, registered = f"the search in {out}", stored.registered
+    if registered is None and new.registered:  # of format 1, which shows only what was left open
+        added = {n for n in stored.usual | stored.space if plan.sources.get(n) == BASELINE}
+        registered = {n: v for n, v in new.registered.items() if n not in added}
+    check_registration(registered, plan, holder)
+    if changed := code.check(stored.code, plan, holder):
+        stored.code_changes.append(
+            {"trials": len(stored.trials), "changed": changed, "was": stored.code}
+        )
+        stored.code = new.code
+    for trial in stored.trials:
+        if trial.state == "failed":
+            trial.state, trial.error = "running", None
     return stored
 
 
@@ -156,6 +195,7 @@ def _fresh_scores(
     seeds: list[int],
     train: TrainRuns,
     tell: Callable[[TuningProgress], object],
+    code: UserCode,
 ) -> list[list[float]]:
     """Of the best trial's values, and then of the defaults. A run that fails scores NaN."""
     rows = [
@@ -163,7 +203,9 @@ def _fresh_scores(
         for trial in (best, search.record.trials[0])
     ]
     runs, failed = {run.name: run for row in rows for run in row}, set()
-    if left := unfinished(list(runs.values()), search.out):
+    left = unfinished(list(runs.values()), search.out, code)
+    note_accepted(list(runs.values()), search.out, code)
+    if left:
         with closing(train(left)) as all_news:
             for news in all_news:
                 failed |= {news.name} if news.error else set()

@@ -10,9 +10,10 @@ from importlib import import_module
 
 import marl_comm
 from marl_comm.cli.flags import Parser
-from marl_comm.core.support.errors import MissingExtraError, unknown
+from marl_comm.core.support.errors import MissingExtraError, is_out_of_memory, unknown
 from marl_comm.core.support.imports import import_user_module
 from marl_comm.core.support.task_errors import TaskError, TaskWarning, explain_users_error
+from marl_comm.core.support.wording import in_command
 
 COMMANDS = {
     "list": "List the tasks",
@@ -39,7 +40,6 @@ COMMANDS = {
 }
 
 BAD_INPUT, INTERRUPTED = 2, 130
-_OUT_OF_MEMORY = ("can't allocate memory", "out of memory", "not enough memory")  # torch's words
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -50,7 +50,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     log.addHandler(notices)
     log.setLevel(logging.INFO)
     try:
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), in_command():
             warnings.showwarning = _show_warning
             status = _dispatch([word for word in words if word != "--debug"]) or 0
         sys.stdout.flush()  # so that a full disk is reported here, and not as Python exits
@@ -84,7 +84,7 @@ def _explain(error: Exception) -> str | None:
     if isinstance(error, TaskError):
         return str(error)
     line = " ".join(str(error).split())
-    if isinstance(error, MemoryError) or any(words in line for words in _OUT_OF_MEMORY):
+    if is_out_of_memory(error):
         return f"out of memory ({line[:200] or 'MemoryError'}); use fewer worlds or smaller sizes"
     if isinstance(error, RuntimeError) and "home directory" in line:
         return "a path begins with ~ and a name that is no user's; write ~/NAME or ./~NAME"

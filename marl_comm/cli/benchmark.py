@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from marl_comm.cli import figures
+from marl_comm.cli.flags import add_code_flag
 from marl_comm.cli.sweep import SOME_FAILED
 from marl_comm.core.support.errors import require_extra, whole_number
 from marl_comm.core.support.processes import usable_cores
@@ -30,24 +31,29 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--seed", type=int, help="The first of the final seeds (default: 100)")
     add("--jobs", type=int, metavar="N", help="Runs at once (default: one a core)")
     add("--ray-address", metavar="HOST:PORT", help="Train on this Ray cluster")
+    add_code_flag(parser)
     figures.add_style_arguments(parser, ("pdf", "png", "tex"))
 
 
 def run(args: argparse.Namespace) -> int:
     require_extra("baselines", "the benchmark")
-    from marl_comm.analysis.ranking.benchmarking import DATA, PAGE, PAPER, benchmark, folder_of
+    from marl_comm.analysis.ranking.benchmarking import PAPER, benchmark, folder_of
+    from marl_comm.analysis.ranking.earlier import DATA, PAGE
     from marl_comm.baselines.benchmark.suite import Entrant, load_suite
 
     out = folder_of(Entrant(args.algo, args.update), args.quick, args.out)
     cores = usable_cores() if args.jobs is None else whole_number("--jobs", args.jobs, 1)
-    lines = _Lines(load_suite().budgets["quick" if args.quick else "full"].seconds, cores, out)
-    own = ("track", "quick", "update", "seed", "jobs", "ray_address")
+    budget = load_suite().budgets["quick" if args.quick else "full"]
+    lines = _Lines(budget.seconds, cores, out)
+    own = ("track", "quick", "update", "seed", "jobs", "ray_address", "accept_code_change")
     keywords = {name: getattr(args, name) for name in own} | figures.style(args)
     data = benchmark(args.algo, out=out, report=lines, **keywords)
     print(*data["findings"], sep="\n")
     print(f"Wrote {out / PAGE}, {DATA}, and figures and tables in {PAPER}/")
-    failed = any(methods[data["method"]]["failed"] for methods in data["tracks"].values())
-    return SOME_FAILED if failed else 0
+    results = [methods[data["method"]] for methods in data["tracks"].values()]
+    failed_trials = [task["failed_trials"] for own in results for task in own["runs"].values()]
+    untuned = budget.trials and budget.trials in failed_trials
+    return SOME_FAILED if untuned or any(own["failed"] for own in results) else 0
 
 
 class _Lines:

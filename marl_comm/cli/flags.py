@@ -67,6 +67,15 @@ def add_settings(
         _add_entry(group, [flag], dest, name, help=doc.replace("%", "%%"))
 
 
+def add_code_flag(parser: argparse.ArgumentParser) -> None:
+    """`--accept-code-change`, for the commands that go on from stored runs."""
+    parser.add_argument(
+        "--accept-code-change",
+        action="store_true",
+        help="Go on with stored runs, though your own code has changed since they began",
+    )
+
+
 def add_partner_flag(parser: argparse.ArgumentParser) -> None:
     """`--partner WHO=WHAT`, which gives `args.partner`: a list for each agent or role."""
 

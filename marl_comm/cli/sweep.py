@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from marl_comm.baselines.config.settings import RuntimeConfig
+from marl_comm.cli.flags import add_code_flag
 from marl_comm.core.support.errors import require_extra, whole_number
 
 if TYPE_CHECKING:
@@ -30,6 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--check", action="store_true", help="Check and list the runs; train none")
     parser.add_argument("--table", type=Path, metavar="FILE", help="Write a .csv with a row a run")
     parser.add_argument("--ray-address", metavar="HOST:PORT", help="Train on this Ray cluster")
+    add_code_flag(parser)
     parser.add_argument("--device", default=usual.device, help=docs["device"])
     parser.add_argument(
         "--checkpoint-seconds",
@@ -42,9 +44,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     require_extra("baselines", "a sweep")
+    from marl_comm.baselines.provenance.changes import UserCode
     from marl_comm.baselines.sweep.grid import read_sweep
-    from marl_comm.baselines.sweep.running import sweep_folder, train_runs
-    from marl_comm.baselines.sweep.scheduler import unfinished
+    from marl_comm.baselines.sweep.running import check_trainers, sweep_folder, train_runs
+    from marl_comm.baselines.sweep.scheduler import note_accepted, unfinished
     from marl_comm.baselines.sweep.table import check_table_path, results_table, write_table
 
     if args.jobs is not None:
@@ -52,14 +55,19 @@ def run(args: argparse.Namespace) -> int:
     if args.table:
         check_table_path(args.table)
     runtime = RuntimeConfig(device=args.device, checkpoint_seconds=args.checkpoint_seconds)
+    code = UserCode(args.accept_code_change)
     out, runs = sweep_folder(args.file, args.out), read_sweep(args.file)
-    left, failures = unfinished(runs, out), []
+    left, failures = unfinished(runs, out, code), []
     print(f"{len(runs)} runs in {out}: {len(runs) - len(left)} finished, {len(left)} to train.")
     if args.check:
         _list(runs, left)
         return 0
+    check_trainers(runtime, args.jobs, args.ray_address)
+    note_accepted(runs, out, code)
     if left:
-        with closing(train_runs(left, out, runtime, args.jobs, args.ray_address)) as news:
+        with closing(
+            train_runs(left, out, runtime, args.jobs, args.ray_address, code=code)
+        ) as news:
             failures = _follow(_with_bars(news, len(left)) if sys.stdout.isatty() else news, left)
         print(
             f"{len(runs) - len(failures)} of {len(runs)} runs are finished, in {out}.", flush=True

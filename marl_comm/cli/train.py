@@ -10,17 +10,24 @@ from marl_comm.baselines.config.compose import all_settings
 from marl_comm.baselines.config.registry import IMPORT_HINT
 from marl_comm.baselines.config.request import PRESETS
 from marl_comm.baselines.config.settings import Config, RuntimeConfig
-from marl_comm.cli.flags import Parser, add_partner_flag, add_settings, add_task_flags
+from marl_comm.cli.flags import (
+    Parser,
+    add_code_flag,
+    add_partner_flag,
+    add_settings,
+    add_task_flags,
+)
 from marl_comm.cli.progress import IdleCores, TrainingProgress
 from marl_comm.core.support.errors import missing_packages, require_extra
 
-_SAME_NAMES = ("out", "silent", "max_cycles", "init", "partner", "config")  # flag and keyword
+# As a flag and as a keyword.
+_SAME_NAMES = ("out", "silent", "max_cycles", "init", "partner", "config", "accept_code_change")
 
 
 def add_arguments(parser: Parser) -> None:
     parser.usage = "marl-comm train TASK [--algo NAME] [--out DIR] [flags]"
     parser.add_argument("--seed", type=int, help="Default: 0")
-    parser.add_argument("--out", metavar="DIR", help="Default: runs/TASK-ALGO-SEED")
+    parser.add_argument("--out", metavar="DIR", help="Default: runs/TASK-ALGO-SEED, then _2, _3")
     parser.add_argument(
         "--check", action="store_true", help="Print each value and its source; train nothing"
     )
@@ -38,7 +45,7 @@ def add_run_flags(parser: Parser, machine: Mapping[str, str]) -> None:
         help="A task id; ids joined by +; a PettingZoo module:function; or a Gymnasium id",
     )
     parser.add_argument("--algo", metavar="NAME", help=f"{', '.join(baselines())} (default: mappo)")
-    parser.add_argument("--config", metavar="FILE", help="A TOML file; flags go before it")
+    parser.add_argument("--config", metavar="FILE", help="A TOML file; flags override it")
     parser.add_argument("--silent", action="store_true", help="Turn the channel off")
     parser.add_argument(
         "--preset",
@@ -50,6 +57,7 @@ def add_run_flags(parser: Parser, machine: Mapping[str, str]) -> None:
     parser.add_argument(
         "--freeze", action="append", metavar="WHO", help="An agent or role that does not learn"
     )
+    add_code_flag(parser)
     add_partner_flag(parser)
     add_task_flags(parser)
     add_settings(parser, machine, "settings", title="machine")
@@ -88,7 +96,9 @@ def run(args: argparse.Namespace) -> None:
         policy = train(args.task, args.algo, report=report, callbacks=hints, **keywords)
     for finding in diagnose(policy):
         print(finding)
-    words = ["marl-comm", "eval", str(policy.folder)]
+    steps = args.settings.get("steps")
+    earlier = f"@{steps:.0f}" if args.resume and steps in policy.plan.config.extended_from else ""
+    words = ["marl-comm", "eval", f"{policy.folder}{earlier}"]
     words += ["--trust", policy.task] if policy.plan.env.trust_name else []
     words += [word for module in args.imports for word in ("--import", module)]
     print(f"The run is finished, in {policy.folder}. Score it with: {shlex.join(words)}")

@@ -9,14 +9,17 @@ from marl_comm.analysis.output.blocks import as_files, html_body, html_page
 from marl_comm.analysis.output.charts import LATEX, Style, check_formats
 from marl_comm.analysis.output.paths import file_stem, output_folder
 from marl_comm.analysis.ranking.board import Board
+from marl_comm.analysis.ranking.earlier import DATA, PAGE, EarlierReports
 from marl_comm.analysis.ranking.sections import about, findings, sections
 from marl_comm.baselines.benchmark.results import FORMAT
 from marl_comm.baselines.benchmark.running import BenchmarkProgress, Campaign
 from marl_comm.baselines.benchmark.suite import Entrant, load_suite
 from marl_comm.baselines.config.settings import RuntimeConfig
+from marl_comm.baselines.provenance.changes import UserCode
+from marl_comm.baselines.sweep.running import check_trainers
 from marl_comm.core.support.files import check_output, write_all
 
-PAGE, DATA, PAPER = "index.html", "results.json", "paper"
+PAPER = "paper"
 _TITLE = "The marl-comm benchmark"
 
 
@@ -30,6 +33,7 @@ def benchmark(
     seed: int | None = None,
     jobs: int | None = None,
     ray_address: str | None = None,
+    accept_code_change: bool = False,
     report: Callable[[BenchmarkProgress], object] | None = None,
     formats: Collection[str] = ("pdf", "png", LATEX),
     size: Sequence[float] | None = None,
@@ -37,7 +41,8 @@ def benchmark(
 ) -> dict[str, Any]:
     """Tune and train a baseline on the suite, and place it among the stored results.
 
-    Returns what it writes to `out`/results.json. The same call goes on after a stop.
+    Returns what it writes to `out`/results.json. The same call goes on after a stop. The results
+    of another track that are there already stay in the report.
 
     Args:
         algo: A baseline, built in or registered.
@@ -47,23 +52,33 @@ def benchmark(
         update: Another update to learn by than the baseline's own.
         seed: The first of the final seeds; by default that of the stored results.
         jobs: Runs at once; by default one a core, here or on the cluster at `ray_address`.
+        accept_code_change: Go on though your own code has changed since the runs in `out` began.
         report: Gets the progress, first before any training.
         formats: Of the figures and tables in `out`/paper. `size` and `labels` are as for `plot`.
     """
     suite, entrant, budget = load_suite(), Entrant(algo, update), "quick" if quick else "full"
     kinds, style, out = check_formats(formats), Style(size, labels), folder_of(entrant, quick, out)
     check_output(out / PAGE, lambda data: f"<title>{_TITLE}".encode() in data)
-    check_output(out / DATA, lambda data: b'"suite": ' in data[:100] and b'"tracks"' in data)
-    tracks = [track] if track else list(suite.tracks)
-    campaign = Campaign(suite, entrant, tracks, budget, out, seed)
+    output_folder(out / PAPER, "the figures and tables")
+    check_trainers(RuntimeConfig(), jobs, ray_address, report)
+    tracks, code = [track] if track else list(suite.tracks), UserCode(accept_code_change)
+    EarlierReports(out, suite, entrant, budget).check_code(tracks, code)
+    campaign = Campaign(suite, entrant, tracks, budget, out, seed, code)
     results = campaign.run(RuntimeConfig(), jobs, ray_address, report or (lambda news: None))
+    earlier = EarlierReports(out, suite, entrant, budget)  # another process may have added to them
+    earlier.check_code(tracks, code, note=True)
+    by_track = earlier.results() | {result.track: result for result in results}
+    results = [by_track[name] for name in suite.tracks if name in by_track]
 
     boards = [Board(suite, result.track, budget, [result]) for result in results]
     data = {"format": FORMAT, "suite": suite.version, "budget": budget, "method": entrant.name}
     data |= {"findings": list(findings(boards)), "tracks": {b.track: b.as_data() for b in boards}}
     title, blocks = f"{_TITLE}: {entrant.name}", list(sections(boards))
     page = html_page(title, html_body(title, about(boards[0]), findings(boards), blocks))
-    write_all({out / DATA: json.dumps(data, indent=1).encode() + b"\n", out / PAGE: page.encode()})
+    write_all(
+        earlier.set_aside()
+        | {out / DATA: json.dumps(data, indent=1).encode() + b"\n", out / PAGE: page.encode()}
+    )
     paper = as_files(blocks, out / PAPER, kinds, style)
     write_all({check_output(path): content for path, content in paper.items()})
     style.warn_of_unused()

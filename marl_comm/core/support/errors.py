@@ -61,6 +61,12 @@ def whole_number(name: str, value: object, least: int) -> int:
     return int(value)
 
 
+def is_out_of_memory(error: BaseException) -> bool:
+    """Torch says so only in its message."""
+    words = ("can't allocate memory", "out of memory", "not enough memory")
+    return isinstance(error, MemoryError) or any(own in str(error) for own in words)
+
+
 def require_memory(size: float, what: str, fix: str) -> None:
     """Refuse to allocate `size` more bytes for `what`, unless that many are free."""
     if size < _TRIFLE:

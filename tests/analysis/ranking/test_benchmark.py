@@ -90,6 +90,7 @@ def test_a_method_that_cannot_run_on_a_track_is_refused_before_any_work(own_part
         ("--track wide", "open"),
         ("--seed 3", "for tuning"),
         ("--jobs 0", "jobs"),
+        (f"--seed {2**63 - 1}", "below"),
         ("--update x", "x"),
     ],
 )
@@ -102,6 +103,26 @@ def test_somebody_elses_file_is_not_replaced(tmp_path):
     (tmp_path / "results.json").write_text("{}")
     with pytest.raises(ValueError, match=r"results\.json"):
         benchmark("mappo", out=tmp_path)
+
+
+def test_a_report_loses_no_earlier_track_budget_or_method(monkeypatch, tmp_path):
+    briefest = replace(
+        TINY,
+        episodes=4,
+        budgets={"full": Budget(0, 1, 1.0, 1), "quick": Budget(0, 1, 0.5, 1)},
+        tasks={"signal-v0": SuiteTask(256, 0.1, 1 / 9, 1.0)},
+    )
+    monkeypatch.setattr(benchmarking, "load_suite", lambda: briefest)
+    monkeypatch.setattr(results, "STORED", tmp_path / "stored")
+    given = {"out": tmp_path / "out", "jobs": 1, "formats": ["tex"]}
+    first = benchmark("mappo", track="open", **given)["tracks"]["open"]
+    assert list(benchmark("mappo", track="open", quick=True, **given)["tracks"]) == ["open"]
+    assert (tmp_path / "out/index-full.html").exists()
+    both = benchmark("mappo", track="narrow", **given)["tracks"]
+    assert list(both) == ["open", "narrow"] and json.dumps(both["open"]) == json.dumps(first)
+    assert json.loads((tmp_path / "out/results-quick.json").read_text())["budget"] == "quick"
+    with pytest.raises(ValueError, match="holds the results of mappo"):
+        benchmark("commnet", track="narrow", quick=True, **given)
 
 
 def test_the_bits_heard_are_those_of_each_exchange_of_a_move(tmp_path):

@@ -193,13 +193,16 @@ def test_a_killed_search_goes_on_to_the_same_end(tmp_path, capsys):
 def test_bad_input_is_refused_before_any_training(tmp_path):
     for keywords, cause in (
         ({"trials": 0}, "at least 1"),
+        ({"fresh_seeds": 10**9}, "fresh_seeds must be at most"),
+        ({"device": "cuda:99"}, "finds no cuda:99"),
+        ({"report": "lines"}, "must be a function"),
         ({"seed": 3}, "chooses each run's seed"),
         ({"options": {"render_mode": {1}}}, "only numbers, text and lists"),
     ):
         with pytest.raises((TypeError, ValueError), match=cause):
             tune(Doors, out=tmp_path / "search", **keywords)
     assert not (tmp_path / "search").exists()
-    for text, cause in (("[]", "is damaged"), (json.dumps({"format": 2}), "has format 2")):
+    for text, cause in (("[]", "is damaged"), (json.dumps({"format": 3}), "has format 3")):
         (tmp_path / "tune.json").write_text(text)
         with pytest.raises(ValueError, match=cause):
             tune("signal", out=tmp_path)

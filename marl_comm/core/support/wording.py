@@ -1,0 +1,28 @@
+"""Naming an argument as the user gives it: a flag on the command line, a keyword in Python."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+_commands: list[None] = []  # not a context variable, since a sweep's threads must see it
+
+
+@contextmanager
+def in_command() -> Iterator[None]:
+    """Within this, messages name flags."""
+    _commands.append(None)
+    try:
+        yield
+    finally:
+        _commands.pop()
+
+
+def keyword(name: str, value: object = "") -> str:
+    """Such as "--out runs/a", or "out='runs/a'"."""
+    if _commands:
+        return f"--{name.replace('_', '-')} {value}".strip()
+    return f"{name}={str(value)!r}" if value else f"{name}="
+
+
+def switch(name: str) -> str:
+    """Such as "--resume", or "resume=True"."""
+    return keyword(name) if _commands else f"{name}=True"
