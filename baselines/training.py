@@ -1,25 +1,23 @@
 """`train`: from a request to a finished run folder."""
 
 import logging
-import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import closing
 from pathlib import Path
 from typing import Any
-
-import torch
 
 from marl_comm.baselines.algorithms.base import Algorithm, make_algorithm
 from marl_comm.baselines.config.plan import Plan
 from marl_comm.baselines.config.request import KEYS, Request
 from marl_comm.baselines.config.settings import RuntimeConfig
 from marl_comm.baselines.distributed.data_parallel import DataParallelWorkers, dealt_anew, worlds_of
+from marl_comm.baselines.distributed.machine import check_device, check_workers, torch_threads
 from marl_comm.baselines.group import WorkerLostError
 from marl_comm.baselines.policy import Policy, load_policy
-from marl_comm.baselines.provenance.changes import UserCode, changed_code, spell_changed
+from marl_comm.baselines.provenance.changes import UserCode
 from marl_comm.baselines.runner.callbacks import Callback, Status, as_callback
 from marl_comm.baselines.runner.loop import Loop
-from marl_comm.baselines.runner.placing import claim_folder, folder_to_resume, usual_folder
+from marl_comm.baselines.runner.placing import claim_folder, folder_to_replace, folder_to_resume
 from marl_comm.baselines.runner.planning import (
     accept_code,
     check_code,
@@ -33,9 +31,7 @@ from marl_comm.baselines.runner.sources import LocalSource, Source
 from marl_comm.baselines.runner.warm_start import prime_norms, start_from
 from marl_comm.baselines.runs.folder import RunFolder
 from marl_comm.core.channel import Channel
-from marl_comm.core.support.errors import require_extra, require_memory
 
-_WORKER_BYTES = 300 * 2**20  # about what Python, torch and Numba take
 _MOST_LOSSES = 3  # of workers, with no new checkpoint between them
 
 _log = logging.getLogger("marl_comm")
@@ -161,23 +157,17 @@ def _planned(
     check_device(runtime.device)
     folder, plan = (RunFolder(out), None) if out else (None, new_plan(request))
     if plan and (resume or overwrite):
-        folder = folder_to_resume(request, plan) if resume else usual_folder(plan)
-    on_disk, in_memory = UserCode(accept), UserCode(accept, in_memory=True)
+        folder = (folder_to_resume if resume else folder_to_replace)(request, plan)
     resuming = resume and folder is not None and folder.holds_run
     if folder and resuming:
         plan = stored_plan(request, folder, may_extend=True)
-        for code in (in_memory, on_disk):
-            check_code(folder, plan, code)
+        for in_memory in (True, False):
+            check_code(folder, plan, UserCode(accept, in_memory))
     elif resume and request.task is None and request.init is None:
         raise ValueError(f"{out} holds no run to resume; name the task to begin one")
     plan = plan or new_plan(request)
     if runtime.workers:
-        _check_workers(plan, runtime)
-        if edited := changed_code(in_memory.of(plan), on_disk.of(plan)):
-            raise ValueError(
-                f"{spell_changed(edited)} changed since this process imported it, so the workers "
-                "would run other code; reload it, or start Python again"
-            )
+        check_workers(plan, runtime)
     return plan, folder, resuming
 
 
@@ -200,7 +190,7 @@ def train_request(
         return folder
     code = UserCode(accept_code_change, in_memory=True)
     smoke_test_tasks(plan)
-    with _torch_threads(runtime.threads):
+    with torch_threads(runtime.threads):
         algorithm = _algorithm(plan, runtime)
         folder = folder or claim_folder(plan)
         with folder.locked():
@@ -220,7 +210,7 @@ def resume_run(folder: RunFolder, runtime: RuntimeConfig, callbacks: Sequence[Ca
     """Train a run that has been begun and checked, from its folder alone."""
     plan = folder.plan()
     smoke_test_tasks(plan)
-    with _torch_threads(runtime.threads), folder.locked():
+    with torch_threads(runtime.threads), folder.locked():
         algorithm = _algorithm(plan, runtime)
         _run(folder, algorithm, runtime, callbacks)
 
@@ -290,41 +280,3 @@ def _source(
     if runtime.workers > 1:
         return DataParallelWorkers(folder, algorithm, runtime, saved)
     return LocalSource(plan, plan.env.worlds(plan.config.num_envs), algorithm, plan.seed)
-
-
-def _check_workers(plan: Plan, runtime: RuntimeConfig) -> None:
-    asynchronous = plan.config.parts["update"].asynchronous
-    if asynchronous or runtime.ray_address:
-        require_extra("ray", "a cluster" if runtime.ray_address else f"{plan.algo} with workers")
-    least = runtime.workers * len(plan.env.tasks)
-    if not asynchronous and plan.config.num_envs < least:
-        raise ValueError(
-            f"{runtime.workers} workers share num_envs, which must then be at least {least}, "
-            f"not {plan.config.num_envs}; raise it, or use fewer workers"
-        )
-    if runtime.ray_address is None:
-        size = runtime.workers * _WORKER_BYTES
-        require_memory(size, f"{runtime.workers} workers", "use fewer, or a cluster")
-    else:
-        from marl_comm.baselines.distributed.session import check_address
-
-        check_address(runtime.ray_address)
-
-
-def check_device(device: str) -> None:
-    """Refuse a device that torch does not find here."""
-    if not (found := re.fullmatch(r"cpu|cuda(?::(\d+))?", device)):
-        raise ValueError(f"device must be cpu, cuda or cuda:N, not {device!r}")
-    if device != "cpu" and int(found[1] or 0) >= torch.cuda.device_count():
-        raise ValueError(f"torch {torch.__version__} finds no {device} device here; use cpu")
-
-
-@contextmanager
-def _torch_threads(threads: int) -> Iterator[None]:
-    """A fixed count, so that results do not depend on the machine's cores."""
-    before = torch.get_num_threads()
-    torch.set_num_threads(threads)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(before)

@@ -95,7 +95,7 @@ def _leaks(cast: Cast, views: Views, jitter: float, for_losses: bool) -> Iterato
     changes = [jitter * torch.randn_like(own) / math.sqrt(_fan_in(own)) for own in weights]
     for sign, progress in ((1, 1.0), (-2, 0.01)):
         for own, change in zip(weights, changes, strict=True):
-            own += sign * change
+            own.add_(change, alpha=sign)
         for part in modules.modules():
             if isinstance(part, Module):
                 vars(part)["progress"] = progress

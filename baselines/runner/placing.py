@@ -14,14 +14,9 @@ from marl_comm.baselines.runs.folder import RunFolder, run_name
 from marl_comm.core.support.wording import keyword
 
 
-def usual_folder(plan: Plan) -> RunFolder:
-    """That of the first run of this task, baseline and seed."""
-    return RunFolder(Path("runs", run_name(plan)))
-
-
 def claim_folder(plan: Plan) -> RunFolder:
     """Make a new folder, which no other process gets too."""
-    usual = usual_folder(plan).path
+    usual = _usual(plan)
     usual.parent.mkdir(exist_ok=True)
     for number in itertools.count(max(_taken(usual), default=0) + 1):
         try:
@@ -44,13 +39,28 @@ def folder_to_resume(request: Request, plan: Plan) -> RunFolder | None:
     runs = [run for run in runs if run[1].config.steps == steps] or runs
     if any(stored != runs[0][1] for _, stored in runs):
         names = " and ".join(str(folder.path) for folder, _ in runs[-2:])
-        raise ValueError(f"{names} could both be the run to resume; name one with {keyword('out')}")
+        raise ValueError(f"{names} could both be meant; name one with {keyword('out')}")
     return runs[-1][0] if runs else None
+
+
+def folder_to_replace(request: Request, plan: Plan) -> RunFolder:
+    """The usual one or, where there are several, that of the run which the request describes."""
+    if _taken(usual := _usual(plan)) in ([], [1]):
+        return RunFolder(usual)
+    if not (folder := folder_to_resume(request, plan)):
+        raise ValueError(
+            f"there are several runs like {usual}; name the one to replace with {keyword('out')}"
+        )
+    return folder
+
+
+def _usual(plan: Plan) -> Path:
+    return Path("runs", run_name(plan))
 
 
 def _agreeing(request: Request, plan: Plan) -> Iterator[tuple[RunFolder, Plan]]:
     settings = {name: value for name, value in request.settings.items() if name != "steps"}
-    usual = usual_folder(plan).path
+    usual = _usual(plan)
     for number in _taken(usual):
         if not (folder := RunFolder(_numbered(usual, number))).holds_run:
             continue

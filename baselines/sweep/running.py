@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from marl_comm.baselines.config.settings import RuntimeConfig
+from marl_comm.baselines.distributed.machine import check_device
 from marl_comm.baselines.provenance.changes import UserCode
 from marl_comm.baselines.sweep.grid import Run, read_sweep
 from marl_comm.baselines.sweep.local import train_here
 from marl_comm.baselines.sweep.scheduler import Mishap, More, RunProgress, note_accepted, unfinished
-from marl_comm.baselines.training import check_device
 from marl_comm.core.support.errors import require_extra, whole_number
 from marl_comm.core.support.wording import keyword
 

@@ -105,7 +105,7 @@ def test_a_run_is_replaced_only_when_asked(command, refusal):
     command(f"train signal {BRIEF} --seed 3")
     folder = Path("runs/signal-mappo-3")
     (folder / "notes.txt").write_text("mine")
-    assert "--overwrite" in refusal(f"train signal {BRIEF} --seed 3 --lr 0.5")
+    assert "--overwrite" in refusal(f"train signal {BRIEF} --seed 3 --lr 0.5 --out {folder}")
     assert "lr should be greater" in refusal(f"train signal {BRIEF} --seed 3 --overwrite --lr 0")
     command(f"train signal {BRIEF} --seed 3 --lr 0.5 --overwrite")
     assert load_policy(folder).plan.config.lr == 0.5

@@ -176,7 +176,7 @@ def test_a_run_that_cannot_train_on_stays_finished(run, room_for):
     with pytest.raises(ValueError, match="cut short"):
         train(out=run, resume=True, steps=128)
     (run / "checkpoint.safetensors").unlink()
-    with pytest.raises(ValueError, match=r"no checkpoint.*--init"):
+    with pytest.raises(ValueError, match=r"no checkpoint.*init="):
         train(out=run, resume=True, steps=128)
     assert RunFolder(run).finished
 

@@ -24,11 +24,14 @@ def test_each_call_gets_a_folder_and_resuming_finds_its_own():
     names = [folder(lr=lr) for lr in (0.1, 0.2, 0.2)]
     assert names == ["signal-mappo-0", "signal-mappo-0_2", "signal-mappo-0_3"]
     assert [folder(lr=lr, resume=True) for lr in (0.1, 0.2)] == [names[0], names[2]]
-    with pytest.raises(ValueError, match="could both be the run to resume; name one with out="):
+    with pytest.raises(ValueError, match="could both be meant; name one with out="):
         folder(resume=True)
     assert folder(lr=0.3, resume=True) == "signal-mappo-0_4"
     assert folder(lr=0.1, steps=128, resume=True) == names[0]
     assert folder() == folder(resume=True) == "signal-mappo-0_5"
+    assert folder(lr=0.3, overwrite=True) == "signal-mappo-0_4"
+    with pytest.raises(ValueError, match="name the one to replace"):
+        folder(lr=0.4, overwrite=True)
 
 
 def test_planning_makes_no_folder():
@@ -48,7 +51,7 @@ def test_an_earlier_stage_gives_its_own_team_again():
 
 def test_a_refusal_names_keywords_in_python_and_flags_in_a_command(capsys):
     folder(out="run")
-    with pytest.raises(ValueError, match="resume=True .* overwrite=True") as refusal:
+    with pytest.raises(ValueError, match=r"resume=True .* overwrite=True") as refusal:
         folder(out="run")
     assert "--" not in str(refusal.value)
     assert main(["train", "signal", "--out", "run"]) == 2
