@@ -89,14 +89,15 @@ class Trials:
         seeds = _SEEDS_OF_A_LEADER - (len(record.trials) < _EARLY)
         if (leader := record.leader) and len(record.repeats(leader)) < seeds:
             return Trial(len(record.trials), dict(leader.values))
-        tried, fallback = [trial.values for trial in record.trials], self.defaults().values
+        # Two sets of values are one trial if they differ only in settings that their parts lack.
+        tried, fallback = list(map(self.table, record.trials)), self.defaults().values
         for attempt in range(_ATTEMPTS):
             trial = Trial(len(tried), propose(record, attempt))
             try:
                 self._next_stretch(trial)
             except (TypeError, ValueError):
                 continue
-            if trial.values not in tried:
+            if self.table(trial) not in tried:
                 return trial
             fallback = trial.values
         return Trial(len(tried), fallback)
