@@ -208,7 +208,7 @@ def published() -> Iterator[list[str]]:
 
 
 def a3c3() -> Iterator[list[str]]:
-    yield ["Change to the preset", "Channel", "Return"]
+    yield ["Change", "Channel", "Return"]
     for team in teams("studies"):
         change = team["run"].rpartition("-")[0].partition("a3c3-")[2].replace(",", " ")
         yield [f"`{change}`" if change else "None", team["channel"], team.aided(team.score())]

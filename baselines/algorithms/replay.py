@@ -1,6 +1,6 @@
 """A circular replay that stores each frame once, and builds stacks and n-step returns on demand."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,7 +8,7 @@ import numpy as np
 from marl_comm.core.support.errors import require_memory
 
 Arrays = dict[str, np.ndarray]
-SEEN = ("frame", "inbox", "mask")  # the fields that an actor reads
+SEEN = ("frame", "inbox", "mask", "previous", "hidden")  # what an actor reads, if it is stored
 
 
 class Transitions(NamedTuple):
@@ -18,6 +18,17 @@ class Transitions(NamedTuple):
     later: Arrays  # the `SEEN` fields, up to n steps on
     reward: np.ndarray  # discounted, until then
     discount: np.ndarray  # on the value of `later`; 0 where the rules ended the agent's part
+
+
+class Sequences(NamedTuple):
+    """Sampled runs of steps, for agents with a memory, as [time, sample, ...]."""
+
+    steps: Arrays  # every field, of each run and the n steps after it
+    later: np.ndarray  # the time in `steps` to bootstrap from, for each step of a run
+    truncated: np.ndarray  # bool: where that is an episode's last observation instead
+    finals: Arrays  # the `SEEN` fields of those, as [truncated, agent, ...]
+    reward: np.ndarray  # as in `Transitions`
+    discount: np.ndarray
 
 
 class Replay:
@@ -46,6 +57,10 @@ class Replay:
         first = self.added - self.length + self.stack - 1 if self.added > self.length else 0
         return range(first, self.added - self.n_step)
 
+    @property
+    def _seen(self) -> list[str]:
+        return [name for name in SEEN if name in self.fields]
+
     def add(self, step: Mapping[str, np.ndarray], finals: Mapping[int, Arrays]) -> None:
         """Add one step of every world. `finals` has the `SEEN` fields of each truncated world."""
         if not self.fields:
@@ -55,7 +70,7 @@ class Replay:
         for name, array in step.items():
             self.fields[name][self.added % self.length] = array
         for env, final in finals.items():
-            self.finals[self.added, env] = {name: final[name].copy() for name in SEEN}
+            self.finals[self.added, env] = {name: final[name].copy() for name in self._seen}
         self.added += 1
         while self.finals and (oldest := next(iter(self.finals)))[0] < self.added - self.length:
             del self.finals[oldest]
@@ -73,29 +88,79 @@ class Replay:
         Workers all draw the same, from all their `envs`, and each keeps those of its own worlds.
         One that gets none has a step in which nobody is active.
         """
-        steps = rng.integers(self.usable.start, self.usable.stop, count)
-        drawn = rng.integers(0, envs or self.fields["ended"].shape[1], count)
-        if (own := drawn % workers == rank).any():
-            return self.transitions(steps[own], drawn[own] // workers)
-        idle = self.transitions(steps[:1], np.zeros(1, np.int64))
-        idle.now["active"][:] = False
-        return idle
+        steps, worlds, idle = self._draw(rng, count, 1, envs, rank, workers)
+        sample = self.transitions(steps, worlds)
+        if idle:
+            sample.now["active"][:] = False
+        return sample
+
+    def sample_sequences(
+        self,
+        rng: np.random.Generator,
+        count: int,
+        length: int,
+        envs: int | None = None,
+        rank: int = 0,
+        workers: int = 1,
+    ) -> Sequences:
+        """As `sample`, with runs of `length` steps. A run may pass from one episode to the next."""
+        starts, worlds, idle = self._draw(rng, count, length, envs, rank, workers)
+        steps, worlds = np.broadcast_arrays(
+            starts + np.arange(length + self.n_step)[:, None], worlds
+        )
+        rows = self._rows(steps, worlds, self.fields)
+        if idle:
+            rows["active"][:] = False
+        steps, worlds = steps[:length], worlds[:length]
+        reward, discount, last, going = self._returns(steps, worlds)
+        truncated = np.zeros_like(going)
+        truncated[~going] = [
+            at in self.finals for at in zip(last[~going], worlds[~going], strict=True)
+        ]
+        finals = self._after(last[truncated], worlds[truncated], going[truncated])
+        return Sequences(rows, last + 1 - starts, truncated, finals, reward, discount)
 
     def transitions(self, steps: np.ndarray, envs: np.ndarray) -> Transitions:
         """These steps of these worlds."""
+        reward, discount, last, going = self._returns(steps, envs)
+        now = self._rows(steps, envs, self.fields)
+        return Transitions(now, self._after(last, envs, going), reward, discount)
+
+    def _draw(
+        self,
+        rng: np.random.Generator,
+        count: int,
+        length: int,
+        envs: int | None,
+        rank: int,
+        workers: int,
+    ) -> tuple[np.ndarray, np.ndarray, bool]:
+        """This worker's first steps and worlds, and whether they only stand in for none."""
+        steps = rng.integers(self.usable.start, self.usable.stop - length + 1, count)
+        drawn = rng.integers(0, envs or self.fields["ended"].shape[1], count)
+        if (own := drawn % workers == rank).any():
+            return steps[own], drawn[own] // workers, False
+        return steps[:1], np.zeros(1, np.int64), True
+
+    def _returns(self, steps: np.ndarray, envs: np.ndarray) -> tuple[np.ndarray, ...]:
+        """The n-step reward and discount, its last step, and whether the episode goes on."""
         reward = np.zeros_like(self._at("reward", steps, envs))
         discount = np.ones_like(reward)
-        last, going = steps.copy(), np.ones(len(steps), bool)
+        last, going = steps.copy(), np.ones(steps.shape, bool)
         for ahead in range(self.n_step):
             last[going] = steps[going] + ahead
             reward[going] += (discount * self._at("reward", last, envs))[going]
             discount[going] *= self.gamma * ~self._at("finished", last, envs)[going]
             going &= ~self._at("ended", last, envs)
+        return reward, discount, last, going
 
-        now = {name: self._at(name, steps, envs) for name in self.fields if name != "frame"}
-        now["frame"] = self._stacked(steps, envs)
-        later = {name: self._at(name, last + 1, envs) for name in SEEN if name != "frame"}
-        later["frame"] = self._stacked(last + 1, envs)
+    def _rows(self, steps: np.ndarray, envs: np.ndarray, names: Iterable[str]) -> Arrays:
+        rows = {name: self._at(name, steps, envs) for name in names if name != "frame"}
+        return rows | {"frame": self._stacked(steps, envs)}
+
+    def _after(self, last: np.ndarray, envs: np.ndarray, going: np.ndarray) -> Arrays:
+        """What was seen after these steps."""
+        later = self._rows(last + 1, envs, self._seen)
         for sample in np.flatnonzero(~going):
             if final := self.finals.get((last[sample], envs[sample])):
                 before = self._stacked(last[[sample]], envs[[sample]])[0]
@@ -104,7 +169,7 @@ class Replay:
                 )
                 for name, array in (final | {"frame": frame}).items():
                     later[name][sample] = array
-        return Transitions(now, later, reward, discount)
+        return later
 
     def state_dict(self) -> dict[str, Any]:
         finals = list(self.finals.values())
@@ -112,7 +177,7 @@ class Replay:
             "added": self.added,
             "fields": {name: array[: self.added] for name, array in self.fields.items()},
             "final_places": np.array(list(self.finals), np.int64),
-            "finals": {name: np.array([final[name] for final in finals]) for name in SEEN},
+            "finals": {name: np.array([final[name] for final in finals]) for name in self._seen},
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
@@ -121,7 +186,7 @@ class Replay:
             self.fields[name] = np.zeros((self.length, *saved.shape[1:]), saved.dtype)
             self.fields[name][: len(saved)] = saved
         for index, (step, env) in enumerate(state["final_places"].tolist()):
-            self.finals[step, env] = {name: state["finals"][name][index] for name in SEEN}
+            self.finals[step, env] = {name: rows[index] for name, rows in state["finals"].items()}
 
     def _at(self, name: str, steps: np.ndarray, envs: np.ndarray) -> np.ndarray:
         return self.fields[name][steps % self.length, envs]
@@ -146,7 +211,7 @@ def redistributed(states: Sequence[Mapping[str, Any]], workers: int) -> list[dic
         for rank, state in enumerate(states):
             fields[name][:, rank :: len(states)] = state["fields"][name]
     finals = {
-        (step, env * len(states) + rank): {name: state["finals"][name][index] for name in SEEN}
+        (step, env * len(states) + rank): {n: rows[index] for n, rows in state["finals"].items()}
         for rank, state in enumerate(states)
         for index, (step, env) in enumerate(state["final_places"].tolist())
     }

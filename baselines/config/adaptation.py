@@ -14,6 +14,8 @@ _AGENTS_AT_ONCE = 2560  # over all worlds
 _OUTSIDE = {"steps": 200_000, "num_envs": 64, "eval_episodes": 32}
 _LARGE_TEAM, _MANY_SLOTS, _MOST_IDS = 8, 4, 64
 _SHORT, _LONG = 8, 20  # moves of an episode
+_UNROLL = 16  # moves
+_REPLAYED = 320  # moves of each world
 _LARGE_READING = 20.0
 _DIALOGUE_STEP = 0.02  # Muon's learning rate, above which listeners cannot keep up
 _PLAIN_HEADS = (None, "vector", "bits", "gaussian", "quantised", "gumbel")
@@ -48,6 +50,7 @@ def adapt(
         _horizon(traits, usual),
         _exploration(spec, traits, usual),
         _networks(spec, traits, usual, outside),
+        _unrolls(traits, usual),
         _dialogue(spec, usual),
     )
     for reason, values, yields_to in rules:
@@ -70,6 +73,9 @@ def _budget(
         fit = 2 ** max(2, int(math.log2(_AGENTS_AT_ONCE / agents)))
         yield Adaptation(f"{agents} agents", {"num_envs": min(worlds, fit, 128)})
         yield Adaptation(f"{agents} agents", {"epochs": 1})
+    if "replay_size" in usual:
+        held = min(usual["replay_size"], _REPLAYED * max(worlds, 64))
+        yield Adaptation("team-mates change as they learn", {"replay_size": held})
     if outside:
         slow = "an outside environment steps slowly"
         for name, most in _OUTSIDE.items():
@@ -105,7 +111,8 @@ def _horizon(traits: Traits, usual: Mapping[str, Any]) -> Iterator[Adaptation]:
 
 
 def _exploration(spec: Spec, traits: Traits, usual: Mapping[str, Any]) -> Iterator[Adaptation]:
-    steered = {"entropy_target": 0.6}
+    # With small rollouts a team soon settles, and from 0.6 often does so before it talks.
+    steered = {"entropy_target": 0.85 if usual["update"] in ("a2c", "vtrace") else 0.6}
     yield Adaptation("no bonus was tuned for it", steered, ("entropy", "entropy_end"))
     searching = spec.largest_team > 2 and traits.length > _SHORT
     if searching and usual["losses"] == ("signalling",):
@@ -114,7 +121,12 @@ def _exploration(spec: Spec, traits: Traits, usual: Mapping[str, Any]) -> Iterat
         # A naming game, where a grid would give two like things one word.
         words = {"message_head": "gumbel", "signalling_weight": 0.2}
         yield Adaptation("words in short episodes", words, ("code_levels",))
-    if usual.get("boltzmann") and traits.sparse and traits.length > _SHORT:
+    if "replay_size" in usual:
+        if spec.channel.on and traits.length <= _SHORT:
+            # The temperature follows an agent's moves, which tell nothing of a speaker's words.
+            words = {"boltzmann": 0.0, "epsilon_start": 1.0, "action_gap": 0.9}
+            yield Adaptation("words in short episodes", words, ("epsilon_start",))
+    elif usual.get("boltzmann") and traits.sparse and traits.length > _SHORT:
         # Values that have seen no reward are no guide, and a language is lost without a target.
         rare = "the reward ends a long episode"
         yield Adaptation(rare, {"epsilon_start": 1.0, "epsilon_decay": 0.6}, ("boltzmann",))
@@ -131,10 +143,11 @@ def _networks(
     # PettingZoo's agents have names. A compiled task's views say who is who, or hide it on purpose.
     if outside and usual["sharing"] != "none" and 1 < sharers <= _MOST_IDS and not traits.turnover:
         yield Adaptation("like agents share a network", {"agent_ids": True})
-    recalls = "replay_size" not in usual and usual["memory"] == "none" and not traits.turnover
+    recalls = usual["memory"] == "none" and not traits.turnover
     if recalls and 1 < traits.length <= _SHORT:
         short = f"episodes of {traits.length} moves"
-        values = {"memory": "gru", "memory_size": 32, "hidden": (64,), "message_from": "actor"}
+        size = 64 if "replay_size" in usual else 32
+        values = {"memory": "gru", "memory_size": size, "hidden": (64,), "message_from": "actor"}
         yield Adaptation(short, values, ("stack", "previous_action"))
         if usual.get("critic") == "state" and 2 < len(spec.agents) < _LARGE_TEAM:
             yield Adaptation(short, {"critic_moves": True}, ("critic",))
@@ -142,6 +155,18 @@ def _networks(
         yield Adaptation("long episodes", {"previous_action": True}, ("memory",))
     if spec.slots >= _MANY_SLOTS and usual["reader"] == "concat":
         yield Adaptation(f"{spec.slots} speakers", _reader(spec, usual), ("key_size", "queries"))
+
+
+def _unrolls(traits: Traits, usual: Mapping[str, Any]) -> Iterator[Adaptation]:
+    """A memory's gradient reaches back only over the steps that an update takes in a row."""
+    if usual["memory"] == "none":
+        return
+    if "sequence_length" not in usual:
+        least = min(traits.length, _UNROLL)
+        yield Adaptation("agents have a memory", {"rollout": max(usual["rollout"], least)})
+    elif traits.length <= _SHORT:
+        for name in ("sequence_length", "n_step"):
+            yield Adaptation(f"episodes of {traits.length} moves", {name: traits.length})
 
 
 def _dialogue(spec: Spec, usual: Mapping[str, Any]) -> Iterator[Adaptation]:

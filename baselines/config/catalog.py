@@ -31,6 +31,7 @@ class Baseline:
     defines: Sequence[str] = ()
     variants: Mapping[str, Sequence[Any]] = field(default_factory=dict)
     plain: bool = False
+    adapts: bool = False
     fixed: dict[str, Any] = field(default_factory=dict)  # the settings that a user registered
 
     @property

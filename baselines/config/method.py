@@ -177,7 +177,10 @@ class Method:
         own = preset_lines(self.task, self.algo, conditions)
         if lender := self._lender():
             own = self._borrowing(own, preset_lines(self.task, lender, conditions))
-        lines, rounds = preset_lines(self.task, "all", conditions) | own, "rounds" in conditions
+        shared = preset_lines(self.task, "all", conditions)
+        if self.entry.adapts and not lender:
+            shared = {name: value for name, value in shared.items() if name == "options"}
+        lines, rounds = shared | own, "rounds" in conditions
         return {name: v for name, v in lines.items() if self.entry.allows(name, v, rounds)}
 
     def _usual(self, env: EnvConfig) -> Layers:

@@ -16,6 +16,7 @@ from marl_comm.baselines.models.move import Move
 from marl_comm.baselines.models.normalising import CLIP, view_columns
 from marl_comm.baselines.models.team import TeamNetwork
 from marl_comm.baselines.models.turn import Utterance
+from marl_comm.baselines.models.word_values import WordValues
 from marl_comm.baselines.rollout.batch import Inputs
 
 
@@ -69,7 +70,7 @@ class MoveGraph(nn.Module):
             ports["speech_noise"] = Port((net.exchanges, head.speeches), distribution="gumbel")
         elif self._epsilon:  # the first number says whether to explore, and the rest how
             ports["move_noise"] = Port((1 + spec.num_moves,), distribution="random")
-            size = head.speeches and 1 + head.speeches
+            size = head.speeches and 2 + spec.channel.num_messages
             ports["speech_noise"] = Port((net.exchanges, size), distribution="random")
         if own.message_head is not None:
             size = own.message_head.sample_noise(np.random.default_rng(0), (1, 1)).shape[-1]
@@ -171,6 +172,7 @@ class MoveGraph(nn.Module):
         speech = None
         if size:
             own = speeches[..., exchange * size : (exchange + 1) * size]
+            own = self.head.message_values(own) if isinstance(self.head, WordValues) else own
             speech = self._choice(own, noise.get("speech_noise"))
         if not net.speaks:
             message = self._words[speech].unsqueeze(2).expand(-1, -1, net.addresses, -1)

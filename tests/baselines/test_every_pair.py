@@ -49,9 +49,9 @@ def test_it_makes_an_update(task, algo):
     algorithm = make_algorithm(plan.env.spec(), plan.config, plan.seed)
     before = algorithm.optimiser.weights.clone()
     source = LocalSource(plan, plan.env.worlds(2), algorithm, plan.seed)
-    for _ in range(50):  # a junction may stay empty for a while
+    for _ in range(50):  # a junction may stay empty for a while, and a replay must fill
         stats = algorithm.learn(source.collect(0.0).experience, 0.0)
-        if stats["value_loss"]:
+        if stats.get("value_loss"):
             break
     assert stats["value_loss"] > 0
     assert algorithm.optimiser.weights.isfinite().all()
@@ -65,7 +65,6 @@ def test_it_makes_an_update(task, algo):
         ("dial", {"options": {"continuous": True}}, "dial needs discrete moves"),
         ("dqn", {"channel": Channel(vector=2)}, "takes words as actions"),
         ("dqn", {"channel": Channel(symbols=16, length=4)}, "use fewer symbols"),
-        ("dqn", {"settings": {"memory": "gru"}}, "use stack, or --algo dial"),
         ("dqn", {"settings": {"replay_size": 10**13}}, "lower replay_size"),
         ("dqn", {"settings": {"replay_size": 1}}, "replay_size must be at least"),
         ("dial", {"channel": Channel(symbols=2)}, "cannot cross a symbol channel"),

@@ -205,7 +205,7 @@ def test_no_unreadable_run_ends_a_comparison(damage, caplog):
 
 def test_the_table_shows_what_presets_chose():
     run("r/mappo")
-    run("r/a3c3", algo="a3c3")
+    run("r/a3c3", algo="a3c3", channel={"vector": 8})
     text = plot("r", episodes=2, formats=[])[0].read_text()
     assert "| Setting | a3c3 | mappo |" in text and "| update | a2c | ppo |" in text
     assert "Every trained team has steps=32, num_envs=8" in text

@@ -8,7 +8,7 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from marl_comm.baselines.algorithms.replay import SEEN, Replay
+from marl_comm.baselines.algorithms.replay import Replay
 
 pytestmark = pytest.mark.usefixtures("probes")
 
@@ -85,7 +85,7 @@ def test_it_agrees_with_a_naive_replay(seed, stack, n_step, spare, count, end_ch
             now, reward, discount, later = naive_transition(history, time, *at, stack, n_step)
             assert np.array_equal(got.now["frame"][at], now)
             assert (got.reward[at], got.discount[at]) == pytest.approx((reward, discount))
-            for name in SEEN if later else ():
+            for name in got.later if later else ():
                 assert np.array_equal(got.later[name][at], later[name]), name
 
 

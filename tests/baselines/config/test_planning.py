@@ -88,7 +88,7 @@ def test_a_start_a_partner_and_a_new_size_leave_the_tasks_faults(signal_with, st
 
 def test_the_user_can_change_or_remove_the_tasks_faults(signal_with):
     task = signal_with(loss=0.5, delay=1)
-    assert plan_run(task, "a3c3", channel={"loss": 0}).env.channel == Channel(vector=8, delay=1)
+    assert plan_run(task, "a3c3", channel={"loss": 0}).env.channel == Channel(vector=16, delay=1)
     assert plan_run(task, "a3c3", channel=Channel(vector=2)).env.channel == Channel(vector=2)
     for asked in ({"silent": True}, {"channel": {"vector": 0}}):
         assert plan_run(task, "a3c3", **asked).env.channel == Channel.off()
@@ -131,7 +131,7 @@ def test_a_presets_line_holds_where_all_its_conditions_do(presets):
         "mappo:vectors" = { lr = 0.3, gamma = 0.3 }
         "mappo:words:rounds" = { gamma = 0.2 }
         mappo = { channel = { vector = 2 }, lr = 0.1, gamma = 0.1 }
-        "all:a2c" = { steps = 77 }
+        "all:dial" = { steps = 77 }
     """)
 
     def tuned(**channel):
@@ -141,7 +141,7 @@ def test_a_presets_line_holds_where_all_its_conditions_do(presets):
     assert tuned() == (2, 0.3, 0.3)
     assert tuned(rounds=1) == (5, 0.5, 0.3)
     assert tuned(rounds=1, symbols=3) == (3, 0.5, 0.2)
-    assert [plan_run("signal", algo).config.steps == 77 for algo in ("a3c3", "mappo")] == [1, 0]
+    assert [plan_run("signal", algo).config.steps == 77 for algo in ("dial", "mappo")] == [1, 0]
 
 
 def test_presets_leave_the_experiment_and_what_defines_a_baseline():

@@ -175,13 +175,14 @@ def test_the_ratio_is_clipped_only_where_that_gains_less(learner, advantage, gai
 @pytest.mark.parametrize("optimiser", ["adam", "muon"])
 def test_each_rate_moves_its_own_weights(learner, optimiser):
     def first_step(**rates):
-        team = learner("bustle", "a3c3", optimiser=optimiser, hidden=[16, 16], **rates)
+        sizes = {"hidden": [16, 16], "critic_hidden": [80, 40], "channel": {"vector": 8}}
+        team = learner("bustle", "a3c3", optimiser=optimiser, critic="state", **sizes, **rates)
         named = dict(team.algorithm.modules.named_parameters())
         before = {name: weights.detach().clone() for name, weights in named.items()}
         team.learn(team.collect())
         return {name: (named[name] - before[name]).norm().item() for name in named}
 
-    plain = first_step(muon_scale=4.0)
+    plain = first_step(muon_scale=4.0, message_lr_scale=1.0)
     scaled = first_step(muon_scale=20.0, message_lr_scale=2.0, critic_lr_scale=3.0)
     for name, factor in {
         "0.networks.0.trunk.layers.1.weight": 5 if optimiser == "muon" else 1,

@@ -64,13 +64,13 @@ def test_grids_start_from_the_top_of_the_file_and_then_from_the_preset(write):
     [[grid]]
     [[grid]]
     name = 'other'
-    algo = 'a3c3'
+    algo = 'tarmac'
     settings.lr = 0.25"""
     first, second = read_sweep(write(text))
     assert (first.name, first.plan.config.lr) == ("signal-mappo-0", 0.5)
-    assert (second.name, second.plan.config.lr) == ("other/signal-a3c3-0", 0.25)
+    assert (second.name, second.plan.config.lr) == ("other/signal-tarmac-0", 0.25)
     assert second.plan.config.gamma == 0.5
-    assert second.plan.config.steps == preset_lines("signal-v0", "a3c3", ())["steps"]
+    assert second.plan.config.steps == preset_lines("signal-v0", "all", ())["steps"]
 
 
 def test_a_path_in_a_name_stays_in_the_folder(write, home):
