@@ -103,12 +103,13 @@ def _leaks(cast: Cast, views: Views, jitter: float, for_losses: bool) -> Iterato
             if mode.unrolled and not (cast.net.hidden_size and cast.networks[0].unrolls):
                 continue
             modules.train(mode.updating)
+            others = "other agents, worlds or steps" if mode.updating else "other agents or worlds"
             probe = _Probe(cast, modules, mode, views, for_losses)
             # A part may count on an axis of agents, and train well where no seat is ever empty.
             with suppress(Exception) if mode.flat else nullcontext():
                 for name in probe.followers():
                     hook = name.partition(" ")[2].partition(" (")[0]
-                    yield f"{mode.name}, what {hook} gives an agent depends on other agents"
+                    yield f"{mode.name}, what {hook} gives an agent depends on {others}"
 
 
 class _Probe:

@@ -1,6 +1,7 @@
 """The code of functions and classes that have no file, as in a notebook."""
 
 import dis
+import inspect
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import fields, is_dataclass
@@ -13,7 +14,7 @@ import numpy as np
 
 _MUTATORS = {"append", "add", "extend", "update", "setdefault", "pop", "clear", "insert"}
 
-Meet = Callable[[Any], None]  # is told of each function, class, module or object that it uses
+Meet = Callable[[Any], None]  # is told of each value that a function or class uses
 
 
 def code_within(thing: Any) -> Iterator[CodeType]:
@@ -77,20 +78,20 @@ def _functions(member: Any) -> list[FunctionType]:
         members = [member.fget, member.fset]
     else:
         members = [member.func if isinstance(member, cached_property) else member]
-    found = [getattr(one, "__func__", one) for one in members]
-    return [
-        one for one in found if isinstance(one, FunctionType) and one.__module__ != "dataclasses"
-    ]
+    found = (inspect.unwrap(getattr(one, "__func__", one)) for one in members)
+    written = [one for one in found if isinstance(one, FunctionType)]
+    # What a dataclass generates follows from its fields.
+    return [one for one in written if "__create_fn__" not in one.__code__.co_qualname]
 
 
 def _value(value: Any, meet: Meet, depth: int = 8) -> str:
+    meet(value)
     if isinstance(
         value, str | bytes | int | float | complex | range | PurePath | np.generic | None
     ):
         return repr(value)
     if isinstance(value, np.ndarray) and not value.dtype.hasobject:
         return f"{value.shape} {value.tobytes().hex()}"
-    meet(value)
     if is_dataclass(value) and not isinstance(value, type):
         value = {field.name: getattr(value, field.name, None) for field in fields(value)}
     if depth and isinstance(value, list | tuple | set | frozenset | dict):

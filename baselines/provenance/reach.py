@@ -54,20 +54,20 @@ def _makers(task: str) -> Iterator[Any]:
     """An environment's function, the module that was named, and what a registry has for its id."""
     factory = load_factory(task)
     module, _, name = task.rpartition(":")
-    entry = None
-    if isinstance(factory, partial) and (known := gymnasium_id(name)):
-        entry = gymnasium.registry[known].entry_point
-    elif isinstance(factory, partial) and (kind := pettingzoo_kind(name)):
-        entry = getattr(getattr(pettingzoo, f"{kind}_registry")[name], "entry_point", None)
-    if isinstance(entry, str):
-        yield sys.modules.get(entry.partition(":")[0]) or Import(entry.partition(":")[0])
-    else:
-        yield entry or factory
+    yield (isinstance(factory, partial) and _entry_point(gymnasium_id(name) or name)) or factory
     if module.endswith(".py"):
         place = Path(module).resolve()
         yield from (own for own in list(sys.modules.values()) if _file(own, module) == place)
     elif module != "__main__":
         yield sys.modules.get(module)
+
+
+def _entry_point(name: str) -> Any:
+    """What Gymnasium or PettingZoo makes this id with, if either knows it."""
+    kind = pettingzoo_kind(name)
+    registry = getattr(pettingzoo, f"{kind}_registry") if kind else gymnasium.registry
+    entry = getattr(registry.get(name), "entry_point", None)
+    return Import(entry.partition(":")[0]) if isinstance(entry, str) else entry
 
 
 class _Reach:
@@ -84,7 +84,9 @@ class _Reach:
         if thing is None or (id(thing) in self._seen and not is_root):
             return
         self._seen[id(thing)], is_root = thing, is_root or _is_environment(thing)
-        if isinstance(thing, Import):
+        if isinstance(thing, str):  # as in gymnasium.make("Mine-v0")
+            self.meet(_entry_point(thing.rpartition(":")[2]), is_root=True)
+        elif isinstance(thing, Import):
             self._add(thing.module, is_root)
         elif isinstance(thing, ModuleType):
             self._add(thing.__name__, is_root, thing)
@@ -153,6 +155,8 @@ class _Reach:
         for one in summary.imports:
             with suppress(ImportError):  # a relative import that leads nowhere
                 self._follow(resolve_name("." * one.level + one.module, within), one.names)
+        for text in () if is_installed(path) else summary.texts:
+            self.meet(text)
         for used in sorted(summary.reads & vars(module).keys()) if module else ():
             if isinstance(value := getattr(module, used), ModuleType | FunctionType | type):
                 self.meet(value)  # which may have come by other means than an import

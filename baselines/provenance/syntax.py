@@ -30,6 +30,7 @@ class Summary(NamedTuple):
     digest: str
     imports: tuple[Import, ...] = ()
     reads: frozenset[str] = frozenset()  # every name that it reads
+    texts: tuple[str, ...] = ()  # its strings, of which some may name an environment
 
 
 def digest_of(text: str | bytes) -> str:
@@ -51,7 +52,9 @@ def summarise(source: bytes, shared: frozenset[str] = frozenset()) -> Summary:
             if isinstance(body := getattr(node, field, None), list):
                 body[:] = [line for line in body if not _does_nothing(line)]
     _Driving(tree, shared).strip(tree)
-    return Summary(digest_of(_spelt(tree)), tuple(_imports(tree)), frozenset(_names(tree)))
+    constants = (node.value for node in ast.walk(tree) if isinstance(node, ast.Constant))
+    texts = tuple(value for value in constants if isinstance(value, str))
+    return Summary(digest_of(_spelt(tree)), tuple(_imports(tree)), frozenset(_names(tree)), texts)
 
 
 class _Driving:

@@ -1,6 +1,7 @@
 """No run trains with a part that goes round the channel, and no honest part is refused."""
 
 import random
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
@@ -12,6 +13,7 @@ from marl_comm.baselines import plan_run, run_sweep, train, tune
 from marl_comm.baselines.config.catalog import catalog_entries
 from marl_comm.baselines.config.compose import make_config
 from marl_comm.baselines.leaks import finding
+from marl_comm.baselines.models.networks import InboxNetwork
 
 pytestmark = pytest.mark.usefixtures("own_parts")
 
@@ -164,6 +166,21 @@ def test_a_part_that_takes_only_real_views_is_checked_on_those(leaks):
     plan = plan_run("signal", sharing="all", preset="plain")
     config = make_config(plan.config.as_dict() | {"encoder": "picky"})
     assert bool(finding.find_leak(plan.env, config)) == leaks
+
+
+@pytest.mark.parametrize("looks_ahead", [False, True])
+def test_a_network_that_unrolls_may_look_back_but_not_ahead(looks_ahead):
+    class Summing(InboxNetwork):
+        def listen(self, state, inbox, turn):
+            state = super().listen(state, inbox, turn)
+            if turn.entered is None:
+                return state
+            return state.flip(0) if looks_ahead else state.cumsum(0)
+
+    parts.register_network("summing", Summing)
+    refusal = pytest.raises(ValueError, match="in an update, what listen gives")
+    with refusal if looks_ahead else nullcontext():
+        plan_run("reference", network="summing", memory="gru", preset="plain")
 
 
 def test_sweeps_and_searches_refuse_it_too(tmp_path):

@@ -15,6 +15,7 @@ from marl_comm.baselines.provenance.changes import UserCode
 from marl_comm.cli import main
 
 SMALL = {"steps": 64, "num_envs": 4, "rollout": 4, "evaluations": 0}
+CARTPOLE = "gymnasium/envs/classic_control/cartpole.py"
 LATER = ("code", "code_changes", "registered")  # what earlier formats lack
 METHOD = """
 from marl_comm import parts
@@ -227,9 +228,7 @@ def test_a_notebooks_code_counts_and_its_counters_do_not(monkeypatch):
 
 
 def test_an_installed_environments_own_module_counts_and_its_libraries_do_not():
-    assert list(UserCode().of(plan_run("CartPole-v1", preset="plain"))) == [
-        "gymnasium/envs/classic_control/cartpole.py"
-    ]
+    assert list(UserCode().of(plan_run("CartPole-v1", preset="plain"))) == [CARTPOLE]
     assert UserCode().of(plan_run("signal", "tarmac")) == {}
 
 
@@ -241,5 +240,5 @@ def test_an_environments_file_counts_however_it_is_named(name, monkeypatch):
     importlib.invalidate_caches()
     game = importlib.import_module("game") if name == "a lambda" else None
     plan = plan_run((lambda: game.make()) if game else name, preset="plain")
-    assert UserCode().of(plan).keys() == {"game.py", "late.py"}
+    assert UserCode().of(plan).keys() == {"game.py", "late.py", CARTPOLE}
     forget()
