@@ -74,6 +74,7 @@ def _is_value(name: str, state: set[str]) -> bool:
 
 
 def _functions(member: Any) -> list[FunctionType]:
+    members: list[Any]
     if isinstance(member, property):
         members = [member.fget, member.fset]
     else:

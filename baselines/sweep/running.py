@@ -99,16 +99,10 @@ def train_runs(
 
 
 def train_for_scores(
-    runs: Sequence[Run],
-    out: Path,
-    runtime: RuntimeConfig,
-    jobs: int | None,
-    address: str | None,
-    more: More | None = None,
-    code: UserCode | None = None,
+    runs: Sequence[Run], out: Path, *arguments: Any, **keywords: Any
 ) -> Generator[RunProgress, None, None]:
     """`train_runs`, where a run that fails counts against its settings. So a mishap stops all."""
-    with closing(train_runs(runs, out, runtime, jobs, address, more, code, _TRIES)) as all_news:
+    with closing(train_runs(runs, out, *arguments, **keywords | {"tries": _TRIES})) as all_news:
         for news in all_news:
             if isinstance(news.error, Mishap):
                 raise OSError(

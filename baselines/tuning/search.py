@@ -166,7 +166,7 @@ def continued(new: Record, plan: Plan, out: Path, code: UserCode) -> Record:
         stored.code_changes.append(
             {"trials": len(stored.trials), "changed": changed, "was": stored.code}
         )
-        stored.code = new.code
+    stored.code, stored.registered = new.code, new.registered
     for trial in stored.trials:
         if trial.state == "failed":
             trial.state, trial.error = "running", None

@@ -5,12 +5,16 @@ import json
 import shutil
 import sys
 import types
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import pytest
 
 from marl_comm import parts
+from marl_comm.analysis.ranking import benchmarking
 from marl_comm.baselines import load_policy, plan_run, run_sweep, train, tune
+from marl_comm.baselines.benchmark.suite import Budget, SuiteTask, load_suite
 from marl_comm.baselines.provenance.changes import UserCode
 from marl_comm.cli import main
 
@@ -178,6 +182,23 @@ def test_a_search_stops_at_other_code_or_settings():
             tune("signal", "squashing", **search)
         old = {n: v for n, v in record("search", "tune.json").items() if n not in LATER}
         Path("search/tune.json").write_text(json.dumps(old | {"format": 1}))
+
+
+@pytest.mark.slow
+def test_a_benchmark_stops_even_for_the_track_that_it_does_not_train(monkeypatch):
+    budgets, tasks = {"full": Budget(1, 1, 1.0, 1)}, {"signal-v0": SuiteTask(256, 0.1, 0.1, 1.0)}
+    brief = replace(load_suite(), version=0, episodes=4, budgets=budgets, tasks=tasks)
+    monkeypatch.setattr(benchmarking, "load_suite", lambda: brief)
+    run = partial(benchmarking.benchmark, "squashing", out="out", jobs=1, formats=["tex"])
+    run(track="open")
+    edit("late.py")
+    for track in ("open", "narrow"):
+        with pytest.raises(ValueError, match=r"late\.py has changed"):
+            run(track=track)
+    run(track="open", accept_code_change=True)
+    assert record("out/open-full/signal-v0", "tune.json")["code_changes"]
+    assert record("out/open-full/signal-v0/seed-100")["code_changes"]
+    assert list(run(track="narrow")["tracks"]) == ["open", "narrow"]
 
 
 CELL = """
