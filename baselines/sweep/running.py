@@ -102,7 +102,8 @@ def train_for_scores(
     runs: Sequence[Run], out: Path, *arguments: Any, **keywords: Any
 ) -> Generator[RunProgress, None, None]:
     """`train_runs`, where a run that fails counts against its settings. So a mishap stops all."""
-    with closing(train_runs(runs, out, *arguments, **keywords | {"tries": _TRIES})) as all_news:
+    keywords["tries"] = _TRIES
+    with closing(train_runs(runs, out, *arguments, **keywords)) as all_news:
         for news in all_news:
             if isinstance(news.error, Mishap):
                 raise OSError(
