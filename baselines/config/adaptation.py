@@ -15,7 +15,7 @@ _OUTSIDE = {"steps": 200_000, "num_envs": 64, "eval_episodes": 32}
 _LARGE_TEAM, _MANY_SLOTS, _MOST_IDS = 8, 4, 64
 _SHORT, _LONG = 8, 20  # moves of an episode
 _UNROLL = 16  # moves
-_REPLAYED = 320  # moves of each world
+_REPLAYED = 64  # moves of each world, at least
 _LARGE_READING = 20.0
 _DIALOGUE_STEP = 0.02  # Muon's learning rate, above which listeners cannot keep up
 _PLAIN_HEADS = (None, "vector", "bits", "gaussian", "quantised", "gumbel")
@@ -74,8 +74,8 @@ def _budget(
         yield Adaptation(f"{agents} agents", {"num_envs": min(worlds, fit, 128)})
         yield Adaptation(f"{agents} agents", {"epochs": 1})
     if "replay_size" in usual:
-        held = min(usual["replay_size"], _REPLAYED * max(worlds, 64))
-        yield Adaptation("team-mates change as they learn", {"replay_size": held})
+        held = max(usual["replay_size"], _REPLAYED * worlds)
+        yield Adaptation(f"{worlds} worlds", {"replay_size": held})
     if outside:
         slow = "an outside environment steps slowly"
         for name, most in _OUTSIDE.items():
@@ -111,8 +111,9 @@ def _horizon(traits: Traits, usual: Mapping[str, Any]) -> Iterator[Adaptation]:
 
 
 def _exploration(spec: Spec, traits: Traits, usual: Mapping[str, Any]) -> Iterator[Adaptation]:
-    # With small rollouts a team soon settles, and from 0.6 often does so before it talks.
-    steered = {"entropy_target": 0.85 if usual["update"] in ("a2c", "vtrace") else 0.6}
+    steered = {"entropy_target": 0.6}
+    if usual["update"] in ("a2c", "vtrace"):  # with small rollouts, a team settles before it talks
+        steered = {"entropy_target": 0.85, "entropy": 0.01}
     yield Adaptation("no bonus was tuned for it", steered, ("entropy", "entropy_end"))
     searching = spec.largest_team > 2 and traits.length > _SHORT
     if searching and usual["losses"] == ("signalling",):

@@ -35,7 +35,7 @@ def test_dqn_remembers_a_short_episode_and_replays_as_many_steps():
     assert (config.memory, config.sequence_length, config.n_step) == ("gru", 4, 4)
     assert config.word_values and config.centre_values and not config.boltzmann
     assert plan_run("geo_guide", "dqn").config.boltzmann
-    assert plan_run("geo_guide", "dqn").config.replay_size == 20_480
+    assert plan_run("geo_guide", "dqn", num_envs=1024).config.replay_size == 64 * 1024
 
 
 def test_a_rollout_is_long_enough_for_a_memory():
