@@ -20,6 +20,7 @@ from marl_comm.baselines.policy import Policy
 from marl_comm.baselines.rollout.batch import Rollout
 from marl_comm.baselines.rollout.collector import Collector
 from marl_comm.baselines.runner.callbacks import Status
+from marl_comm.baselines.runner.tracing import Tracing, try_tracing
 from marl_comm.baselines.training import train
 
 _BRIEF = {"steps": 256, "num_envs": 8, "rollout": 8, "evaluations": 0}
@@ -49,13 +50,17 @@ class _Subject:
             self.task, self.algo, out=self.scratch / name, **asked | self.settings | keywords
         )
 
-    def play(self) -> tuple[Algorithm, Rollout]:
+    def begin(self) -> tuple[Algorithm, Collector]:
         """A learner with weights of some size, since fresh ones treat all inputs alike."""
         worlds = self.plan.env.worlds(self.plan.config.num_envs)
         algorithm = make_algorithm(worlds.spec, self.plan.config, seed=0)
         weights = algorithm.optimiser.weights
         weights += 0.1 * torch.randn(weights.shape, generator=torch.Generator().manual_seed(0))
-        collector = Collector(worlds, algorithm.net, seed=0)
+        return algorithm, Collector(worlds, algorithm.net, 0, state_norm=algorithm.state_norm)
+
+    def play(self) -> tuple[Algorithm, Rollout]:
+        """Such a learner, and its second rollout."""
+        algorithm, collector = self.begin()
         collector.collect(self.plan.config.rollout)
         return algorithm, collector.collect(self.plan.config.rollout)[0]
 
@@ -71,11 +76,12 @@ def check_baseline(
     options: Mapping[str, Any] | None = None,
     channel: Any = None,
     **settings: Any,
-) -> None:
+) -> Tracing:
     """Raise `AssertionError` unless the baseline behaves as the trainer expects of it.
 
     It trains for moments only, so it says nothing of how well the method learns. Keywords are those
-    of `train`. On the default task, agents come and go.
+    of `train`. On the default task, agents come and go. It also prints, and returns, whether the
+    method can be traced and, if not, the line that is in the way.
     """
     threads = torch.get_num_threads()
     torch.set_num_threads(1)
@@ -89,8 +95,11 @@ def check_baseline(
                     raise AssertionError(
                         f"{algo} fails this check: {check.__doc__} {error}"
                     ) from error
+            tracing = try_tracing(*subject.begin())
     finally:
         torch.set_num_threads(threads)
+    print(f"{algo} passes every check. It {tracing}.")
+    return tracing
 
 
 def _repeats(subject: _Subject) -> None:
@@ -170,7 +179,7 @@ def _talks(subject: _Subject) -> None:
     weights = [weights for weights in net.parameters() if weights.requires_grad]
     routed, cut = (
         torch.autograd.grad(net.unroll(own).logits.square().sum(), weights, materialize_grads=True)
-        for own in (rollout, Rollout(unheard, rollout.lag, rollout.finals, rollout.truncations))
+        for own in (rollout, replace(rollout, frames=unheard))
     )
     same = all(map(torch.equal, routed, cut))
     assert not same, "None does; speaking and the head's forward must be differentiable."

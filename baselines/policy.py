@@ -19,7 +19,7 @@ from marl_comm.baselines.config.plan import Plan
 from marl_comm.baselines.config.saved import TeamRef
 from marl_comm.baselines.models.loading import check_channel, load_network
 from marl_comm.baselines.models.team import TeamNetwork
-from marl_comm.baselines.rollout.trained import Actor, TrainedTeam
+from marl_comm.baselines.rollout.playing import Actor, TrainedTeam
 from marl_comm.baselines.runs.teams import locate, refer_to
 from marl_comm.core.channel import Channel
 from marl_comm.core.play.episodes import EVAL_SEED, play_episodes

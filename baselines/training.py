@@ -258,7 +258,7 @@ def _sit(
         saved = dealt_anew(saved, algorithm, _shares(plan, runtime))
     else:
         if plan.init:
-            start_from(plan.init, algorithm)
+            start_from(plan.init, plan.env.task, algorithm)
         prime_norms(plan, algorithm)
     note_start(saved["status"]["steps"] if saved else 0)
     with closing(_source(folder, plan, algorithm, runtime, saved)) as source:

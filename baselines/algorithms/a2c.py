@@ -5,6 +5,7 @@ from torch import Tensor
 from marl_comm.baselines.algorithms.actor_critic import ActorCritic, explained_variance
 from marl_comm.baselines.algorithms.base import Stats
 from marl_comm.baselines.algorithms.returns import gae
+from marl_comm.baselines.kernels.scalars import Scalar
 from marl_comm.baselines.rollout.batch import Rollout
 
 
@@ -13,7 +14,7 @@ class A2C(ActorCritic):
 
     asynchronous = True
 
-    def prepare(self, rollout: Rollout, progress: float) -> tuple[Tensor, Stats]:
+    def prepare(self, rollout: Rollout, progress: Scalar) -> tuple[Tensor, Stats]:
         config, batch = self.config, rollout.played
         output, values = self.outputs_and_values(rollout)
         td = self.td_inputs(rollout, values)
@@ -27,6 +28,6 @@ class A2C(ActorCritic):
         gradient, auxiliary = self.gradient(loss, output, batch)
         return gradient, stats | explained_variance(td.values, returns, batch.active) | auxiliary
 
-    def learn(self, prepared: tuple[Tensor, Stats], progress: float) -> Stats:
+    def learn(self, prepared: tuple[Tensor, Stats], progress: Scalar) -> Stats:
         gradient, stats = prepared
         return self.adapt(stats | self.apply(gradient, progress))

@@ -1,5 +1,6 @@
 """What the three actor-critic updates share."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
@@ -9,17 +10,16 @@ from torch import Tensor, nn
 
 from marl_comm.baselines.algorithms.base import Algorithm, Stats, decay
 from marl_comm.baselines.algorithms.entropy import EntropySteering
-from marl_comm.baselines.algorithms.returns import masked_mean, standardised
+from marl_comm.baselines.algorithms.returns import ReturnScale, masked_mean, standardised
 from marl_comm.baselines.config.settings import Config, CriticConfig
+from marl_comm.baselines.kernels.scalars import Scalar, as_vector, maximum, scalars, where
 from marl_comm.baselines.models.critics import ActorValueHead
 from marl_comm.baselines.models.output import NetworkOutput
 from marl_comm.baselines.rollout.batch import Batch, Rollout
 from marl_comm.core.support.settings import setting
 from marl_comm.core.worlds import Spec
 
-_MOMENT_DECAY = 0.9
-
-Moments = tuple[float, float]  # of the returns: the mean, and the mean square
+TERMS = ("policy_loss", "value_loss", "entropy", "approx_kl", "clip_fraction")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,7 +29,9 @@ class ActorCriticConfig(CriticConfig):
     gae_lambda: float = setting(
         1.0, "Decay of the trace; 1 gives n-step returns", ge=0, le=1, search=(0.5, 1.0)
     )
-    normalise_advantages: bool = setting(False, "Scale each rollout's advantages to unit variance")
+    normalise_advantages: bool = setting(
+        False, "Scale each rollout's advantages to unit variance", search=[False, True]
+    )
     entropy: float = setting(
         0.01, "Weight of the entropy bonus at the start", ge=0, search=(1e-3, 0.3)
     )
@@ -65,6 +67,8 @@ class ActorCritic(Algorithm):
 
     def __init__(self, spec: Spec, config: Any, seed: int, device: torch.device) -> None:
         super().__init__(spec, config, seed, device)
+        own = torch.zeros(3, dtype=torch.float64, device=device)
+        self.scale = ReturnScale(self.critic._moments if self.shares_trunk else own)
         self.steering = None
         if config.entropy_target is not None:
             self.steering = EntropySteering(spec, config, self.net.action_head, device)
@@ -90,7 +94,7 @@ class ActorCritic(Algorithm):
         outputs = self.critic_output(batch, output)
         if not self.shares_trunk:
             return outputs
-        mean, spread = mean_and_spread(self.critic.moments)
+        mean, spread = self.scale.mean_and_spread()
         return outputs * spread + mean
 
     def outputs_and_values(self, rollout: Rollout) -> tuple[NetworkOutput, Tensor]:
@@ -106,14 +110,14 @@ class ActorCritic(Algorithm):
         """`values` are of `rollout.with_next`."""
         finals = self.value(rollout.finals[None])[0] if len(rollout.truncations) else values[0, :0]
         rewards = self.rewards(rollout.played)
-        return TDInputs(rewards, values[:-1].detach(), *rollout.bootstrap(values, finals))
+        return TDInputs(rewards, values[:-1].detach(), *rollout.bootstrap(values, finals, rewards))
 
     def scaled(self, advantages: Tensor, active: Tensor) -> Tensor:
         """The advantages as the policy's loss weighs them."""
         return standardised(advantages, active) if self.config.normalise_advantages else advantages
 
     def value_loss(self, values: Tensor, returns: Tensor, active: Tensor) -> tuple[Tensor, Stats]:
-        """The squared error of values in units of reward, and figures for `adapt`.
+        """The squared error of values in units of reward, and metrics for `adapt`.
 
         On the actors' trunk, it is brought to the scale of the policy's loss. Otherwise the size of
         a task's rewards would decide which of the two shapes the features.
@@ -121,8 +125,8 @@ class ActorCritic(Algorithm):
         errors = (returns - values).square()
         if not self.shares_trunk:
             return errors, {}
-        moments = running_moments(self.critic.moments, returns, active)
-        spread = mean_and_spread(moments)[1]
+        moments = self.scale.moved_toward(returns, active)
+        spread = self.scale.mean_and_spread(moments)[1]
         stats = dict(zip(("return_mean", "return_square"), moments, strict=True))
         return errors / (spread**2 if self.config.normalise_advantages else spread), stats
 
@@ -133,25 +137,38 @@ class ActorCritic(Algorithm):
         entropy: Tensor,
         advantages: Tensor,
         batch: Batch,
-        progress: float,
+        progress: Scalar,
     ) -> tuple[Tensor, Stats]:
-        """The whole loss, and figures for `adapt`, from these terms of each agent."""
-        config = self.config
+        """The whole loss, and metrics for `adapt`, from these terms of each agent."""
         means = masked_mean(torch.stack([policy_loss, value_loss, entropy]), batch.active)
-        stats = dict(zip(("policy_loss", "value_loss", "entropy"), means.tolist(), strict=True))
+        return self.weighed(means, 1, advantages, entropy, batch, progress)
+
+    def weighed(
+        self,
+        sums: Tensor,
+        count: Scalar,
+        advantages: Tensor,
+        entropy: Tensor,
+        batch: Batch,
+        progress: Scalar,
+    ) -> tuple[Tensor, Stats]:
+        """The same from the terms' sums over `count` agents, in the order of `TERMS`."""
+        config = self.config
+        stats = {name: total / count for name, total in zip(TERMS, scalars(sums), strict=False)}
         bonus = decay(config.entropy, config.entropy_end, progress)
         if self.steering:
-            stats |= self.steering.figures(entropy, advantages, batch, progress)
+            stats |= self.steering.metrics(entropy, advantages, batch, progress)
             bonus = stats["entropy_bonus"]
-        return means @ means.new_tensor([1, config.value_weight, -bonus]), stats
+        weights = [1, config.value_weight, -bonus, 0, 0][: len(stats.keys() & TERMS)]
+        return sums @ as_vector([weight / count for weight in weights], sums), stats
 
     def adapt(self, stats: Stats) -> Stats:
-        """After a step, move what follows the figures of its loss. Returns those for the log."""
+        """After a step, move what follows the metrics of its loss. Returns those for the log."""
         stats = dict(stats)
         if self.steering:
             self.steering.follow(stats["entropy_gap"], stats.pop("advantage_size"))
         if "return_mean" in stats:
-            self.critic.moments = stats.pop("return_mean"), stats.pop("return_square")
+            self.scale.keep((stats.pop("return_mean"), stats.pop("return_square")))
         return stats
 
     def warm_start(self, saved: Mapping[str, Any]) -> None:
@@ -160,35 +177,14 @@ class ActorCritic(Algorithm):
 
 
 @torch.no_grad()
-def running_moments(before: Moments | None, returns: Tensor, active: Tensor) -> Moments:
-    """The moments so far, moved toward those of these returns."""
-    now = masked_mean(torch.stack([returns, returns.square()]), active).tolist()
-    mean, square = (
-        _MOMENT_DECAY * old + (1 - _MOMENT_DECAY) * new
-        for old, new in zip(before or now, now, strict=True)
-    )
-    return mean, square
-
-
-def mean_and_spread(moments: Moments | None) -> tuple[float, float]:
-    """What standardises returns with these moments."""
-    mean, square = moments or (0.0, 1.0)
-    return mean, max(square - mean**2, 1e-4) ** 0.5
-
-
-@torch.no_grad()
 def explained_variance(values: Tensor, returns: Tensor, active: Tensor) -> Stats:
-    """The share of the returns' variance that the values account for, if they vary."""
+    """The share of the returns' variance that the values account for; NaN if they do not vary."""
     both = torch.stack([returns, returns - values])
     centred = both - masked_mean(both, active)[:, None, None, None]
-    total, left = masked_mean(centred.square(), active).tolist()
-    return {"explained_variance": 1 - left / total} if total > 1e-12 else {}
+    total, left = scalars(masked_mean(centred.square(), active))
+    return {"explained_variance": where(total > 1e-12, 1 - left / maximum(total, 1e-12), math.nan)}
 
 
-@torch.no_grad()
-def policy_change(log_ratio: Tensor, active: Tensor, **others: Tensor) -> Stats:
-    """The KL divergence from the policy that played, by Schulman's (2020) estimator of low
-    variance, and the means of other terms of each agent."""
-    terms = {"approx_kl": log_ratio.expm1() - log_ratio} | others
-    means = masked_mean(torch.stack(list(terms.values())), active)
-    return dict(zip(terms, means.tolist(), strict=True))
+def approx_kl(log_ratio: Tensor) -> Tensor:
+    """Each sample's share of the KL divergence from the policy that played (Schulman, 2020)."""
+    return log_ratio.expm1() - log_ratio

@@ -1,30 +1,34 @@
 """What the loop asks of an algorithm, and what every algorithm is given."""
 
 import copy
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from marl_comm.baselines.algorithms.optimiser import Optimiser
-from marl_comm.baselines.algorithms.returns import clip_rewards, masked_mean
+from marl_comm.baselines.algorithms.returns import masked_mean
 from marl_comm.baselines.config.registry import HEADS, Part
 from marl_comm.baselines.config.settings import Config
 from marl_comm.baselines.group import Meeting, current_group
+from marl_comm.baselines.kernels.scalars import Scalar, scalar, to_floats
 from marl_comm.baselines.kernels.support import subnormals_flushed
 from marl_comm.baselines.models.action_heads import ActionHead, Categorical, SquashedGaussian
 from marl_comm.baselines.models.layers import Module
-from marl_comm.baselines.models.normalising import Moments, RunningNorm
+from marl_comm.baselines.models.normalising import PowerSums, RunningNorm
 from marl_comm.baselines.models.output import NetworkOutput
 from marl_comm.baselines.models.team import TeamNetwork
 from marl_comm.baselines.rollout.batch import Batch, Rollout
+from marl_comm.baselines.rollout.rewards import Rewards
 from marl_comm.core.play.partners import seats_of
 from marl_comm.core.worlds import Spec
 
-Stats = dict[str, float]
+T = TypeVar("T")
+Stats = dict[str, Scalar]
 
 _LARGE_BLOCK = 30 * 2**20
 
@@ -32,7 +36,8 @@ _LARGE_BLOCK = 30 * 2**20
 class Algorithm(Part):
     """An update rule. As it stands it has a stochastic policy, and only `learn` is missing.
 
-    `progress` always runs from 0 at the start of a run to 1 at its end.
+    `progress` is how far the run's schedules have come, from 0 to 1. It is a float, or under a
+    trace a tensor with no axes.
     """
 
     kind = "algorithm"
@@ -62,7 +67,9 @@ class Algorithm(Part):
         still = set(self._frozen.modules())  # their schedules have ended, as in a loaded team
         learning = (part for part in self.modules.modules() if part not in still)
         self._scheduled = [part for part in learning if isinstance(part, Module)]
-        self._teams = torch.tensor(spec.teams, device=device)
+        self.reward_rule = Rewards.of(spec, config, device)
+        self.horizon = 0
+        """After a warm start on the same task, the steps that whole schedules would take."""
 
     @classmethod
     def defaults(cls, spec: Spec, settings: Mapping[str, Any], partnered: bool) -> dict[str, Any]:
@@ -115,19 +122,23 @@ class Algorithm(Part):
         """Build the networks that are trained beside the actors, such as a critic."""
         return []
 
-    def epsilon(self, progress: float) -> float:
+    def epsilon(self, progress: Scalar) -> Scalar:
         """The chance of a random move while collecting."""
         return 0.0
 
-    def prepare(self, rollout: Rollout, progress: float) -> Any:
+    def prepare(self, rollout: Rollout, progress: Scalar) -> Any:
         """What `learn` gets. It runs where the rollout was played, and must change nothing."""
         return rollout
 
-    def learn(self, rollout: Any, progress: float) -> Stats:
-        """Update the weights, and return figures for the log."""
+    def learn(self, rollout: Any, progress: Scalar) -> Stats:
+        """Update the weights, and return metrics for the log: floats, or tensors with no axes."""
         raise NotImplementedError
 
-    def update(self, loss: Tensor, output: NetworkOutput, batch: Batch, progress: float) -> Stats:
+    def passes(self, minibatches: Sequence[T]) -> Sequence[T]:
+        """The minibatches of `epochs` passes. Worlds are independent, so no order is better."""
+        return [*minibatches] * self.config.epochs
+
+    def update(self, loss: Tensor, output: NetworkOutput, batch: Batch, progress: Scalar) -> Stats:
         """Add the run's auxiliary losses, of `output` for `batch`, and take one step."""
         gradient, stats = self.gradient(loss, output, batch)
         return stats | self.apply(gradient, progress)
@@ -142,39 +153,41 @@ class Algorithm(Part):
             terms = [_averaged(name, auxiliary(*own), batch.active) for own in each]
             term = terms[0] if len(terms) == 1 else torch.stack(terms).mean()
             loss = loss + getattr(self.config, f"{name}_weight") * term
-            stats[f"{name}_loss"] = term.item()
+            stats[f"{name}_loss"] = scalar(term)
             if group:  # a worker that has left the loss early waits here
                 group.gather(Meeting.LOSS_ENDED)
         if group:
             loss = loss * group.share(batch.active)
         return self.optimiser.gradient(loss), stats
 
-    def apply(self, gradient: Tensor, progress: float) -> Stats:
+    def apply(self, gradient: Tensor, progress: Scalar) -> Stats:
         """The second half of `update`: a step at the schedule's learning rate."""
         lr = decay(self.config.lr, self.config.lr_end, progress)
         return {"grad_norm": self.optimiser.apply(gradient.to(self.device), lr)}
 
     def rewards(self, batch: Batch) -> Tensor:
         """The rewards to learn from: shared, scaled and clipped as the config says."""
-        rewards = batch.reward
-        if self.config.team_reward:
-            member = nn.functional.one_hot(self._teams).float()  # [agent, team]
-            totals, counts = rewards @ member, batch.present.float() @ member
-            rewards = (totals / counts.clamp(min=1)) @ member.T
-        return clip_rewards(rewards * self.config.reward_scale, self.config.reward_clip)
+        return self.reward_rule(batch)
+
+    def read(self, stats: Stats | None) -> dict[str, float]:
+        """The host's one look at an iteration: its metrics, unless it has diverged."""
+        metrics = to_floats({**(stats or {}), "": self.optimiser.weights.sum()})
+        if not math.isfinite(metrics.pop("")):
+            raise FloatingPointError("the loss or its gradient is NaN or infinite")
+        return metrics
 
     def norms(self) -> list[tuple[RunningNorm, Sequence[int] | None]]:
         """With `normalise`: the norms of views with their agents, and then that of the state."""
         return [*self.net.view_norms(), (self.state_norm, None)] if self.state_norm else []
 
-    def update_norms(self, moments: Moments, *, only_new: bool = False) -> None:
+    def update_norms(self, sums: PowerSums, *, only_new: bool = False) -> None:
         """Take in what more steps showed. A frozen network's norm stays, once it has any data."""
         still = set(self._frozen.modules())
         for norm, members in self.norms():
-            if norm.is_new or not (only_new or norm in still):
-                norm.update(moments.state if members is None else moments.views[:, members].sum(1))
+            if not (only_new or norm in still) or norm.is_new:
+                norm.update(sums.state if members is None else sums.views[:, members].sum(1))
 
-    def set_progress(self, progress: float) -> None:
+    def set_progress(self, progress: Scalar) -> None:
         """Tell each part how far the run has come."""
         for part in self._scheduled:
             vars(part)["progress"] = progress
@@ -191,7 +204,7 @@ class Algorithm(Part):
             buffer.copy_(held)
 
     @contextmanager
-    def training(self, progress: float) -> Iterator[None]:
+    def training(self, progress: Scalar) -> Iterator[None]:
         """Modules are in torch's training mode only within this, and frozen ones never are."""
         self.set_progress(progress)
         _set_training(self.modules, True)
@@ -209,13 +222,14 @@ class Algorithm(Part):
     def state_dict(self) -> dict[str, Any]:
         """Tensors, arrays and JSON values: all that resuming needs. Extend it with your own."""
         state = {"optimiser": self.optimiser.state_dict(), "rng": self.rng.bit_generator.state}
-        return state | {"buffers": dict(self.modules.named_buffers())}
+        return state | {"buffers": dict(self.modules.named_buffers()), "horizon": self.horizon}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         """Go on from a `state_dict`."""
         self.optimiser.load_state_dict(state["optimiser"])
         self.rng.bit_generator.state = state["rng"]
         self.load_buffers(state["buffers"])
+        self.horizon = state["horizon"]
 
     @classmethod
     def worker_settings(cls, config: Any, worlds: int) -> dict[str, Any]:
@@ -270,6 +284,6 @@ def make_algorithm(
         return config.parts["update"](spec, config, seed, torch.device(device))
 
 
-def decay(start: float, share_left: float, progress: float) -> float:
+def decay(start: float, share_left: float, progress: Scalar) -> Scalar:
     """A straight line from `start` to `share_left` of it."""
     return start * (1 - progress * (1 - share_left))

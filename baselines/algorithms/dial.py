@@ -1,6 +1,6 @@
 """DIAL (Foerster et al., 2016): Q-learning with gradients through the channel."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
 
@@ -9,12 +9,13 @@ from torch import Tensor, nn
 
 from marl_comm.baselines.algorithms.base import Stats
 from marl_comm.baselines.algorithms.q_learning import QConfig, QLearning
-from marl_comm.baselines.algorithms.returns import RunningSize, discounted_sums, gae
+from marl_comm.baselines.algorithms.returns import RunningSize, gae
 from marl_comm.baselines.config.settings import Config
 from marl_comm.baselines.group import sum_over_workers
+from marl_comm.baselines.kernels.scalars import Scalar, mean_of
+from marl_comm.baselines.kernels.scan import discounted_sums
 from marl_comm.baselines.models.output import NetworkOutput
 from marl_comm.baselines.rollout.batch import Batch, Rollout
-from marl_comm.baselines.rollout.metrics import MetricAccumulator
 from marl_comm.core.support.settings import setting
 
 
@@ -59,30 +60,26 @@ class DIAL(QLearning):
         self.unit = RunningSize()
         return super().extra_modules() + [self.unit] * self.config.scale_values
 
-    def learn(self, rollout: Rollout, progress: float) -> Stats:
+    def learn(self, rollout: Rollout, progress: Scalar) -> Stats:
         if self.config.scale_values:
             batch = rollout.played
-            decay = self.config.gamma * ~(batch.finished | batch.ended.unsqueeze(-1))
+            decay = self.config.gamma * ~(batch.finished | batch.cut | batch.ended.unsqueeze(-1))
             self.unit.add(discounted_sums(self.rewards(batch), decay), batch.active)
-        fresh, metrics = rollout.minibatches(self.config.minibatches), MetricAccumulator()
-        held = self.remember(fresh)
-        for _ in range(self.config.epochs):
-            for index in self.rng.permutation(len(held))[: len(fresh)]:
-                metrics.add_each(self.learn_from(held[int(index)], progress))
-        return metrics.means()
+        fresh = rollout.minibatches(self.config.minibatches)
+        return mean_of([self.learn_from(own, progress) for own in self.to_learn_from(fresh)])
 
-    def remember(self, fresh: list[Rollout]) -> Sequence[Rollout]:
-        """The minibatches to draw from, now that these have been played."""
-        return fresh
+    def to_learn_from(self, fresh: list[Rollout]) -> Iterable[Rollout]:
+        """A minibatch for each update, now that these have been played."""
+        return self.passes(fresh)
 
-    def learn_from(self, rollout: Rollout, progress: float) -> Stats:
+    def learn_from(self, rollout: Rollout, progress: Scalar) -> Stats:
         """One update."""
         output = self.net.unroll(rollout, with_next=True)
-        online, target = self.values(rollout, output, self.at_cuts(rollout))
+        online, target = self.values(rollout, output, self.at_truncation(rollout))
         targets = self.own_targets(rollout, online, target)
         return self.regress(output[:-1], rollout.played, targets.unsqueeze(-1), progress)
 
-    def descend(self, loss: Tensor, output: NetworkOutput, batch: Batch, progress: float) -> Stats:
+    def descend(self, loss: Tensor, output: NetworkOutput, batch: Batch, progress: Scalar) -> Stats:
         """Listeners pull every message one way, as a bias of their values, until it saturates and
         tells nothing. Two penalties on the logits hold against that."""
         config = self.config
@@ -96,20 +93,22 @@ class DIAL(QLearning):
         return super().descend(loss, output, batch, progress)
 
     @torch.no_grad()
-    def at_cuts(self, rollout: Rollout) -> NetworkOutput | None:
+    def at_truncation(self, rollout: Rollout) -> NetworkOutput | None:
         """The online network's output for `finals`, if there are any."""
         return self.net(rollout.finals) if len(rollout.truncations) else None
 
     @torch.no_grad()
     def values(
-        self, rollout: Rollout, output: NetworkOutput, at_cuts: NetworkOutput | None
+        self, rollout: Rollout, output: NetworkOutput, at_truncation: NetworkOutput | None
     ) -> tuple[Values, Values]:
         """The online network's, from its outputs, and the target network's."""
-        online = Values.of(output.logits, at_cuts.logits if at_cuts else None)
+        online = Values.of(output.logits, at_truncation.logits if at_truncation else None)
         if not self.lags:
             return online, online
         steps = self.target.unroll(rollout, with_next=True).logits
-        return online, Values.of(steps, self.target(rollout.finals).logits if at_cuts else None)
+        return online, Values.of(
+            steps, self.target(rollout.finals).logits if at_truncation else None
+        )
 
     def best_values(
         self, rollout: Rollout, online: Values, target: Values
@@ -122,11 +121,11 @@ class DIAL(QLearning):
 
     def own_targets(self, rollout: Rollout, online: Values, target: Values) -> Tensor:
         """Each agent's, from its own rewards, as [time, env, agent]."""
-        batch, (best, at_cuts) = rollout.played, self.best_values(rollout, online, target)
+        batch, (best, at_truncation) = rollout.played, self.best_values(rollout, online, target)
         rewards = self.rewards(batch) / self.unit.size
-        returns = self.returns(rewards, best[:-1], *rollout.bootstrap(best, at_cuts))
+        returns = self.returns(rewards, best[:-1], *rollout.bootstrap(best, at_truncation, rewards))
         # Not off the rewards, since the trace would then charge each move for those that follow.
-        return returns - self.shortfall(target.steps[:-1], batch)[..., 0]
+        return returns - self.action_gap(target.steps[:-1], batch)[..., 0]
 
     def returns(self, rewards: Tensor, best: Tensor, later: Tensor, not_done: Tensor) -> Tensor:
         """The targets of Q(lambda) (Peng and Williams, 1996), from each step's best value."""

@@ -19,10 +19,10 @@ from marl_comm.baselines.algorithms.replay import (
 from marl_comm.baselines.algorithms.returns import masked_mean
 from marl_comm.baselines.config.validate import frame_bytes
 from marl_comm.baselines.group import current_group
+from marl_comm.baselines.kernels.scalars import mean_of
 from marl_comm.baselines.models.action_heads import QValues
 from marl_comm.baselines.models.word_values import WordValues
 from marl_comm.baselines.rollout.batch import Batch, Rollout
-from marl_comm.baselines.rollout.metrics import MetricAccumulator
 from marl_comm.core.support.errors import require_memory
 from marl_comm.core.support.settings import setting
 from marl_comm.core.worlds import Spec
@@ -72,7 +72,7 @@ class DQN(QLearning):
         if config.centre_values:  # as a buffer, it is saved with the checkpoint
             self.modules.register_buffer("value_offset", self.offset)
         length = config.replay_size // config.num_envs
-        self.replay = Replay(length, config.stack, config.n_step, config.gamma)
+        self.replay = Replay(length, config.stack, config.n_step, config.gamma, config.team_reward)
 
     @classmethod
     def check(cls, spec: Spec, config: Any) -> None:
@@ -97,22 +97,23 @@ class DQN(QLearning):
         return super().worker_settings(config, worlds) | {"replay_size": held}
 
     def learn(self, rollout: Rollout, progress: float) -> Stats:
-        config, metrics = self.config, MetricAccumulator()
+        config, each = self.config, []
         self._store(rollout)
         group, envs = current_group(), rollout.frames.ended.shape[1]
         envs = sum(group.counts(envs)) if group else envs
         share = (group.rank, group.size) if group else (0, 1)
         steps = self.replay.added * envs - config.warmup
         replay, length = self.replay, config.sequence_length if self.net.hidden_size else 1
-        while len(replay.usable) >= length and self.updates < int(steps * config.updates_per_step):
+        owed = int(steps * config.updates_per_step) - int(self.optimiser.steps)
+        for _ in range(owed if len(replay.usable) >= length else 0):
             if self.net.hidden_size:
                 count = max(1, config.batch_size // length)
                 runs = replay.sample_sequences(self.rng, count, length, envs, *share)
-                metrics.add_each(self._update_on_sequences(runs, progress))
+                each.append(self._update_on_sequences(runs, progress))
             else:
                 sample = replay.sample(self.rng, config.batch_size, envs, *share)
-                metrics.add_each(self._update(sample, progress))
-        return metrics.means()
+                each.append(self._update(sample, progress))
+        return mean_of(each)
 
     def state_dict(self) -> dict[str, Any]:
         return super().state_dict() | {"replay": self.replay.state_dict()}
@@ -130,13 +131,13 @@ class DQN(QLearning):
         with torch.no_grad():
             targets = self._targets(sample, self._best_values(sample.later), now)
             if self.config.action_gap:
-                targets = targets - self.shortfall(self.target(now).logits, now)
+                targets = targets - self.action_gap(self.target(now).logits, now)
         return self.regress(self.net(now), now, targets, progress)
 
     def _update_on_sequences(self, sample: Sequences, progress: float) -> Stats:
         """Each begins from the recurrent state that was stored (Kapturowski et al., 2019)."""
         steps, length = self._batch(sample.steps), len(sample.later)
-        rollout = Rollout(steps, 0, steps[0, :0], torch.zeros(0, 2, dtype=torch.long))
+        rollout = Rollout(steps, 0, steps[0, :0], torch.zeros(0, 2).long(), self.reward_rule)
         output, now = self.net.unroll(rollout, with_next=True), steps[:length]
         with torch.no_grad():
             target = self.target.unroll(rollout, with_next=True) if self.lags else output
@@ -146,7 +147,7 @@ class DQN(QLearning):
                 best[sample.truncated] = self._best_values(sample.finals)[0]
             targets = self._targets(sample, best, now)
             if self.config.action_gap:
-                targets = targets - self.shortfall(target.logits[:length], now)
+                targets = targets - self.action_gap(target.logits[:length], now)
         return self.regress(output[:length], now, targets, progress)
 
     def _best_values(self, seen: Arrays) -> Tensor:
@@ -156,7 +157,13 @@ class DQN(QLearning):
     def _targets(self, sample: Transitions | Sequences, best: Tensor, now: Batch) -> Tensor:
         """The n-step targets less the offset, which then moves toward their mean."""
         reward, discount = (best.new_tensor(a)[..., None] for a in (sample.reward, sample.discount))
-        targets = reward + discount * (best + self.offset) - self.offset
+        later = best + self.offset
+        if self.config.team_reward:  # an agent that has left goes on with its team-mates' values
+            left = discount == 0
+            stay = (now.active & ~left[..., 0]).unsqueeze(-2)
+            later = torch.where(left, self.reward_rule.team_mean(later.mT, stay).mT, later)
+            discount = discount.amax(-2, keepdim=True)
+        targets = reward + discount * later - self.offset
         if self.config.centre_values:
             self.offset += _OFFSET_RATE * masked_mean(targets[..., 0], now.active)
         return targets

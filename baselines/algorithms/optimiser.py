@@ -13,7 +13,8 @@ from marl_comm.baselines.config.settings import Config
 from marl_comm.baselines.group import Group, Meeting, current_group
 from marl_comm.baselines.kernels.dense import MAX_WIDTH
 from marl_comm.baselines.kernels.optimiser import adam, orthogonalise_all
-from marl_comm.baselines.kernels.plain import is_supported
+from marl_comm.baselines.kernels.plain import flattened, is_supported, mark_changed
+from marl_comm.baselines.kernels.scalars import Scalar, minimum, scalar
 
 _DECAY, _SQUARE_DECAY, _EPSILON = 0.9, 0.999, 1e-5
 _SMALLEST_SIDE = 16  # of a matrix that Muon takes; a thinner one is an output or a tiny input
@@ -69,21 +70,22 @@ class Optimiser:
             offset += parameter.numel()
         self._matrices = np.array(matrices, np.int64).reshape(-1, 3)
         self._mean, self._square = torch.zeros_like(self.weights), torch.zeros_like(self.weights)
-        self._steps = 0
+        self.steps = self.weights.new_zeros((), dtype=torch.float64)
+        """How many it has taken."""
         self._cuts: list[slice] = []
         self._shard: _Shard
 
     def gradient(self, loss: Tensor) -> Tensor:
         """The loss's gradient, shaped like `weights`. That of frozen weights is 0."""
-        free = iter(torch.autograd.grad(loss, self._free, materialize_grads=True))
-        parts = [next(free) if p.requires_grad else torch.zeros_like(p) for p in self._parameters]
-        parts = [part.to_dense() if part.is_sparse else part for part in parts]
-        if is_supported(self.weights):
-            return torch.from_numpy(np.concatenate([part.numpy() for part in parts], None))
-        return torch.cat([part.reshape(-1) for part in parts])
+        parts = torch.autograd.grad(loss, self._free, allow_unused=True)
+        free = iter(
+            [part.to_dense() if part is not None and part.is_sparse else part for part in parts]
+        )
+        each = ((p, next(free) if p.requires_grad else None) for p in self._parameters)
+        return flattened([torch.zeros_like(p) if part is None else part for p, part in each])
 
-    def apply(self, gradient: Tensor, lr: float) -> float:
-        """Clip, take one step, and return the norm. One that is not finite changes nothing."""
+    def apply(self, gradient: Tensor, lr: Scalar) -> Scalar:
+        """Clip, take one step, and return the norm."""
         if gradient.shape != self.weights.shape:
             raise ValueError(f"a gradient has shape {tuple(self.weights.shape)}, as weights has")
         gradient = gradient.detach().to(self.weights.dtype)
@@ -94,18 +96,19 @@ class Optimiser:
             norms = group.gather(Meeting.NORM, struct.pack("d", gradient.norm()))
             norm = math.sqrt(sum(struct.unpack("d", own)[0] ** 2 for own in norms))
         else:
-            norm = float(gradient.norm())
-        if not math.isfinite(norm):
+            norm = scalar(gradient @ gradient) ** 0.5
+        if isinstance(norm, float) and not math.isfinite(norm):  # or `Algorithm.read` will tell
             raise FloatingPointError("the loss or its gradient is NaN or infinite")
-        self._steps += 1
-        step = self._adam(shard, gradient, min(1.0, self._max_norm / (norm + 1e-6)))
+        self.steps += 1
+        step = self._adam(shard, gradient, minimum(self._max_norm / (norm + 1e-6), 1.0))
         if len(shard.matrices):
             orthogonalise(step, shard.matrices)
+        if isinstance(lr, Tensor):
+            step, lr = step * lr, 1
         shard.weights.addcmul_(step, shard.rates, value=-lr)
         if group:
             group.all_gather(self.weights, self._cuts)
-        for parameter in self._free:  # so that torch refuses a graph of the earlier weights
-            torch.autograd.graph.increment_version(parameter)
+        mark_changed(self._free)  # so that torch refuses a graph of the earlier weights
         return norm
 
     def gather(self, group: Group) -> None:
@@ -125,33 +128,32 @@ class Optimiser:
             self._shard = _Shard(weights, mean, square, rates, by_muon, within - [own.start, 0, 0])
         return self._shard
 
-    def _adam(self, shard: _Shard, gradient: Tensor, clip: float) -> Tensor:
+    def _adam(self, shard: _Shard, gradient: Tensor, clip: Scalar) -> Tensor:
         """Update the moments. Returns Adam's step or, for Muon's weights, the first moment."""
-        bias, square_bias = 1 - _DECAY**self._steps, 1 - _SQUARE_DECAY**self._steps
-        if is_supported(gradient):  # one compiled pass is several times as fast as torch's Adam
+        steps = scalar(self.steps)
+        bias, square_bias = 1 - _DECAY**steps, 1 - _SQUARE_DECAY**steps
+        if is_supported(gradient):  # one compiled pass is several times as fast
             arrays = [
                 t.numpy() for t in (gradient.contiguous(), shard.mean, shard.square, shard.by_muon)
             ]
             numbers = clip, 1 - _DECAY, 1 - _SQUARE_DECAY, bias, square_bias, _EPSILON
             adam(*arrays, np.array(numbers, np.float32), step := np.empty_like(arrays[1]))
             return torch.from_numpy(step)
-        from torch.optim.adam import adam as torch_adam  # a second to import
-
-        moved, count = torch.zeros_like(gradient), torch.tensor(self._steps - 1.0)
-        state: Any = [moved], [gradient * clip], [shard.mean], [shard.square], [], [count]
-        betas: dict[str, Any] = {"beta1": _DECAY, "beta2": _SQUARE_DECAY, "eps": _EPSILON}
-        torch_adam(*state, amsgrad=False, lr=1.0, weight_decay=0.0, maximize=False, **betas)
-        return torch.where(shard.by_muon, shard.mean, -moved)
+        clipped = gradient * clip
+        shard.mean.add_((1 - _DECAY) * (clipped - shard.mean))
+        shard.square.add_((1 - _SQUARE_DECAY) * (clipped.square() - shard.square))
+        spread = ((shard.square / square_bias).sqrt() + _EPSILON) * bias
+        return torch.where(shard.by_muon, shard.mean, shard.mean / spread)
 
     def state_dict(self) -> dict[str, Any]:
         moments = {"mean": self._mean, "square": self._square}
-        return {"weights": self.weights, "steps": self._steps} | moments
+        return {"weights": self.weights, "steps": self.steps} | moments
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.weights.copy_(state["weights"])
         self._mean.copy_(state["mean"])
         self._square.copy_(state["square"])
-        self._steps = state["steps"]
+        self.steps.fill_(state["steps"])
 
 
 def orthogonalise(flat: Tensor, matrices: np.ndarray) -> None:

@@ -13,7 +13,8 @@ from marl_comm.baselines.algorithms.base import Algorithm, Stats
 from marl_comm.baselines.algorithms.returns import masked_mean
 from marl_comm.baselines.algorithms.temperature import Temperature
 from marl_comm.baselines.config.settings import Config
-from marl_comm.baselines.models.action_heads import Exploration, QValues
+from marl_comm.baselines.kernels.scalars import Scalar, minimum, scalar, where
+from marl_comm.baselines.models.action_heads import QValues
 from marl_comm.baselines.models.output import NetworkOutput
 from marl_comm.baselines.rollout.batch import Batch
 from marl_comm.core.support.errors import MAX_JOINT_ACTIONS
@@ -51,7 +52,7 @@ class QConfig(Config):
     huber_delta: float = setting(1.0, "Errors count as their square up to this size", gt=0)
     action_gap: float = setting(
         0.0,
-        "Advantage learning: the share of a move's shortfall that is taken off again",
+        "Advantage learning: the share of a move's gap to the best that is taken off again",
         ge=0,
         lt=1,
         search=(0.0, 0.9),
@@ -80,7 +81,9 @@ class QLearning(Algorithm):
         self.head = cast(QValues, self.net.action_head)
         self.lags = config.target_every > 1
         self.target = copy.deepcopy(self.net).requires_grad_(False) if self.lags else self.net
-        self.updates = 0
+        self.head.temperatures = self.temperature.value if config.boltzmann else None
+        self.lagging: list[tuple[nn.Module, nn.Module]] = [(self.target, self.net)] * self.lags
+        """Each target network, and the one that it follows."""
 
     def extra_modules(self) -> list[nn.Module]:
         self.temperature = Temperature(len(self.spec.agents))
@@ -110,18 +113,17 @@ class QLearning(Algorithm):
         words = 1 + spec.channel.num_messages if spec.channel.on and cls.words_are_actions else 0
         return QValues(spec, spec.num_moves, words)
 
-    def epsilon(self, progress: float) -> float:
+    def epsilon(self, progress: Scalar) -> Scalar:
         config = self.config
-        share = min(1.0, progress / config.epsilon_decay)
-        epsilon = config.epsilon_start + share * (config.epsilon_end - config.epsilon_start)
-        return Exploration.of(epsilon, self.temperature.value) if config.boltzmann else epsilon
+        share = minimum(progress / config.epsilon_decay, 1.0)
+        return config.epsilon_start + share * (config.epsilon_end - config.epsilon_start)
 
     def best_value(self, online: Tensor, target: Tensor, mask: Tensor) -> Tensor:
         """The target's value of the greedy action (van Hasselt, Guez and Silver, 2016)."""
         best = self.head.best(online if self.config.double else target, mask)
         return self.head.values(target, *best)
 
-    def shortfall(self, target: Tensor, batch: Batch) -> Tensor:
+    def action_gap(self, target: Tensor, batch: Batch) -> Tensor:
         """What advantage learning (Bellemare et al., 2016) takes off the target of each action.
 
         Where actions differ by less than the error of their values, the greedy one changes with
@@ -140,39 +142,39 @@ class QLearning(Algorithm):
         return F.huber_loss(values, targets, reduction="none", delta=self.config.huber_delta)
 
     def regress(
-        self, output: NetworkOutput, batch: Batch, targets: Tensor, progress: float
+        self, output: NetworkOutput, batch: Batch, targets: Tensor, progress: Scalar
     ) -> Stats:
         """One update toward `targets` [time, env, agent, 1 or 2]."""
         values = self.head.values(output.logits, batch.move, batch.speech)
         loss = masked_mean(self.errors(values, targets).sum(-1), batch.active)
         return self.descend(loss, output, batch, progress)
 
-    def descend(self, loss: Tensor, output: NetworkOutput, batch: Batch, progress: float) -> Stats:
+    def descend(self, loss: Tensor, output: NetworkOutput, batch: Batch, progress: Scalar) -> Stats:
         """`update`, a step of the temperatures, and a copy to the target network when due."""
-        stats = {"value_loss": loss.item(), "epsilon": float(self.epsilon(progress))}
+        stats = {"value_loss": scalar(loss), "epsilon": self.epsilon(progress)}
         if self.config.boltzmann:
             values = self.head.parts(output.logits, batch.mask)[0]
             self.temperature.steer(values, batch.active, self.config.boltzmann * (1 - progress))
-            stats["boltzmann_temperature"] = self.temperature.value.mean().item()
+            stats["boltzmann_temperature"] = scalar(self.temperature.value.mean())
         stats |= self.update(loss, output, batch, progress)
-        self.updates += 1
-        if self.lags and self.updates % self.config.target_every == 0:
-            self.copy_to_target()
+        if self.lags:
+            self.copy_to_target(scalar(self.optimiser.steps) % self.config.target_every == 0)
         return stats
 
-    def copy_to_target(self) -> None:
-        self.target.load_state_dict(self.net.state_dict())
+    @torch.no_grad()
+    def copy_to_target(self, due: Scalar = True) -> None:
+        for target, online in self.lagging if due is not False else ():
+            latest = online.state_dict()
+            for name, held in target.state_dict().items():
+                held.copy_(where(due, latest[name], held))
 
     def warm_start(self, saved: Mapping[str, Any]) -> None:
-        if self.lags:
-            self.copy_to_target()
+        self.copy_to_target()
 
     def state_dict(self) -> dict[str, Any]:
-        target = {"target": self.target.state_dict()} if self.lags else {}
-        return super().state_dict() | target | {"updates": self.updates}
+        return super().state_dict() | ({"target": self.target.state_dict()} if self.lags else {})
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         super().load_state_dict(state)
         if self.lags:
             self.target.load_state_dict(state["target"])
-        self.updates = state["updates"]

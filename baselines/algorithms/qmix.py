@@ -2,7 +2,7 @@
 
 import copy
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any, Literal
@@ -17,6 +17,7 @@ from marl_comm.baselines.algorithms.returns import masked_mean
 from marl_comm.baselines.config.settings import MAX_LAYER
 from marl_comm.baselines.config.validate import frame_bytes
 from marl_comm.baselines.group import mean_over_workers
+from marl_comm.baselines.kernels.scalars import Scalar, scalar
 from marl_comm.baselines.models.layers import linear
 from marl_comm.baselines.models.mixers import MonotonicMixer, SumMixer
 from marl_comm.baselines.models.output import NetworkOutput
@@ -24,6 +25,8 @@ from marl_comm.baselines.rollout.batch import Batch, Rollout
 from marl_comm.core.support.errors import require_memory
 from marl_comm.core.support.settings import setting
 from marl_comm.core.worlds import Spec
+
+_GOLDEN = (5**0.5 - 1) / 2
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,6 +55,7 @@ class QMIX(DIAL):
         self.target_mixer = self.mixer
         if self.lags:
             self.target_mixer = copy.deepcopy(self.mixer).requires_grad_(False)
+            self.lagging.append((self.target_mixer, self.mixer))
         self.replay: list[Rollout] = []
 
     @classmethod
@@ -78,20 +82,27 @@ class QMIX(DIAL):
         self.forecast = linear(self.net.networks[0].size, self.spec.num_moves, gain=0.01)
         return [self.mixer, self.forecast, *super().extra_modules()]
 
-    def remember(self, fresh: list[Rollout]) -> Sequence[Rollout]:
-        self.replay = (self.replay + fresh)[-self.config.replay_rollouts * len(fresh) :]
-        return self.replay
+    def to_learn_from(self, fresh: list[Rollout]) -> Iterator[Rollout]:
+        """Each update takes its worlds from another of the latest rollouts.
 
-    def learn_from(self, rollout: Rollout, progress: float) -> Stats:
+        Multiples of the golden ratio spread evenly over these, and need no draw on the host.
+        """
+        count, held = len(fresh), self.config.replay_rollouts
+        self.replay = (fresh * held + self.replay + fresh)[-held * count :]
+        for share in self.passes(range(count)):
+            age = scalar(self.optimiser.steps) * _GOLDEN % 1 * held
+            yield Rollout.pick(self.replay[share::count], age)
+
+    def learn_from(self, rollout: Rollout, progress: Scalar) -> Stats:
         batch, output = rollout.played, self.net.unroll(rollout, with_next=True)
-        at_cuts = self.at_cuts(rollout)
-        online, target = self.values(rollout, output, at_cuts)
+        at_truncation = self.at_truncation(rollout)
+        online, target = self.values(rollout, output, at_truncation)
         targets = self.team_targets(rollout, online, target)
         own = self.head.values(output.logits[:-1], batch.move, batch.speech)[..., 0]
         loss = self.errors(self.mix(self.mixer, own, batch.active, batch.state), targets).mean()
         loss = mean_over_workers(loss, batch.active)
         if self.net.speaks:
-            errors = self._forecast_errors(rollout, output, at_cuts, targets)
+            errors = self._forecast_errors(rollout, output, at_truncation, targets)
             loss = loss + self.config.forecast_weight * masked_mean(errors, batch.active)
         return self.descend(loss, output[:-1], batch, progress)
 
@@ -102,10 +113,6 @@ class QMIX(DIAL):
         """
         share = 1 / values.shape[-1] if self.config.scale_values else 1
         return mixer(values * active * share, state)
-
-    def copy_to_target(self) -> None:
-        super().copy_to_target()
-        self.target_mixer.load_state_dict(self.mixer.state_dict())
 
     def state_dict(self) -> dict[str, Any]:
         replay = list(map(_stored, self.replay))
@@ -133,37 +140,42 @@ class QMIX(DIAL):
     def team_targets(self, rollout: Rollout, online: Values, target: Values) -> Tensor:
         """As [time, env]. The team's reward is the mean over the roster, as a return is."""
         batch, frames, finals = rollout.played, rollout.with_next, rollout.finals
-        best, at_cuts = self.best_values(rollout, online, target)
+        best, at_truncation = self.best_values(rollout, online, target)
         mix = functools.partial(self.mix, self.target_mixer)
         team = mix(best, frames.active, frames.state)
         later = team[1:] * ~batch.ended
-        if len(at_cuts):
-            left = finals.active & ~finals.finished
-            later[tuple(rollout.truncations.T)] = mix(at_cuts, left, finals.state)
+        if len(at_truncation):
+            last = mix(at_truncation, finals.active & finals.cut, finals.state)
+            later = rollout.with_finals(later, last, finals.ended & finals.cut.any(-1))
         rewards = (self.rewards(batch) * batch.present).mean(-1) / self.unit.size
         returns = self.returns(rewards, team[:-1], later, ~batch.ended)
         if not self.config.action_gap:
             return returns
-        # Only through the mixer are the agents' shortfalls in the units of the team's value.
+        # Only through the mixer are the agents' action gaps in the units of the team's value.
         both = self.best_and_chosen(target.steps[:-1], batch)
         most, chosen = (mix(own[..., 0], batch.active, batch.state) for own in both)
         return returns - self.config.action_gap * (most - chosen)
 
     def _forecast_errors(
-        self, rollout: Rollout, output: NetworkOutput, at_cuts: NetworkOutput | None, team: Tensor
+        self,
+        rollout: Rollout,
+        output: NetworkOutput,
+        at_truncation: NetworkOutput | None,
+        team: Tensor,
     ) -> Tensor:
         """As [time, env, agent]. A forecast of an agent's own return bootstraps from itself."""
         forecasts = self.forecast(output.features)
         told = forecasts[:-1].gather(-1, rollout.played.move.unsqueeze(-1))[..., 0]
         if self.config.forecast == "team":
             return self.errors(told, team.unsqueeze(-1).expand_as(told))
-        acting = Values.of(output.logits, at_cuts.logits if at_cuts else None)
-        own = Values.of(forecasts, self.forecast(at_cuts.features) if at_cuts else None)
+        acting = Values.of(output.logits, at_truncation.logits if at_truncation else None)
+        own = Values.of(forecasts, self.forecast(at_truncation.features) if at_truncation else None)
         return self.errors(told, self.own_targets(rollout, acting, own))
 
     def _rollout(self, saved: Mapping[str, Any]) -> Rollout:
         frames, finals = Batch(**saved["frames"]), Batch(**saved["finals"])
-        return Rollout(frames, self.net.lag, finals, saved["truncations"]).to(self.device)
+        rollout = Rollout(frames, self.net.lag, finals, saved["truncations"], self.reward_rule)
+        return rollout.to(self.device)
 
 
 def _stored(rollout: Rollout) -> dict[str, Any]:

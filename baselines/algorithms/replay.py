@@ -38,9 +38,12 @@ class Replay:
     "ended" [env], and any others. Steps are numbered from the first ever added.
     """
 
-    def __init__(self, length: int, stack: int, n_step: int, gamma: float) -> None:
+    def __init__(
+        self, length: int, stack: int, n_step: int, gamma: float, shared: bool = False
+    ) -> None:
+        """Where rewards are `shared`, an agent that leaves still gets those of its team."""
         self.length, self.stack, self.n_step, self.gamma = length, stack, n_step, gamma
-        self.added = 0
+        self.added, self._shared = 0, shared
         self.fields: Arrays = {}
         # The sight after a truncated step, which the next row cannot hold: by (step, env).
         self.finals: dict[tuple[int, int], Arrays] = {}
@@ -62,13 +65,16 @@ class Replay:
         return [name for name in SEEN if name in self.fields]
 
     def add(self, step: Mapping[str, np.ndarray], finals: Mapping[int, Arrays]) -> None:
-        """Add one step of every world. `finals` has the `SEEN` fields of each truncated world."""
+        """Add one step of every world. `finals` has the `SEEN` fields of each that was cut."""
         if not self.fields:
             size = self.length * sum(array.nbytes for array in step.values())
             require_memory(size, "the replay", "lower replay_size")
             self.fields = {n: np.zeros((self.length, *a.shape), a.dtype) for n, a in step.items()}
+            self._cut = np.zeros_like(self.fields["ended"])  # where there is one of `finals`
         for name, array in step.items():
             self.fields[name][self.added % self.length] = array
+        self._cut[self.added % self.length] = False
+        self._cut[self.added % self.length, list(finals)] = True
         for env, final in finals.items():
             self.finals[self.added, env] = {name: final[name].copy() for name in self._seen}
         self.added += 1
@@ -113,10 +119,7 @@ class Replay:
             rows["active"][:] = False
         steps, worlds = steps[:length], worlds[:length]
         reward, discount, last, going = self._returns(steps, worlds)
-        truncated = np.zeros_like(going)
-        truncated[~going] = [
-            at in self.finals for at in zip(last[~going], worlds[~going], strict=True)
-        ]
+        truncated = self._cut[last % self.length, worlds]
         finals = self._after(last[truncated], worlds[truncated], going[truncated])
         return Sequences(rows, last + 1 - starts, truncated, finals, reward, discount)
 
@@ -143,15 +146,16 @@ class Replay:
         return steps[:1], np.zeros(1, np.int64), True
 
     def _returns(self, steps: np.ndarray, envs: np.ndarray) -> tuple[np.ndarray, ...]:
-        """The n-step reward and discount, its last step, and whether the episode goes on."""
+        """The n-step reward and discount, its last step, and whether the next row follows on."""
         reward = np.zeros_like(self._at("reward", steps, envs))
         discount = np.ones_like(reward)
         last, going = steps.copy(), np.ones(steps.shape, bool)
         for ahead in range(self.n_step):
             last[going] = steps[going] + ahead
-            reward[going] += (discount * self._at("reward", last, envs))[going]
+            weight = discount.max(-1, keepdims=True) if self._shared else discount
+            reward[going] += (weight * self._at("reward", last, envs))[going]
             discount[going] *= self.gamma * ~self._at("finished", last, envs)[going]
-            going &= ~self._at("ended", last, envs)
+            going &= ~(self._at("ended", last, envs) | self._cut[last % self.length, envs])
         return reward, discount, last, going
 
     def _rows(self, steps: np.ndarray, envs: np.ndarray, names: Iterable[str]) -> Arrays:
@@ -185,7 +189,9 @@ class Replay:
         for name, saved in state["fields"].items():
             self.fields[name] = np.zeros((self.length, *saved.shape[1:]), saved.dtype)
             self.fields[name][: len(saved)] = saved
+        self._cut = np.zeros_like(self.fields.get("ended", False))
         for index, (step, env) in enumerate(state["final_places"].tolist()):
+            self._cut[step % self.length, env] = True
             self.finals[step, env] = {name: rows[index] for name, rows in state["finals"].items()}
 
     def _at(self, name: str, steps: np.ndarray, envs: np.ndarray) -> np.ndarray:

@@ -8,14 +8,20 @@ import torch
 from torch import Tensor, nn
 
 from marl_comm.baselines.group import current_group
+from marl_comm.baselines.kernels.scalars import (
+    Scalar,
+    as_vector,
+    count_of,
+    maximum,
+    scalar,
+    scalars,
+    where,
+)
+from marl_comm.baselines.kernels.scan import discounted_sums
 
+_MOMENT_DECAY = 0.9
 
-def discounted_sums(terms: Tensor, decay: Tensor) -> Tensor:
-    """sums[t] = terms[t] + decay[t] * sums[t + 1]."""
-    sums = terms.clone()
-    for t in reversed(range(len(terms) - 1)):
-        sums[t].addcmul_(decay[t], sums[t + 1])
-    return sums
+Moments = tuple[Scalar, Scalar]  # of returns: the mean, and the mean square
 
 
 def gae(
@@ -46,24 +52,15 @@ def vtrace(
     return values + gaps, rho * (errors + gamma * not_done * later_gaps)
 
 
-def clip_rewards(rewards: Tensor, kind: str) -> Tensor:
-    """The two clippings of Espeholt et al. (2018), or none."""
-    if kind == "unit":
-        return rewards.clamp(-1, 1)
-    if kind == "soft":
-        return 5 * torch.tanh(rewards / 5) * torch.where(rewards < 0, 0.3, 1.0)
-    return rewards
-
-
 def masked_mean(values: Tensor, mask: Tensor) -> Tensor:
     """The mean over the agents in play; 0 if there are none. Axes before the mask's are kept.
 
     Within an update that has workers, it is the mean over the agents of them all.
     """
-    total, count = (values * mask).flatten(-mask.dim()).sum(-1), int(mask.count_nonzero())
+    total, count = (values * mask).flatten(-mask.dim()).sum(-1), count_of(mask)
     if group := current_group():
-        total, count = group.total(total, count)
-    return total / max(1, count)
+        total, count = group.total(total, int(count))
+    return total / maximum(count, 1)
 
 
 def standardised(values: Tensor, mask: Tensor) -> Tensor:
@@ -87,10 +84,36 @@ class RunningSize(nn.Module):
 
         One of zeros is passed over, or after a long wait a reward would be of no bounded size.
         """
-        if square := masked_mean(values.double().square(), mask).item():
-            self._sums.mul_(self.decay).add_(self._sums.new_tensor([square, 1]))
+        square = scalar(masked_mean(values.double().square(), mask))
+        new = as_vector([square, 1.0], self._sums)
+        self._sums.copy_(where(square > 0, self.decay * self._sums + new, self._sums))
 
     @property
-    def size(self) -> float:
-        square, weight = self._sums.tolist()
-        return (square / weight) ** 0.5 if square > 0 else 1.0
+    def size(self) -> Scalar:
+        square, weight = scalars(self._sums)
+        return where(square > 0, (square / maximum(weight, 1.0)) ** 0.5, 1.0)
+
+
+class ReturnScale:
+    """The running moments of returns, by which a critic's values are standardised."""
+
+    def __init__(self, held: Tensor) -> None:
+        self.held = held
+        """float64: whether there are any yet, and the two moments."""
+
+    def mean_and_spread(self, moments: Moments | None = None) -> tuple[Scalar, Scalar]:
+        """Of the returns so far, or of these `moments`."""
+        known, mean, square = scalars(self.held) if moments is None else (1.0, *moments)
+        return mean, where(known > 0, maximum(square - mean**2, 1e-4) ** 0.5, 1.0)
+
+    @torch.no_grad()
+    def moved_toward(self, returns: Tensor, active: Tensor) -> Moments:
+        """What the moments would be after these returns."""
+        known, *before = scalars(self.held)
+        now = scalars(masked_mean(torch.stack([returns, returns.square()]), active))
+        kept = _MOMENT_DECAY * known
+        mean, square = (kept * old + (1 - kept) * new for old, new in zip(before, now, strict=True))
+        return mean, square
+
+    def keep(self, moments: Moments) -> None:
+        self.held.copy_(as_vector([1.0, *moments], self.held))

@@ -4,6 +4,8 @@ import torch
 from torch import Tensor, nn
 
 from marl_comm.baselines.group import sum_over_workers
+from marl_comm.baselines.kernels.categorical import evaluate
+from marl_comm.baselines.kernels.scalars import Scalar
 from marl_comm.baselines.models.action_heads import FORBIDDEN
 
 _FIRST, _LEAST, _MOST = 0.1, 1e-4, 1e4
@@ -19,14 +21,16 @@ class Temperature(nn.Module):
         self.register_buffer("value", torch.full([agents], _FIRST))
 
     @torch.no_grad()
-    def steer(self, values: Tensor, active: Tensor, share: float) -> None:
+    def steer(self, values: Tensor, active: Tensor, share: Scalar) -> None:
         """One step toward an entropy of `share` of its most, on the mean.
 
         `values` are masked, as [time, env, agent, move]. An agent with no choice stays as it is.
         """
-        chances = (values / self.value.unsqueeze(-1)).softmax(-1)
-        entropy = (torch.special.entr(chances).sum(-1) * active).sum((0, 1))
-        most = ((values > FORBIDDEN).sum(-1).clamp(min=1).log() * active).sum((0, 1))
-        entropy, most = sum_over_workers(torch.stack([entropy, most]))
+        any_move = active.new_zeros(active.shape, dtype=torch.int64)
+        entropy = evaluate(values / self.value.unsqueeze(-1), any_move)[1]
+        most = ((values > FORBIDDEN).to(values.dtype) @ values.new_ones(values.shape[-1])).log()
+        entropy, most = sum_over_workers(
+            (torch.stack([entropy, most.clamp(min=0)]) * active).sum((1, 2))
+        )
         lacking = (share * most - entropy) / most.clamp(min=1e-6)
         self.value.mul_(lacking.exp()).clamp_(_LEAST, _MOST)

@@ -5,11 +5,12 @@ from dataclasses import dataclass
 from marl_comm.baselines.algorithms.actor_critic import (
     ActorCritic,
     ActorCriticConfig,
+    approx_kl,
     explained_variance,
-    policy_change,
 )
 from marl_comm.baselines.algorithms.base import Stats
-from marl_comm.baselines.algorithms.returns import vtrace
+from marl_comm.baselines.algorithms.returns import masked_mean, vtrace
+from marl_comm.baselines.kernels.scalars import Scalar, scalar
 from marl_comm.baselines.rollout.batch import Rollout
 from marl_comm.core.support.settings import setting
 
@@ -29,7 +30,7 @@ class VTrace(ActorCritic):
     config: VTraceConfig
     asynchronous = True
 
-    def learn(self, rollout: Rollout, progress: float) -> Stats:
+    def learn(self, rollout: Rollout, progress: Scalar) -> Stats:
         config, batch = self.config, rollout.played
         output, values = self.outputs_and_values(rollout)
         log_prob, entropy = self.net.evaluate_actions(output, batch)
@@ -41,6 +42,6 @@ class VTrace(ActorCritic):
         value_loss, of_returns = self.value_loss(values[:-1], returns, batch.active)
         policy_loss = -log_prob * advantages
         loss, stats = self.loss(policy_loss, value_loss, entropy, advantages, batch, progress)
-        stats |= of_returns | policy_change(log_ratio, batch.active)
+        stats |= of_returns | {"approx_kl": scalar(masked_mean(approx_kl(log_ratio), batch.active))}
         stats |= explained_variance(td.values, returns, batch.active)
         return self.adapt(stats | self.update(loss, output, batch, progress))

@@ -216,9 +216,13 @@ class Config(Settings):
         idle |= {"reader"} if spec.slots < 2 else set()
         return idle | ({"team_reward"} if len(set(spec.teams)) == len(spec.teams) else set())
 
-    def progress(self, steps: int) -> float:
-        """How far the schedules have come after these steps, from 0 to 1."""
-        return steps / next((end for end in self.extended_from if steps < end), self.steps)
+    def progress(self, steps: int, horizon: int = 0) -> float:
+        """How far the schedules have come after these steps, from 0 to 1.
+
+        Where they would take a longer `horizon`, a run has only their last part.
+        """
+        end = next((end for end in self.extended_from if steps < end), self.steps)
+        return (steps + max(0, horizon - end)) / max(end, horizon)
 
     def extended(self, steps: int) -> Self:
         """For training on from its end, to `steps` in all."""

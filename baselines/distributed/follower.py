@@ -14,7 +14,7 @@ import torch
 from marl_comm.baselines.algorithms.base import Algorithm
 from marl_comm.baselines.distributed.worker import decode, encode, set_up
 from marl_comm.baselines.group import Bytes, Group, Meeting, Transport, WorkerFailedError
-from marl_comm.baselines.models.normalising import Moments
+from marl_comm.baselines.models.normalising import PowerSums
 from marl_comm.baselines.rollout.metrics import MetricAccumulator
 from marl_comm.baselines.runner.sources import LocalSource, Outcome
 
@@ -77,16 +77,16 @@ class Share:
         with group.learning():
             result = self.source.collect(progress)
             with algorithm.training(progress):
-                stats = algorithm.learn(result.experience, progress)
+                stats = algorithm.read(algorithm.learn(result.experience, progress))
         result.metrics.add("policy_lag", 0)
         learned = MetricAccumulator()
-        learned.add_each(stats or {})
-        own = result.steps, result.metrics, learned, result.moments, self._checksums()
-        steps, played, logged, moments, checksums = zip(
+        learned.add_each(stats)
+        own = result.steps, result.metrics, learned, result.sums, self._checksums()
+        steps, played, logged, sums, checksums = zip(
             *self._messenger.report(own, to_all=True), strict=True
         )
         self._level([name for name in own[-1] if len({c.get(name) for c in checksums}) > 1])
-        if (total := Moments.total(moments)) is not None:
+        if (total := PowerSums.total(sums)) is not None:
             algorithm.update_norms(total)
         metrics, learned = MetricAccumulator(), MetricAccumulator()
         for of_play, of_learning in zip(played, logged, strict=True):

@@ -8,7 +8,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from marl_comm.baselines.kernels.plain import is_backward_supported, is_supported, torch_gradients
+from marl_comm.baselines.kernels.plain import (
+    direct_apply,
+    is_backward_supported,
+    is_supported,
+    torch_gradients,
+)
 from marl_comm.baselines.kernels.support import ONE, exp, floats_at, kernel
 from marl_comm.baselines.kernels.vectors import WIDTH, dot, load, spread, store
 from marl_comm.core.jit.compiler import rule
@@ -28,7 +33,7 @@ def attend(inbox: Tensor, queries: Tensor, heads: int = 1, sink: bool = False) -
     ):
         return _by_torch(heads, sink, inbox, queries)
     if torch.is_grad_enabled():
-        return _Attend.apply(inbox, queries, heads, sink)
+        return _apply(inbox, queries, heads, sink)
     return Attention(inbox, queries, heads, sink).forward()
 
 
@@ -109,6 +114,9 @@ class _Attend(torch.autograd.Function):
         ctx.call.backward(0, None)
         del ctx.call._held  # or autograd would copy the gradients before it adds to them
         return *gradients, None, None
+
+
+_apply = direct_apply(_Attend)
 
 
 @kernel

@@ -1,9 +1,9 @@
 """A stack of linear layers, norms and ReLUs in one pass, over tiles that stay in the cache."""
 
 import functools
-import math
 from collections.abc import Sequence
-from typing import Any
+from itertools import accumulate, islice
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -14,16 +14,28 @@ from marl_comm.baselines.kernels.matmul import NO_FLOOR, add_product, add_rows, 
 from marl_comm.baselines.kernels.norm import norm_backward, norm_forward
 from marl_comm.baselines.kernels.plain import (
     NORM_EPSILON,
+    direct_apply,
     is_backward_supported,
-    is_supported,
     torch_gradients,
 )
 from marl_comm.baselines.kernels.sparse import add_sparse_product, is_sparse, sparse_matmul
-from marl_comm.baselines.kernels.support import Arena, as_rows, floats_at, helper, kernel
+from marl_comm.baselines.kernels.support import (
+    LINE,
+    as_rows,
+    first_aligned,
+    floats_at,
+    helper,
+    kernel,
+    tensor_in,
+)
+from marl_comm.baselines.kernels.vectors import dot_products
+from marl_comm.core.jit.compiler import rule
 
 MAX_WIDTH = 512  # past this, weights leave the cache and BLAS is the faster
 _TILE = 96
 _LEAST_SPARSE_ROWS = 192  # of a pass backward, to repay turning a gradient there and back
+
+_FEW_ROWS = 2  # for which turning the weights would take longer than the products
 
 # A call is described by a table of sizes and addresses, with a row for each input and each layer.
 WIDTH, AT, STRIDE, GRADIENT = range(4)  # of an input, or of a layer's output; address 0 is none
@@ -37,52 +49,66 @@ def dense_stack(
     weights: Sequence[Tensor],
     last_is_linear: bool,
     norms: Sequence[Tensor] = (),
-) -> tuple[Tensor, Tensor]:
-    """The outputs of the last two layers, or twice those of the only one.
+    outputs: int = 1,
+) -> tuple[Tensor, ...]:
+    """The `outputs` of the last one or two layers.
 
     `parts` [..., column] are the inputs, as if side by side. `weights` has each layer's weight and
     bias, and `norms` the same for a layer norm after each of the first layers. Each layer ends in a
     ReLU, but for the last if `last_is_linear`.
     """
     if torch.is_grad_enabled():
-        layout = len(parts), len(parts) + len(weights), last_is_linear
-        outputs = _DenseStack.apply(layout, *parts, *weights, *norms)
-    else:
-        outputs = StackCall(parts, weights, last_is_linear, norms).forward(keeps=False)
-    return outputs[0], outputs[-1]
+        layout = len(parts), len(parts) + len(weights), last_is_linear, outputs
+        return _apply(layout, *parts, *weights, *norms)
+    return StackCall(parts, weights, last_is_linear, norms).forward(outputs, keeps=False)
 
 
-def _by_torch(layout: tuple[int, int, bool], *tensors: Tensor) -> list[Tensor]:
-    first, stop, last_is_linear = layout
+def _by_torch(layout: tuple[int, int, bool, int], *tensors: Tensor) -> list[Tensor]:
+    first, stop, last_is_linear, wanted = layout
     outputs = [torch.cat(tensors[:first], -1)]
     for at in range(first, stop, 2):
         sums = F.linear(outputs[-1], *tensors[at : at + 2])
         if norm := tensors[stop + at - first :][:2]:
             sums = F.layer_norm(sums, sums.shape[-1:], norm[0], norm[1], NORM_EPSILON)
         outputs.append(sums if last_is_linear and at == stop - 2 else sums.relu())
-    return outputs[1:][-2:]
+    return outputs[-wanted:]
 
 
-class PreparedStack:
-    """`dense_stack` with a linear last layer and no gradient, again and again on one buffer."""
+class _Layout(NamedTuple):
+    """What follows from the sizes of a stack alone."""
 
-    def __init__(self, inputs: Tensor, layers: Sequence[Any]) -> None:
-        self._inputs, self.size = inputs, layers[-1].out_features
-        self._weights = [tensor for layer in layers for tensor in (layer.weight, layer.bias)]
-        self._addresses: list[int] = []
+    table: np.ndarray
+    widths: list[int]  # of the layers
+    starts: list[int]  # the columns before each layer's output, and then those of all the room
+    weights: int  # the numbers of all layers' weights, with room to align them
+    gradients: list[
+        tuple[int, int, torch.Size]
+    ]  # the start and stop of each weight's, and its shape
 
-    def __call__(self) -> np.ndarray:
-        """The output for what the buffer now holds. The next call overwrites it."""
-        if (addresses := [weight.data_ptr() for weight in self._weights]) != self._addresses:
-            if not (is_supported(*self._weights) and all(w.is_contiguous() for w in self._weights)):
-                raise RuntimeError(
-                    "a team that is in play must keep its float32 weights on the CPU"
-                )
-            self._addresses, self._call = addresses, StackCall([self._inputs], self._weights, True)
-            self._output = self._call.forward()[-1].numpy()
-        else:
-            _forward_kernel(self._call.used, 1, self._call.rows, True)
-        return self._output
+
+@functools.lru_cache(maxsize=1024)
+def _layout(parts: tuple[int, ...], shapes: tuple[torch.Size, ...], norms: int) -> _Layout:
+    layers = len(shapes) // 2 - norms
+    table, inputs, size = np.zeros((len(parts) + layers, 12), np.int64), sum(parts), 0
+    table[: len(parts), WIDTH] = parts
+    of_layers, of_norms = list[Any](), list[Any]()
+    for index, row in enumerate(table[len(parts) :]):
+        (width, expected), bias = shapes[2 * index : 2 * index + 2]
+        norm = shapes[2 * (layers + index) :][:2]
+        if inputs != expected:
+            raise RuntimeError(f"a layer for {expected} inputs was given {inputs}")
+        if any(shape != (width,) for shape in (bias, *norm)):
+            raise RuntimeError(f"a layer of {width} has a bias or a norm of another size")
+        row[[WIDTH, STRIDE, INPUTS, SPARE]] = width, width, inputs, 4 * size
+        # The gradients of its weight and bias, and then of its norm's scale and shift.
+        edges = [size, *(size + width * (inputs + more) for more in range(4))]
+        each = zip(edges, edges[1:], (shapes[2 * index], bias, *norm), strict=False)
+        of_layers += islice(each, 2)
+        of_norms += each
+        inputs, size = width, edges[-1] + -edges[-1] % LINE
+    widths = table[len(parts) :, WIDTH].tolist()
+    starts = [0, *accumulate(widths), sum(widths) + sum(widths[:norms]) + norms]
+    return _Layout(table, widths, starts, size, of_layers + of_norms)
 
 
 class StackCall:
@@ -95,84 +121,64 @@ class StackCall:
         linear: bool,
         norms: Sequence[Tensor] = (),
     ) -> None:
-        self.leading, self.linear, self.norms = parts[0].shape[:-1], linear, len(norms) // 2
-        self.rows, self.parts = math.prod(self.leading), [as_rows(part) for part in parts]
-        self.shapes = [weight.shape for weight in weights[::2]]
-        self.table = [[width, part.data_ptr(), step, *[0] * 9] for part, width, step in self.parts]
-        inputs = sum(row[WIDTH] for row in self.table)
-        for index, (width, expected) in enumerate(self.shapes):
-            weight, bias = weights[2 * index : 2 * index + 2]
-            if inputs != expected:
-                raise RuntimeError(f"a layer for {expected} inputs was given {inputs}")
-            row = [width, 0, width, 0, inputs, weight.data_ptr(), bias.data_ptr(), 0, 0, 0, 0, 0]
-            if bias.numel() != width:
-                raise RuntimeError(f"a layer of {width} has a bias of {bias.numel()}")
-            if index < self.norms:
-                scale, shift = norms[2 * index : 2 * index + 2]
-                if not scale.shape == shift.shape == (width,):
-                    raise RuntimeError(f"a layer of {width} has a norm of {tuple(scale.shape)}")
-                row[SCALE], row[SHIFT] = scale.data_ptr(), shift.data_ptr()
-            self.table.append(row)
-            inputs = width
-        if any(part.shape[:-1] != self.leading for part in parts[1:]):
-            raise RuntimeError("inputs that lie side by side need the same leading axes")
+        self._leading, self._linear, self._norms = parts[0].shape[:-1], linear, len(norms) // 2
+        self._parts, widths, tensors = [], [], (*weights, *norms)
+        given: list[int] = []
+        for part in parts:
+            if (shape := part.shape)[:-1] != self._leading:
+                raise RuntimeError("inputs that lie side by side need the same leading axes")
+            part, stride = as_rows(part)
+            self._parts.append(part)  # which may be a copy
+            widths.append(shape[-1])
+            given += part.data_ptr(), stride
+        self.rows, self._given = self._leading.numel(), given + [t.data_ptr() for t in tensors]
+        self._layout = _layout(tuple(widths), tuple([t.shape for t in tensors]), self._norms)
 
-    def forward(self, keeps: bool = True) -> tuple[Tensor, ...]:
-        """Unless it `keeps` what a pass backward needs, a norm works in place."""
-        rows, layers = self.rows, self.table[len(self.parts) :]
-        sizes = [n for width, inputs in self.shapes for n in (rows * width, width * inputs)]
-        for width, _ in self.shapes[: self.norms]:
-            sizes += [rows * width * keeps, rows]
-        self.arena = Arena(sizes)
-        addresses = iter(self.arena.addresses)
-        for layer in layers:
-            layer[AT], layer[SPARE] = next(addresses), next(addresses)
-        for layer in layers[: self.norms]:
-            normed, layer[FACTORS] = next(addresses), next(addresses)
-            layer[NORMED] = normed if keeps else layer[AT]
-        self.used = np.array(self.table, np.int64)
-        _forward_kernel(self.used, len(self.parts), rows, self.linear)
-        wanted = range(len(layers))[-2:]
-        return tuple([self.arena.tensor(2 * i, (*self.leading, layers[i][WIDTH])) for i in wanted])
+    def forward(self, outputs: int = 1, keeps: bool = True) -> tuple[Tensor, ...]:
+        """Of the last layers. Unless it `keeps` what `backward` needs, norms work in place."""
+        layout, rows = self._layout, self.rows + -self.rows % LINE
+        room = self._room = np.empty(rows * layout.starts[-1] + layout.weights + LINE, np.float32)
+        table = self._table = layout.table.copy()
+        sizes = len(self._parts), self._norms, self.rows, rows
+        first = _forward_kernel(table, np.array(self._given), room, sizes, self._linear, keeps)
+        last = zip(layout.widths[-outputs:], layout.starts[-2 - outputs :], strict=False)
+        shape = self._leading
+        return tuple([tensor_in(room, first + rows * at, (*shape, width)) for width, at in last])
 
     def begin_backward(self, given: Sequence[Tensor | None], needed: Sequence[bool]) -> list[Any]:
         """The gradients of inputs and weights, which `backward` fills from those of `forward`."""
-        count, table = len(self.parts), self.used.copy()
-        sizes = [self.rows * row[WIDTH] * needed[i] for i, row in enumerate(self.table[:count])]
-        room = Arena([*sizes, *[_TILE * max(width for width, _ in self.shapes)] * 2])
-        # For each layer: its weight, its bias, and then the scale and shift of its norm.
-        sums = Arena([width * (inputs + 3) for width, inputs in self.shapes], np.zeros)
-        table[count:, SPARE] = sums.addresses
-        gradients: list[Any] = [None] * count
-        for index in np.flatnonzero(sizes).tolist():
-            table[index, GRADIENT] = room.addresses[index]
-            gradients[index] = room.tensor(index, (*self.leading, self.table[index][WIDTH]))
+        layout, table = self._layout, self._table.copy()
+        arrays = [
+            np.empty(part.shape, np.float32) if need else None
+            for part, need in zip(self._parts, needed, strict=False)
+        ]
+        gradients: list[Any] = [None if own is None else torch.from_numpy(own) for own in arrays]
         given = [None if part is None else part.contiguous() for part in given]
-        table[-len(given) :, GRADIENT] = [0 if part is None else part.data_ptr() for part in given]
-        self._held, self._tiles, self._back = (room, given), tuple(room.addresses[-2:]), table
-        for index, (width, inputs) in enumerate(self.shapes):
-            gradients += [
-                sums.tensor(index, (width, inputs)),
-                sums.tensor(index, (width,), width * inputs),
-            ]
-        for index, (width, inputs) in enumerate(self.shapes[: self.norms]):
-            gradients += [sums.tensor(index, (width,), width * (inputs + n)) for n in (1, 2)]
-        return gradients
+        ends = [*gradients, *[None] * (len(layout.widths) - len(given)), *given]
+        addresses = np.array([0 if part is None else part.data_ptr() for part in ends])
+        sums = np.zeros(layout.weights + LINE, np.float32)
+        tiles = np.empty(2 * _TILE * max(layout.widths) + LINE, np.float32)
+        first, *room = _bind_gradients(table, layout.table, addresses, sums, tiles)
+        self._held = given, arrays, sums, tiles  # all that the table points at
+        self._back = table, len(self._parts), self._linear, tuple(room)
+        sums = sums[first:]
+        return gradients + [torch.from_numpy(sums[a:b].reshape(s)) for a, b, s in layout.gradients]
 
     def backward(self, first: int, stop: int) -> None:
         """Through these rows."""
-        count, spare = len(self.parts), self.table[len(self.parts)][SPARE]
-        _backward_kernel(self._back, count, (first, stop), self.linear, (*self._tiles, spare))
+        _backward_kernel(*self._back, (first, stop))
 
 
 class _DenseStack(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, layout: tuple[int, int, bool], *tensors: Tensor) -> tuple[Tensor, ...]:
-        first, stop, last_is_linear = ctx.layout = layout
+    def forward(
+        ctx: Any, layout: tuple[int, int, bool, int], *tensors: Tensor
+    ) -> tuple[Tensor, ...]:
+        first, stop, last_is_linear, wanted = ctx.layout = layout
         ctx.call = StackCall(tensors[:first], tensors[first:stop], last_is_linear, tensors[stop:])
         ctx.addresses = [tensor.data_ptr() for tensor in tensors]
-        outputs = ctx.call.forward()
-        ctx.save_for_backward(*tensors, *outputs[: len(outputs) - last_is_linear])
+        outputs = ctx.call.forward(wanted)
+        ctx.save_for_backward(*tensors, *outputs[: wanted - last_is_linear])
         ctx.set_materialize_grads(False)
         return outputs
 
@@ -190,9 +196,52 @@ class _DenseStack(torch.autograd.Function):
         return None, *gradients
 
 
+_apply = direct_apply(_DenseStack)
+
+
+@rule
+def _bind(table: np.ndarray, given: np.ndarray, free: Any, sizes: Any, keeps: bool) -> None:
+    """Enter the addresses that were `given`, and share out the room from `free` on."""
+    parts, norms, _, rows = sizes
+    for row in range(parts):
+        table[row, AT], table[row, STRIDE] = given[2 * row], given[2 * row + 1]
+    for row in range(parts, len(table)):
+        table[row, WEIGHT], table[row, BIAS] = given[2 * row], given[2 * row + 1]
+        table[row, AT] = free
+        free += 4 * rows * table[row, WIDTH]
+    for row in range(parts, parts + norms):
+        at = 2 * (len(table) + row - parts)
+        table[row, SCALE], table[row, SHIFT], table[row, FACTORS] = given[at], given[at + 1], free
+        table[row, NORMED] = free + 4 * rows if keeps else table[row, AT]
+        free += 4 * rows * (1 + table[row, WIDTH])
+    for row in range(parts, len(table)):
+        table[row, SPARE] += free
+
+
 @kernel
-def _forward_kernel(table: np.ndarray, parts: int, rows: int, last_is_linear: bool) -> None:
-    for layer in range(parts, len(table)):
+def _bind_gradients(
+    table: np.ndarray, layout: np.ndarray, given: np.ndarray, sums: np.ndarray, tiles: np.ndarray
+) -> tuple[Any, ...]:
+    """Returns the first number of `sums` that is used, and the `room` of the pass backward."""
+    first, turned = first_aligned(sums), 0
+    for row in range(len(table)):
+        table[row, GRADIENT] = given[row]
+        if layout[row, INPUTS]:
+            turned = turned or table[row, SPARE]
+            table[row, SPARE] = np.int64(sums.ctypes.data) + 4 * first + layout[row, SPARE]
+    tile = np.int64(tiles.ctypes.data) + 4 * first_aligned(tiles)
+    return first, tile, tile + 2 * (len(tiles) - LINE), turned
+
+
+@kernel
+def _forward_kernel(
+    table: np.ndarray, addresses: Any, room: Any, sizes: Any, last_is_linear: bool, keeps: bool
+) -> int:
+    """Returns the first number of `room` that is used."""
+    parts, rows, shift = sizes[0], sizes[2], first_aligned(room)
+    _bind(table, addresses, np.int64(room.ctypes.data) + 4 * shift, sizes, keeps)
+    few = rows <= _FEW_ROWS and not keeps
+    for layer in range(parts, 0 if few else len(table)):
         width, inputs = table[layer, WIDTH], table[layer, INPUTS]
         transpose(table[layer, SPARE], table[layer, WEIGHT], inputs, width)
     for part in range(parts):
@@ -210,7 +259,11 @@ def _forward_kernel(table: np.ndarray, parts: int, rows: int, last_is_linear: bo
                 given = table[below, AT] + 4 * first * stride, stride, 1
                 relu = below == stop - 1 and not (last_is_linear and layer == len(table) - 1)
                 floor = 0.0 if relu and not normed else NO_FLOOR
-                if below < parts and table[below, SPARSE]:
+                if few:
+                    weight = table[layer, WEIGHT] + (turned - table[layer, SPARE]) // width
+                    right = weight, table[layer, INPUTS]
+                    dot_products(out, start, given, right, (count, width, depth), floor)
+                elif below < parts and table[below, SPARSE]:
                     sparse_matmul(out, start, given, (turned, width), (count, width, depth), floor)
                 else:
                     matmul(out, start, given, (turned, width), (count, width, depth), floor)
@@ -219,11 +272,12 @@ def _forward_kernel(table: np.ndarray, parts: int, rows: int, last_is_linear: bo
                 kept = normed + skip, table[layer, FACTORS] + 4 * first
                 weights = table[layer, SCALE], table[layer, SHIFT]
                 norm_forward(table[layer, AT] + skip, kept, weights, count, width)
+    return shift
 
 
 @kernel
 def _backward_kernel(
-    table: np.ndarray, parts: int, rows: Any, last_is_linear: bool, room: tuple[int, int, int]
+    table: np.ndarray, parts: int, last_is_linear: bool, room: tuple[int, int, int], rows: Any
 ) -> None:
     """Layers take turns at the first two of `room` for the gradient of their output. The third
     holds that of the first layer's weight for sparse inputs, turned."""

@@ -5,10 +5,9 @@ pass it by: hooks, subclasses, tracing, transforms, autocast. Every use of torch
 to find that out is in this module. If a torch lacks one of them, the kernels are off.
 """
 
-import operator
 import os
-from collections.abc import Callable, Iterable, Sequence
-from itertools import chain, repeat
+from collections.abc import Callable, Collection, Iterable, Sequence
+from contextlib import AbstractContextManager
 from typing import Any
 
 import numba
@@ -26,20 +25,21 @@ PRIVATE_NAMES: tuple[tuple[Any, str], ...] = (
     (_C, "_is_torch_function_mode_enabled"),
     (_C, "_is_any_autocast_enabled"),
     (_C, "_has_storage"),
+    (_C._nn, "flatten_dense_tensors"),
     (torch.compiler, "is_compiling"),
     (forward_ad, "_current_level"),
     *((torch_module, f"_global_{name}") for name in _HOOKS),
     *((nn.Module(), f"_{name}") for name in (*_HOOKS, "parameters", "modules")),
 )
 
-enabled = (
-    os.environ.get("MARL_COMM_KERNELS") != "0"
-    and not numba.config.DISABLE_JIT
-    and all(hasattr(owner, name) for owner, name in PRIVATE_NAMES)
-)
+_GLOBAL_HOOKS = [getattr(torch_module, f"_global_{name}", None) for name in _HOOKS]
+_KNOWN = all(hasattr(owner, name) for owner, name in PRIVATE_NAMES)
+enabled = _KNOWN and os.environ.get("MARL_COMM_KERNELS") != "0" and not numba.config.DISABLE_JIT
 
+_MARKS_MANY = torch.__version__ >= (2, 5)  # type: ignore[operator]
 NORM_EPSILON = 1e-5  # torch's default, and the only one that the kernels have
 
+_TENSORS, _FLOAT = {Tensor, nn.Parameter}, torch.float32
 _CELL = ("weight_ih", "weight_hh", "bias_ih", "bias_hh")
 _WEIGHTS: dict[type, tuple[str, ...]] = {
     nn.Linear: ("weight", "bias"),
@@ -50,23 +50,63 @@ _WEIGHTS: dict[type, tuple[str, ...]] = {
 _FORWARDS = {kind: vars(kind)["forward"] for kind in _WEIGHTS}
 
 
-def is_supported(*tensors: Tensor) -> bool:
-    """Whether the kernels take these tensors, and torch would do nothing here but compute."""
+def is_eager() -> bool:
+    """Whether torch would do nothing here but compute. If not, tensors may hold no values."""
     # Dynamo folds the first question to a constant, and so never meets the others.
-    if not enabled or (
+    return _KNOWN and not (
         torch.compiler.is_compiling()
+        or _C._len_torch_dispatch_stack()
         or _C._is_tracing()
         or _C._are_functorch_transforms_active()
-        or _C._len_torch_dispatch_stack()
         or _C._is_torch_function_mode_enabled()
         or _C._is_any_autocast_enabled()
         or forward_ad._current_level >= 0
-    ):
+    )
+
+
+def is_supported(*tensors: Tensor) -> bool:
+    """Whether the kernels take these tensors, and torch would do nothing here but compute."""
+    if not (enabled and is_eager()):
         return False
-    for tensor in tensors:
-        if not (_is_floats(tensor) and not tensor.is_nested and _C._has_storage(tensor)):
+    for own in tensors:
+        if not (type(own) in _TENSORS and own.dtype is _FLOAT and own.is_cpu):
+            return False
+        if own.is_nested or not _C._has_storage(own):  # which a sparse one lacks
             return False
     return True
+
+
+def without_values() -> AbstractContextManager[Any]:
+    """Within this, torch works out shapes alone, as it does when it traces."""
+    from torch._subclasses.fake_tensor import FakeTensorMode  # a second to import
+
+    return FakeTensorMode(allow_non_fake_inputs=True)
+
+
+def direct_apply(function: type[torch.autograd.Function]) -> Callable[..., Any]:
+    """`function.apply`, without the search for transforms that `is_supported` has ruled out."""
+    return super(torch.autograd.Function, function).apply  # type: ignore[misc]
+
+
+def flattened(tensors: Sequence[Tensor]) -> Tensor:
+    """All their numbers in one new vector."""
+    if is_eager() and len(tensors) > 1:
+        return _C._nn.flatten_dense_tensors(tensors)
+    return torch.cat([tensor.reshape(-1) for tensor in tensors])
+
+
+def mark_changed(tensors: Sequence[Tensor]) -> None:
+    """Tell autograd that their memory has been written to."""
+    if _MARKS_MANY:
+        torch.autograd.graph.increment_version(tensors)
+        return
+    for tensor in tensors:
+        torch.autograd.graph.increment_version(tensor)
+
+
+def members(module: nn.Module, name: str) -> Collection[Any]:
+    """The modules in one of its `ModuleList`s, without torch's slow search for an attribute."""
+    return module._modules[name]._modules.values()  # type: ignore[union-attr]
 
 
 def only_calls(module: nn.Module, forward: Callable[..., Any]) -> bool:
@@ -78,27 +118,24 @@ def only_calls(module: nn.Module, forward: Callable[..., Any]) -> bool:
         or own["_backward_hooks"]
         or own["_backward_pre_hooks"]
         or "forward" in own
-        or torch_module._global_forward_hooks
-        or torch_module._global_forward_pre_hooks
-        or torch_module._global_backward_hooks
-        or torch_module._global_backward_pre_hooks
+        or any(_GLOBAL_HOOKS)
     )
 
 
 def plain_weights(layers: Iterable[Any], kind: Any) -> list[Tensor] | None:
     """The weights of these layers in a row, if each is just torch's own `kind`, with them all."""
-    weights, names, forward = [], _WEIGHTS[kind], _FORWARDS[kind]
+    weights, names, forward = list[Any](), _WEIGHTS[kind], _FORWARDS[kind]
     for layer in layers:
         if type(layer) is not kind or not only_calls(layer, forward):
             return None
         if kind is nn.LayerNorm and layer.eps != NORM_EPSILON:
             return None
-        held = layer._parameters
-        for name in names:
-            weight = held.get(name)
-            if not (_is_floats(weight) and weight.is_contiguous()):
-                return None
-            weights.append(weight)
+        weights += map(layer._parameters.get, names)
+    for own in weights:  # a sparse one is not contiguous
+        if not (
+            type(own) in _TENSORS and own.dtype is _FLOAT and own.is_cpu and own.is_contiguous()
+        ):
+            return None
     return weights
 
 
@@ -109,32 +146,6 @@ def is_plain(module: nn.Module) -> bool:
     can change at any time, so ask at each call.
     """
     return is_supported() and _is_plain_tree(module)
-
-
-class Watch:
-    """Tells whether modules that were plain still are, several times as fast as `is_plain`."""
-
-    def __init__(self, modules: Iterable[nn.Module]) -> None:
-        self._modules = [part for module in modules for part in module.modules()]
-        self._attributes = [vars(module) for module in self._modules]
-        self._hooks = [own[f"_{name}"] for own in self._attributes for name in _HOOKS]
-        self._hooks += [getattr(torch_module, f"_global_{name}") for name in _HOOKS]
-        tables = [m._parameters if type(m) in _WEIGHTS else m._modules for m in self._modules]
-        self._members = [table.values() for table in tables]
-        self._held = list(chain.from_iterable(self._members))  # so that no id is used again
-        self._before = self._make_up()
-
-    def holds(self) -> bool:
-        """Whether nothing has been hooked or replaced."""
-        return (
-            is_supported()
-            and not any(self._hooks)
-            and not any(map(operator.contains, self._attributes, repeat("forward")))
-            and self._make_up() == self._before
-        )
-
-    def _make_up(self) -> list[Any]:
-        return [*map(type, self._modules), *map(id, chain.from_iterable(self._members))]
 
 
 def torch_gradients(
@@ -165,16 +176,6 @@ def torch_gradients(
 def is_backward_supported(given: Iterable[Tensor | None]) -> bool:
     """Whether a kernel may take this pass backward. Under `create_graph` it may not."""
     return not torch.is_grad_enabled() and is_supported(*[own for own in given if own is not None])
-
-
-def _is_floats(tensor: Any) -> bool:
-    kind = type(tensor)
-    return (
-        (kind is Tensor or kind is nn.Parameter)
-        and tensor.dtype is torch.float32
-        and tensor.is_cpu
-        and tensor.layout is torch.strided
-    )
 
 
 def _is_plain_tree(module: Any) -> bool:

@@ -10,7 +10,7 @@ from torch.nn import functional as F
 
 from marl_comm.baselines.kernels import cells
 from marl_comm.baselines.kernels.matmul import NO_FLOOR, add_product, add_rows, matmul, transpose
-from marl_comm.baselines.kernels.plain import is_backward_supported, torch_gradients
+from marl_comm.baselines.kernels.plain import direct_apply, is_backward_supported, torch_gradients
 from marl_comm.baselines.kernels.support import Arena, floats_at, kernel
 
 _TILE = 48
@@ -58,7 +58,7 @@ class Recurrence:
 def recur(inputs: Tensor, starts: Tensor, stays: Tensor, weights: Sequence[Tensor]) -> Tensor:
     """The states of a `Recurrence`, for autograd."""
     if torch.is_grad_enabled():
-        return _Recur.apply(inputs, starts, stays, *weights)
+        return _apply(inputs, starts, stays, *weights)
     return Recurrence(inputs, starts, stays, *weights).forward()
 
 
@@ -95,6 +95,9 @@ class _Recur(torch.autograd.Function):
         gradients = ctx.call.begin_backward(of_states)
         ctx.call.backward(0, len(given))
         return tuple(gradients)
+
+
+_apply = direct_apply(_Recur)
 
 
 @kernel

@@ -19,7 +19,8 @@ from marl_comm.core.jit.compiler import compile_entry, rule
 from marl_comm.core.jit.numba_private import value_of
 
 ONE = np.float32(1)  # a plain 1 would make the arithmetic double, and halve its speed
-_LINE = 16  # numbers in a line of the cache
+_FLOAT = np.dtype(np.float32)
+LINE = 16  # numbers in a line of the cache
 
 helper = numba.njit(
     nogil=True, error_model="numpy", _nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True
@@ -62,16 +63,25 @@ class Arena:
     """
 
     def __init__(self, sizes: Sequence[int], allocate: Any = np.empty) -> None:
-        self._starts = [0, *accumulate(size + -size % _LINE for size in sizes)]
-        self._numbers = allocate(self._starts.pop() + _LINE, np.float32)
+        self._starts = [0, *accumulate(size + -size % LINE for size in sizes)]
+        self._numbers = allocate(self._starts.pop() + LINE, np.float32)
         address = _address_of(self._numbers)
-        self._shift = -address // 4 % _LINE
+        self._shift = -address // 4 % LINE
         self.addresses = [address + 4 * (self._shift + start) for start in self._starts]
 
-    def tensor(self, block: int, shape: Sequence[int], skip: int = 0) -> Tensor:
-        """A block, or its numbers after the first `skip`."""
-        offset = 4 * (self._shift + self._starts[block] + skip)
-        return torch.from_numpy(np.ndarray(shape, np.float32, self._numbers, offset))
+    def tensor(self, block: int, shape: Sequence[int]) -> Tensor:
+        return tensor_in(self._numbers, self._shift + self._starts[block], shape)
+
+
+def tensor_in(numbers: np.ndarray, first: int, shape: Sequence[int]) -> Tensor:
+    """Some of the float32 numbers, without a copy."""
+    return torch.from_numpy(np.ndarray(shape, _FLOAT, numbers, 4 * first))
+
+
+@rule
+def first_aligned(numbers: np.ndarray) -> Any:
+    """The first of these float32 numbers that begins a line of the cache."""
+    return -np.int64(numbers.ctypes.data) // 4 % LINE
 
 
 @kernel
@@ -79,17 +89,20 @@ def _address_of(array: np.ndarray) -> int:
     return array.ctypes.data
 
 
-def as_rows(tensor: Tensor) -> tuple[Tensor, int, int]:
-    """[..., column] as rows at even distances: itself or a copy, its columns and that distance."""
-    width = tensor.shape[-1]
-    if tensor.is_contiguous():
-        return tensor, width, width
-    axes = [axis for axis in zip(tensor.shape, tensor.stride(), strict=True) if axis[0] > 1]
+def as_rows(tensor: Tensor) -> tuple[Tensor, int]:
+    """[..., column] as rows at even distances: itself or a copy, and that distance."""
+    if not tensor.is_contiguous() and (step := _row_step(tensor.shape, tensor.stride())):
+        return tensor, step
+    return tensor.contiguous(), tensor.shape[-1]
+
+
+@functools.lru_cache(maxsize=1024)
+def _row_step(shape: tuple[int, ...], strides: tuple[int, ...]) -> int:
+    axes, width = [axis for axis in zip(shape, strides, strict=True) if axis[0] > 1], shape[-1]
     rows = axes[:-1] if width > 1 else axes
     even = all(outer[1] == inner[0] * inner[1] for outer, inner in pairwise(rows))
-    if even and rows and rows[-1][1] >= width and (width == 1 or axes[-1][1] == 1):
-        return tensor, width, rows[-1][1]
-    return tensor.contiguous(), width, width
+    fits = even and rows and rows[-1][1] >= width and (width == 1 or axes[-1][1] == 1)
+    return rows[-1][1] if fits else 0
 
 
 @intrinsic

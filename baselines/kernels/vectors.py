@@ -12,6 +12,7 @@ from numba import types
 from numba.extending import intrinsic, models, overload, register_model
 
 from marl_comm.baselines.kernels.matmul import VectorBuilder
+from marl_comm.baselines.kernels.support import floats_at, helper
 from marl_comm.core.jit.compiler import rule
 
 WIDTH = 8
@@ -93,6 +94,20 @@ def dot(left: int, right: int, count: int) -> Any:
     for at in range(WIDTH, count, WIDTH):
         sums += load(left + 4 * at, count - at) * load(right + 4 * at, count - at)
     return total(sums)
+
+
+@helper
+def dot_products(out: Any, start: Any, left: Any, right: Any, sizes: Any, floor: float) -> None:
+    """`matmul` with the transpose of `right`, one number at a time."""
+    rows, columns, depth = sizes
+    for row in range(rows):
+        sums = floats_at(out[0] + 4 * row * out[1], columns)
+        first = floats_at(start[0] + 4 * row * start[1], columns)
+        for column in range(columns):
+            total = first[column] + dot(
+                left[0] + 4 * row * left[1], right[0] + 4 * column * right[1], depth
+            )
+            sums[column] = floor if floor > total else total
 
 
 def _define(operations: tuple[Any, ...], instruction: str) -> None:

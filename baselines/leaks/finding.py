@@ -103,6 +103,9 @@ def _leaks(cast: Cast, views: Views, jitter: float, for_losses: bool) -> Iterato
             if mode.unrolled and not (cast.net.hidden_size and cast.networks[0].unrolls):
                 continue
             modules.train(mode.updating)
+            for part in modules.modules():  # a batch's statistics only train; agents act without
+                if isinstance(part, _BATCH_NORMS):
+                    part.eval()
             others = "other agents, worlds or steps" if mode.updating else "other agents or worlds"
             probe = _Probe(cast, modules, mode, views, for_losses)
             # A part may count on an axis of agents, and train well where no seat is ever empty.
@@ -186,7 +189,7 @@ def _restorer(modules: nn.Module) -> Callable[[], bool]:
         for part, name, saved in buffers:
             if not torch.equal(getattr(part, name), saved):
                 setattr(part, name, saved.clone())
-                learned |= not isinstance(part, _BATCH_NORMS)
+                learned = True
         for part, own in zip(parts, attributes, strict=True):
             learned |= any(own.get(name) is not value for name, value in vars(part).items())
             vars(part).clear()

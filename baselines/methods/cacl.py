@@ -50,14 +50,17 @@ class CACL(parts.AuxiliaryLoss):
         # A last column of ones makes each sum count its messages too.
         units = F.pad(F.normalize(output.messages, dim=-1, eps=1e-4), (0, 1), value=1.0)
         units = units * sent.unsqueeze(-1)
-        near = (self._window_sums(units, batch.ended) - units)[sent]
-        messages, positives, counts = units[sent][:, :-1], near[:, :-1], near[:, -1].detach()
+        near = (self._window_sums(units, batch.ended) - units).flatten(0, 2)
+        sent, messages = sent.flatten(), units.flatten(0, 2)[:, :-1]
+        positives, counts = near[:, :-1], near[:, -1].detach() * sent
         scaled = messages / self.config.cacl_temperature
         pull = (scaled * positives).sum(-1) / counts.clamp(min=1)
         # Against a sample, the cost is in step with the batch and not with its square.
-        drawn = torch.randperm(len(messages))[: self.config.cacl_samples].to(messages.device)
-        itself = drawn[:, None] == torch.arange(len(messages), device=drawn.device)
-        push = (messages[drawn] @ scaled.T).masked_fill(itself, -1e9).logsumexp(0)
+        lots = torch.rand(len(sent), device=sent.device) + sent
+        drawn = lots.topk(min(self.config.cacl_samples, len(sent))).indices
+        itself = drawn[:, None] == torch.arange(len(sent), device=drawn.device)
+        push = (messages[drawn] @ scaled.T).masked_fill(itself | ~sent[drawn, None], -1e9)
+        push = push.logsumexp(0)
         return parts.masked_mean(push - pull, counts > 0)
 
     def _window_sums(self, units: Tensor, ended: Tensor) -> Tensor:

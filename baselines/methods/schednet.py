@@ -84,9 +84,13 @@ class PriorityCritic(parts.AuxiliaryLoss):
         """By the team's mean reward; and the steps whose outcome the batch holds."""
         present = batch.present.float()
         means = (batch.reward * present) @ self.teams / (present @ self.teams).clamp(min=1)
-        stays = batch.present.roll(-1, 0) & ~batch.ended.unsqueeze(-1) & ~batch.finished
+        stays = batch.present.roll(-1, 0) & ~(
+            batch.ended.unsqueeze(-1) | batch.finished | batch.cut
+        )
         stays[-1] = False
-        known = stays | batch.finished
+        known = stays | batch.finished & batch.ended.unsqueeze(
+            -1
+        )  # a team's value outlasts a leaver
         rewards = torch.where(known, self.config.reward_scale * means @ self.teams.T, values)
         later = values.roll(-1, 0) * stays
         return parts.gae(rewards, values, later, stays, self.config.gamma, _TRACE), known

@@ -12,7 +12,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from marl_comm.baselines.models.sampling import evaluate_categorical, gumbel, sample_categorical
+from marl_comm.baselines.kernels import categorical
+from marl_comm.baselines.kernels.scalars import Scalar
+from marl_comm.baselines.models.noise import Mode, Noise, gumbel
 from marl_comm.core.worlds import Spec
 
 FORBIDDEN = -1e9  # the logit of a masked move; finite, so that 0 times it is 0
@@ -27,19 +29,71 @@ class Choice(NamedTuple):
     log_prob: Tensor
 
 
+Chosen = tuple[Tensor, Tensor | None]  # and its log-probability, if training needs one
+
+
 class ActionHead:
     """Chooses among `moves` columns, and then among `speeches` columns."""
 
     def __init__(self, spec: Spec, moves: int, speeches: int, gate_entropy: bool = False) -> None:
         self.spec, self.moves, self.speeches = spec, moves, speeches
-        self.size = moves + speeches
+        self.size, self.speech_choices = moves + speeches, speeches
+        self.draws_ahead = type(self).sample is ActionHead.sample
+        """False for a head with a `sample` of its own, which can be neither traced nor exported."""
         self._gate_entropy = gate_entropy  # whether the policy's entropy counts the gate's
 
     def sample(
         self, logits: Tensor, mask: Tensor, rng: np.random.Generator, greedy: bool, epsilon: float
     ) -> Choice:
         """What each agent does, from logits [env, agent, size] and masks [env, agent, move]."""
-        raise NotImplementedError
+        mode, team = Mode(True, greedy, epsilon), logits.shape[:-1]
+        drawn = [self.move_noise(rng, team, mode), None]
+        if self.speeches:
+            drawn[1] = self.choice_noise(rng, (*team, self.speech_choices), mode)
+        for_move, for_speech = (own if own is None else own.to(logits.device) for own in drawn)
+        noise = Noise(move=for_move, speech=for_speech)
+        move, of_move, speech, of_speech = self.act(logits, mask, noise, mode)
+        log_prob = sum(
+            (own for own in (of_move, of_speech) if own is not None), logits.new_zeros(team)
+        )
+        return Choice(move, mask.new_ones(team).long() if speech is None else speech, log_prob)
+
+    def act(
+        self, logits: Tensor, mask: Tensor, noise: Noise, mode: Mode
+    ) -> tuple[Tensor, Tensor | None, Tensor | None, Tensor | None]:
+        """The move and the speech that goes with it, each with its log-probability."""
+        speaks = self.speeches and not self.spec.channel.rounds
+        if noise.rng is not None:
+            head = self if speaks else self.without_speech()
+            own = head.sample(logits[..., : head.size], mask, noise.rng, mode.greedy, mode.epsilon)
+            return own.move, own.log_prob, own.speech if speaks else None, None
+        of_move, of_speech = self.parts(logits, mask)
+        move = self.choose_move(of_move, noise.move, mode)
+        return move + self.choose(of_speech, noise.speech, mode) if speaks else (*move, None, None)
+
+    def speech_logits(self, columns: Tensor) -> Tensor:
+        """From the network's `speeches` columns to one for each of the `speech_choices`."""
+        return columns
+
+    def choice_noise(
+        self, rng: np.random.Generator, shape: tuple[int, ...], mode: Mode
+    ) -> Tensor | None:
+        """What `choose` needs for logits of this shape. None gives the likeliest choice."""
+        return None if mode.greedy else gumbel(rng, shape)
+
+    def choose(self, logits: Tensor, noise: Tensor | None, mode: Mode) -> Chosen:
+        """One of the columns, for each row of masked logits."""
+        return categorical.choose(logits, noise, mode.training)
+
+    def move_noise(
+        self, rng: np.random.Generator, team: tuple[int, ...], mode: Mode
+    ) -> Tensor | None:
+        """What `choose_move` needs."""
+        return self.choice_noise(rng, (*team, self.moves), mode)
+
+    def choose_move(self, logits: Tensor, noise: Tensor | None, mode: Mode) -> Chosen:
+        """The move, as in `Batch`."""
+        return self.choose(logits, noise, mode)
 
     def evaluate_actions(
         self, logits: Tensor, mask: Tensor, move: Tensor, speech: Tensor
@@ -47,26 +101,16 @@ class ActionHead:
         """The log-probability of a choice, and the policy's entropy."""
         raise NotImplementedError
 
-    def sample_speech(
-        self, logits: Tensor, rng: np.random.Generator, greedy: bool, epsilon: float
-    ) -> tuple[Tensor, Tensor]:
-        """With rounds: the speech of one exchange, and its log-probability."""
-        return sample_categorical(logits, rng, greedy)
-
     def without_speech(self) -> Self:
         """With rounds: the head that chooses the move, once the speech has been chosen."""
         head = copy.copy(self)
         head.speeches, head.size = 0, self.moves
         return head
 
-    def entropy_range(self, mask: Tensor) -> tuple[float, Tensor]:
-        """The least entropy that an agent's policy can have, and the most, as [..., agent]."""
-        allowed = (
-            mask.sum(-1)
-            if self.spec.masked
-            else mask.new_full(mask.shape[:-1], self.moves, dtype=torch.long)
-        )
-        return 0.0, allowed.clamp(min=1).log() + self._most_of_speech()
+    def entropy_range(self, mask: Tensor) -> tuple[float, Scalar]:
+        """The least entropy that a policy can have, and the most: [..., agent] if masks differ."""
+        most = mask.sum(-1).clamp(min=1).log() if self.spec.masked else math.log(self.moves)
+        return 0.0, most + self._most_of_speech()
 
     def _most_of_speech(self) -> float:
         exchanges = (self.spec.channel.rounds or 1) * self._gate_entropy
@@ -83,23 +127,14 @@ class ActionHead:
             move, speech = logits.tensor_split([self.moves], -1)
             if speech.shape[-1] > self.speeches:
                 speech = speech.unflatten(-1, (-1, self.speeches))
+            speech = self.speech_logits(speech)
         if self.spec.masked and not self.spec.controls:
-            move = move.masked_fill(~mask, FORBIDDEN)
+            move = torch.where(mask, move, FORBIDDEN)
         return move, speech
 
 
 class Categorical(ActionHead):
     """A softmax over the moves, and another over the gate."""
-
-    def sample(
-        self, logits: Tensor, mask: Tensor, rng: np.random.Generator, greedy: bool, epsilon: float
-    ) -> Choice:
-        of_move, of_gate = self.parts(logits, mask)
-        move, log_prob = self._sample_move(of_move, rng, greedy)
-        if not self.speeches:
-            return Choice(move, _always_speak(logits), log_prob)
-        speech, of_speech = sample_categorical(of_gate, rng, greedy)
-        return Choice(move, speech, log_prob + of_speech)
 
     def evaluate_actions(
         self, logits: Tensor, mask: Tensor, move: Tensor, speech: Tensor
@@ -107,33 +142,29 @@ class Categorical(ActionHead):
         of_move, of_gate = self.parts(logits, mask)
         log_prob, entropy = self._evaluate_move(of_move, move)
         if self.speeches:
-            gate_log_prob, gate_entropy = evaluate_categorical(of_gate, speech)
+            gate_log_prob, gate_entropy = categorical.evaluate(of_gate, speech)
             if speech.dim() > log_prob.dim():
                 gate_log_prob, gate_entropy = gate_log_prob.sum(-1), gate_entropy.sum(-1)
             return log_prob + gate_log_prob, entropy + gate_entropy * self._gate_entropy
         return log_prob, entropy
 
-    def _sample_move(
-        self, logits: Tensor, rng: np.random.Generator, greedy: bool
-    ) -> tuple[Tensor, Tensor]:
-        return sample_categorical(logits, rng, greedy)
-
     def _evaluate_move(self, logits: Tensor, move: Tensor) -> tuple[Tensor, Tensor]:
-        return evaluate_categorical(logits, move)
+        return categorical.evaluate(logits, move)
 
 
 class SquashedGaussian(Categorical):
     """A Gaussian for each axis, through tanh. The entropy is the Gaussian's."""
 
-    def _sample_move(
-        self, logits: Tensor, rng: np.random.Generator, greedy: bool
-    ) -> tuple[Tensor, Tensor]:
+    def move_noise(
+        self, rng: np.random.Generator, team: tuple[int, ...], mode: Mode
+    ) -> Tensor | None:
+        shape = (*team, self.moves // 2)
+        return None if mode.greedy else torch.from_numpy(rng.standard_normal(shape, np.float32))
+
+    def choose_move(self, logits: Tensor, noise: Tensor | None, mode: Mode) -> Chosen:
         mean, log_std = self.mean_and_log_std(logits)
-        move = mean
-        if not greedy:
-            noise = torch.from_numpy(rng.standard_normal(mean.shape, np.float32)).to(mean.device)
-            move = mean + log_std.exp() * noise
-        return move, self._evaluate_move(logits, move)[0]
+        move = mean if noise is None else mean + log_std.exp() * noise
+        return move, self._evaluate_move(logits, move)[0] if mode.training else None
 
     def _evaluate_move(self, logits: Tensor, move: Tensor) -> tuple[Tensor, Tensor]:
         mean, log_std = self.mean_and_log_std(logits)
@@ -142,11 +173,10 @@ class SquashedGaussian(Categorical):
         log_prob = -0.5 * ((move - mean) / log_std.exp()).square() - spread - squash
         return log_prob.sum(-1), (spread + 0.5).sum(-1)
 
-    def entropy_range(self, mask: Tensor) -> tuple[float, Tensor]:
+    def entropy_range(self, mask: Tensor) -> tuple[float, Scalar]:
         axes, of_unit = self.moves // 2, 0.5 * math.log(2 * math.pi * math.e)
         least, most = (axes * (log_std + of_unit) for log_std in (_LEAST_LOG_STD, _MOST_LOG_STD))
-        most += self._most_of_speech()
-        return least, torch.full(mask.shape[:-1], most, device=mask.device)
+        return least, most + self._most_of_speech()
 
     @staticmethod
     def mean_and_log_std(logits: Tensor) -> tuple[Tensor, Tensor]:
@@ -155,36 +185,33 @@ class SquashedGaussian(Categorical):
         return mean, _MOST_LOG_STD - span * torch.sigmoid(-raw - 1.5)  # near 0 at first
 
 
-class Exploration(float):
-    """An epsilon that also carries temperatures [agent], for the choices not made at random.
-
-    These are drawn from the softmax of the values (Boltzmann exploration).
-    """
-
-    temperatures: Tensor
-
-    @classmethod
-    def of(cls, epsilon: float, temperatures: Tensor) -> Self:
-        exploration = cls(epsilon)
-        exploration.temperatures = temperatures
-        return exploration
-
-
 class QValues(ActionHead):
     """Chooses by a value for each move and, apart, for each word (RIAL)."""
 
-    def sample(
-        self, logits: Tensor, mask: Tensor, rng: np.random.Generator, greedy: bool, epsilon: float
-    ) -> Choice:
-        of_move, of_word = self.parts(logits, mask)
-        move = _explore(of_move, rng, epsilon)
-        speech = _explore(of_word, rng, epsilon) if self.speeches else _always_speak(logits)
-        return Choice(move, speech, logits.new_zeros(move.shape))
+    temperatures: Tensor | None = None
+    """[agent]. With these, a choice in training that is not made at random is drawn from the
+    softmax of the values (Boltzmann exploration)."""
 
-    def sample_speech(
-        self, logits: Tensor, rng: np.random.Generator, greedy: bool, epsilon: float
-    ) -> tuple[Tensor, Tensor]:
-        return _explore(logits, rng, epsilon), logits.new_zeros(logits.shape[:-1])
+    def choice_noise(self, rng: np.random.Generator, shape: tuple[int, ...], mode: Mode) -> Tensor:
+        """A column for whether to explore, one for each choice if so, and any for the softmax."""
+        soft = [gumbel(rng, shape).numpy()] if self._is_soft(mode) else []
+        uniform: list[np.ndarray] = [
+            1 - rng.random((*shape[:-1], 1)),
+            rng.random(shape, np.float32),
+        ]
+        return torch.from_numpy(np.concatenate(uniform + soft, -1, dtype=np.float32))
+
+    def choose(self, logits: Tensor, noise: Tensor | None, mode: Mode) -> Chosen:
+        values, count = logits, logits.shape[-1]
+        if noise is not None and self.temperatures is not None and self._is_soft(mode):
+            values = torch.addcmul(values, self.temperatures.unsqueeze(-1), noise[..., -count:])
+        if noise is not None and (isinstance(mode.epsilon, Tensor) or mode.epsilon):
+            explores = (noise[..., :1] > 1 - mode.epsilon) & (logits > FORBIDDEN)
+            values = torch.where(explores, noise[..., 1 : 1 + count], values)
+        return categorical.argmax(values), None
+
+    def _is_soft(self, mode: Mode) -> bool:
+        return mode.training and self.temperatures is not None
 
     def probabilities(self, of_move: Tensor, epsilon: float) -> Tensor:
         allowed = of_move > FORBIDDEN
@@ -194,7 +221,8 @@ class QValues(ActionHead):
     def best(self, logits: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:
         """The greedy move and word."""
         of_move, of_word = self.parts(logits, mask)
-        return of_move.argmax(-1), of_word.argmax(-1) if self.speeches else _always_speak(logits)
+        move = categorical.argmax(of_move)
+        return move, categorical.argmax(of_word) if self.speeches else torch.ones_like(move)
 
     def values(self, logits: Tensor, move: Tensor, speech: Tensor) -> Tensor:
         """The value of a move, and of each exchange's word where there are any: [..., 1 + word]."""
@@ -203,19 +231,3 @@ class QValues(ActionHead):
             words = speech.reshape(*move.shape, self.spec.channel.rounds or 1).unbind(-1)
             columns += [self.moves + n * self.speeches + word for n, word in enumerate(words)]
         return logits.gather(-1, torch.stack(columns, -1))
-
-
-def _always_speak(logits: Tensor) -> Tensor:
-    ones = torch.from_numpy(np.ones(logits.shape[:-1], np.int64))
-    return ones if logits.is_cpu else ones.to(logits.device)
-
-
-def _explore(values: Tensor, rng: np.random.Generator, epsilon: float) -> Tensor:
-    """A choice for each row of masked values [env, agent, choice]."""
-    allowed = values > FORBIDDEN
-    if isinstance(epsilon, Exploration):
-        noise = gumbel(rng, values.shape).to(values.device)
-        values = values + epsilon.temperatures.to(values.device)[:, None] * noise
-    explores = torch.from_numpy(rng.random((*values.shape[:-1], 1)) < epsilon).to(values.device)
-    anything = torch.from_numpy(rng.random(values.shape, np.float32)).to(values.device)
-    return torch.where(explores & allowed, anything, values).argmax(-1)

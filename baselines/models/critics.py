@@ -7,13 +7,12 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional as F
 
 from marl_comm.baselines.config.registry import register_critic
 from marl_comm.baselines.config.settings import Config, CriticConfig
 from marl_comm.baselines.models.encoders import make_encoder
 from marl_comm.baselines.models.groups import Groups
-from marl_comm.baselines.models.layers import MLP, Module, Tower, linear, side_by_side
+from marl_comm.baselines.models.layers import MLP, Module, Tower, linear, one_hot, side_by_side
 from marl_comm.baselines.models.rows import Rows
 from marl_comm.core.support.settings import setting
 from marl_comm.core.worlds import Spec
@@ -82,7 +81,7 @@ class StateViewCritic(Critic):
 
     def _moves(self, batch: Batch) -> Tensor:
         move = batch.move
-        moves = move.tanh() if self.spec.controls else F.one_hot(move, self.spec.num_moves)
+        moves = move.tanh() if self.spec.controls else one_hot(move, self.spec.num_moves)
         return moves * batch.present.unsqueeze(-1)
 
 
@@ -156,7 +155,7 @@ class ActorValueHead(Critic):
     It knows what the agent has heard and remembers, and its error trains the actor's layers too.
     """
 
-    _moments: Tensor  # whether there are any yet, and the two moments
+    _moments: Tensor  # of the returns, for an update that does not keep its own; see `ReturnScale`
 
     def __init__(self, spec: Spec, config: CriticConfig, actors: TeamNetwork) -> None:
         super().__init__(spec, config)
@@ -172,16 +171,6 @@ class ActorValueHead(Critic):
                     f"the actor critic reads the actor's features alone; turn {name} off or "
                     "choose another critic"
                 )
-
-    @property
-    def moments(self) -> tuple[float, float] | None:
-        """The mean and mean square of the returns, for an update that does not keep its own."""
-        known, mean, square = self._moments.tolist()
-        return (mean, square) if known else None
-
-    @moments.setter
-    def moments(self, moments: tuple[float, float]) -> None:
-        self._moments.copy_(self._moments.new_tensor([1, *moments]))
 
     def forward(self, batch: Batch, features: Tensor) -> Tensor:  # type: ignore[override]
         """Standardised values, from the actors' `features` [time, env, agent, column]."""

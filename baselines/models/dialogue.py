@@ -24,12 +24,13 @@ from marl_comm.baselines.kernels.plain import (
     torch_gradients,
 )
 from marl_comm.baselines.kernels.recurrence import Recurrence, recur
+from marl_comm.baselines.kernels.scalars import maybe_any
 from marl_comm.baselines.models.layers import project
 from marl_comm.baselines.models.message_heads import BitHead, VectorHead
 from marl_comm.baselines.models.networks import InboxNetwork
 from marl_comm.baselines.models.output import NetworkOutput
 from marl_comm.baselines.models.readers import AttentionReader, ConcatReader, MeanReader
-from marl_comm.baselines.models.routing import Route, through_channel
+from marl_comm.baselines.models.routing import Route, routed
 
 if TYPE_CHECKING:
     from marl_comm.baselines.models.team import TeamNetwork
@@ -51,7 +52,7 @@ def takes(net: TeamNetwork, frames: Batch) -> bool:
         and is_supported(*given)
         and not any(tensor.requires_grad for tensor in given)
         and is_plain(net)
-        and not frames.summed.any()
+        and not maybe_any(frames.summed)
     )
 
 
@@ -85,14 +86,14 @@ def _step_by_step(net: TeamNetwork, frames: Batch, *tensors: Tensor) -> list[Ten
         inbox, hidden, stays = frame.inbox, frame.hidden, (~frame.entered).float()
         if t >= lag:
             route = Route.of(net.spec, sent[t - lag], frame.origin, frame.summed, 0)
-            inbox = through_channel(route.said, inbox, route.source, route.summed)
+            inbox = routed(route.said, inbox, route.source, route.summed)
         if t > lag:
             hidden = groups.join(steps[-1][::2], 2) * stays.unsqueeze(-1)
         parts = groups.each(2, inbox, frame.previous, hidden, stays)
         for index, (heard, previous, before, stay) in enumerate(parts):
             encoded, query, weight, bias, *rest = tensors[index * each : (index + 1) * each]
             heard = heard.flatten(-2) if concat else attend(heard, query[t : t + 1])
-            inputs = dense_stack([encoded[t : t + 1], heard, previous], rest[4:], False)[1]
+            inputs = dense_stack([encoded[t : t + 1], heard, previous], rest[4:], False)[0]
             state = recur(inputs, before, stay, rest[:4])
             step += [state, F.linear(state[..., : weight.shape[1]], weight, bias)]
         steps.append(step)
@@ -126,8 +127,7 @@ class _Group:
         of_features = self._of_states.flatten(1, -2)[..., : self._features.shape[-1]]
         self._steps = list(zip(of_features, self._of_said.flatten(1, -2), strict=True))
         of_inputs, _, _, *self._of_cell = self._cell.begin_backward(self._of_states)
-        given = [None, of_inputs][-len(self._trunk_weights) // 2 :]
-        self._of_trunk = self._trunk.begin_backward(given, [of_encoded, True, False])
+        self._of_trunk = self._trunk.begin_backward([of_inputs], [of_encoded, True, False])
         self._of_inbox, self._of_query = self._of_trunk[1], None
         if self._attention:
             self._of_inbox, self._of_query = self._attention.begin_backward(self._of_inbox)

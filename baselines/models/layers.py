@@ -11,7 +11,7 @@ from torch.nn import functional as F
 
 from marl_comm.baselines.config.registry import Part
 from marl_comm.baselines.kernels.dense import MAX_WIDTH, dense_stack
-from marl_comm.baselines.kernels.plain import is_supported, only_calls, plain_weights
+from marl_comm.baselines.kernels.plain import is_supported, members, only_calls, plain_weights
 from marl_comm.baselines.kernels.recurrence import recur
 from marl_comm.core.worlds import Spec
 
@@ -48,12 +48,18 @@ def side_by_side(*parts: Tensor) -> Tensor:
     return full[0] if len(full) == 1 else torch.cat(parts, -1)
 
 
+def one_hot(index: Tensor, size: int) -> Tensor:
+    """As float32. Unlike torch's, it does not read the indices on the host to check them."""
+    zeros = index.new_zeros((*index.shape, size), dtype=torch.float32)
+    return zeros.scatter(-1, index.unsqueeze(-1), 1.0)
+
+
 def project(layer: nn.Linear, inputs: Tensor) -> Tensor:
     """`layer(inputs)`."""
     if is_supported(inputs) and inputs.numel() >= _LEAST_NUMBERS:
         weights = plain_weights([layer], nn.Linear)
         if weights and max(weights[0].shape) <= MAX_WIDTH:
-            return dense_stack([inputs], weights, True)[1]
+            return dense_stack([inputs], weights, True)[0]
     return layer(inputs)
 
 
@@ -76,34 +82,38 @@ class MLP(nn.Module):
 
     def forward(self, *parts: Tensor) -> Tensor:
         """From inputs [..., column], as if side by side, to [..., size]."""
-        if is_supported(*parts) and (outputs := self._by_kernel(parts)):
-            return outputs[1]
+        if outputs := self._by_kernel(parts):
+            return outputs[0]
         features = side_by_side(*parts)
         for layer, norm in zip_longest(self.layers, self.norms):
             features = layer(features)
             features = _ACTIVATIONS[self.activation](features if norm is None else norm(features))
         return features
 
-    def then(self, last: nn.Linear, *parts: Tensor) -> tuple[Tensor, Tensor]:
-        """Its features, and what a last layer makes of them."""
-        fused = is_supported(*parts) and only_calls(self, _MLP_FORWARD)
-        if fused and (outputs := self._by_kernel(parts, last)):
-            return outputs
+    def then(self, last: nn.Linear, *parts: Tensor, outputs: int = 2) -> tuple[Tensor, ...]:
+        """Its features, and what a last layer makes of them; or only that."""
+        if only_calls(self, _MLP_FORWARD) and (fused := self._by_kernel(parts, outputs, last)):
+            return fused
         features = self(*parts)
-        return features, project(last, features)
+        return (features, project(last, features))[-outputs:]
 
-    def _by_kernel(self, parts: Sequence[Tensor], *last: nn.Linear) -> tuple[Tensor, Tensor] | None:
-        layers, norms = [*self.layers], [*self.norms]
-        parts = [part for part in parts if part.shape[-1]]
-        if not (
-            self.compiled and self.activation == "relu" and layers and len(norms) <= len(layers)
+    def _by_kernel(
+        self, parts: Sequence[Tensor], outputs: int = 1, *last: nn.Linear
+    ) -> tuple[Tensor, ...] | None:
+        if not (self.compiled and self.activation == "relu" and is_supported(*parts)):
+            return None
+        layers, norms = members(self, "layers"), members(self, "norms")
+        weights = plain_weights([*layers, *last], nn.Linear)
+        of_norms = plain_weights(norms, nn.LayerNorm) if norms else ()
+        parts = [part for part in parts if part.numel()]
+        if (
+            weights is None
+            or of_norms is None
+            or not (parts and layers)
+            or len(norms) > len(layers)
         ):
             return None
-        weights = plain_weights([*layers, *last], nn.Linear)
-        of_norms = plain_weights(norms, nn.LayerNorm)
-        if weights is None or of_norms is None or not (parts and parts[0].numel()):
-            return None
-        return dense_stack(parts, weights, bool(last), of_norms)
+        return dense_stack(parts, weights, bool(last), of_norms, outputs)
 
 
 class Tower(nn.Sequential):
@@ -114,7 +124,7 @@ class Tower(nn.Sequential):
         for module in first:
             parts = (module(*parts),)
         if isinstance(hidden, MLP):
-            return hidden.then(last, *parts)[1]  # type: ignore[arg-type]
+            return hidden.then(last, *parts, outputs=1)[0]  # type: ignore[arg-type]
         return last(hidden(*parts))
 
 

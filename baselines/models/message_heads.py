@@ -7,13 +7,14 @@ from typing import Any, ClassVar
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn import functional as F
 
 from marl_comm.baselines.config.registry import register_message_head
 from marl_comm.baselines.config.settings import Config
+from marl_comm.baselines.kernels.categorical import argmax
+from marl_comm.baselines.kernels.tanh import tanh
 from marl_comm.baselines.models.codebook import grid_codebook
-from marl_comm.baselines.models.layers import Module
-from marl_comm.baselines.models.sampling import gumbel
+from marl_comm.baselines.models.layers import Module, one_hot
+from marl_comm.baselines.models.noise import gumbel
 from marl_comm.core.channel import Channel
 from marl_comm.core.support.settings import setting
 from marl_comm.core.worlds import Spec
@@ -101,7 +102,7 @@ class VectorHead(MessageHead):
         return torch.from_numpy(rng.standard_normal((*shape, size), np.float32))
 
     def forward(self, logits: Tensor, noise: Tensor) -> Tensor:
-        return torch.tanh(logits + self.config.message_noise * noise if noise.numel() else logits)
+        return tanh(logits + self.config.message_noise * noise if noise.numel() else logits)
 
     def send(self, logits: Tensor, noise: Tensor, training: bool) -> Tensor:
         return self.forward(logits, noise if training else noise[..., :0])
@@ -180,8 +181,8 @@ class WordHead(MessageHead):
         return gumbel(rng, (*shape, self.channel.width))
 
     def send(self, logits: Tensor, noise: Tensor, training: bool) -> Tensor:
-        words = by_word(self.word_logits(logits) + noise, self.channel).argmax(-1)
-        return F.one_hot(words, self.channel.symbols).flatten(-2).float()
+        words = argmax(by_word(self.word_logits(logits) + noise, self.channel))
+        return one_hot(words, self.channel.symbols).flatten(-2)
 
     def log_prob(self, logits: Tensor, message: Tensor) -> Tensor:
         of_words = by_word(self.word_logits(logits), self.channel).log_softmax(-1)

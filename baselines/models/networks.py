@@ -3,9 +3,9 @@
 from typing import Any
 
 import numpy as np
-import torch
 from torch import Tensor, nn
 
+from marl_comm.baselines.kernels.tanh import tanh
 from marl_comm.baselines.models.action_heads import ActionHead
 from marl_comm.baselines.models.agent import AgentNetwork
 from marl_comm.baselines.models.communicators import (
@@ -42,6 +42,7 @@ class InboxNetwork(AgentNetwork):
         self.speaks_last = speaks and config.message_from == "actor"
         reader = config.parts["reader"] if spec.channel.on else ConcatReader
         self.reader = reader(spec, config, self.heard_size, self.encoder.size)
+        self._hears = self.reader.size > 0
         inputs = self.encoder.size + self.reader.size + self.previous_size
         self.trunk = MLP(inputs, config.hidden, config.activation, config.layer_norm)
         self.memory = _memory(config, self.trunk.size)
@@ -61,7 +62,8 @@ class InboxNetwork(AgentNetwork):
 
     def listen(self, state: Tensor, inbox: Tensor, turn: Turn) -> Tensor:
         encoded, memory = self.encoder(turn.obs), self.memory
-        inputs = encoded, self.reader(inbox, encoded), turn.previous
+        heard = [self.reader(inbox, encoded)] if self._hears else []
+        inputs = encoded, *heard, turn.previous
         if memory is None:  # one kernel takes the last layer too
             features, turn.notes["logits"] = self.trunk.then(self.logits, *inputs)
             return features
@@ -125,7 +127,7 @@ class CommunicatorNetwork(AgentNetwork):
         return self.communicator.listen(state, inbox, turn)
 
     def finish(self, state: Tensor, turn: Turn) -> tuple[Tensor, Tensor]:
-        recalled = torch.tanh(state) if self.memory else state[..., :0]
+        recalled = tanh(state) if self.memory else state[..., :0]
         turn.hidden = side_by_side(turn.hidden, recalled, turn.memory)
         features, logits = self.top.then(self.logits, state)
         return self.communicator.adjust(logits, turn), features

@@ -2,14 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
+import math
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
-from marl_comm.core.worlds import Spec, Step
+from marl_comm.baselines.models.encoders import split_image
+from marl_comm.core.worlds import Spec
+
+if TYPE_CHECKING:
+    from marl_comm.baselines.models.team import TeamNetwork
 
 CLIP = 5.0  # standard deviations
 _ROUNDING = 1e-6  # a spread of this share of the mean is float32's, and no signal
@@ -29,47 +34,48 @@ class RunningNorm(nn.Module):
         """Whether it has been given nothing yet, and so only clips."""
         return not bool(self.sums[0].any())
 
-    def update(self, sums: np.ndarray) -> None:
+    def update(self, sums: Tensor) -> None:
         """Take in more samples, as `power_sums` gives them."""
-        self.sums += torch.from_numpy(sums).to(self.sums.device)
+        self.sums += sums.to(self.sums.device)
 
-    def mean_and_std(self) -> tuple[np.ndarray, np.ndarray]:
+    def mean_and_std(self) -> tuple[Tensor, Tensor]:
         """A column that has never varied keeps its own units."""
-        count, total, squares = self.sums.numpy(force=True)
-        mean = total / np.maximum(count, 1)
-        std = np.sqrt(np.maximum(squares / np.maximum(count, 1) - mean**2, 0))
-        return mean, np.where(std > _ROUNDING * np.abs(mean), std, 1)
+        mean, square = self.sums[1:] / self.sums[0].clamp(min=1)
+        std = (square - mean * mean).clamp(min=0).sqrt()
+        return mean, torch.where(std > _ROUNDING * mean.abs(), std, 1)
 
-    def forward(self, values: np.ndarray) -> np.ndarray:
-        """float32 [..., column]. In NumPy, since it comes before anything that is learned."""
+    def forward(self, values: Tensor) -> Tensor:
+        """float32 [..., column]."""
         mean, std = self.mean_and_std()
-        return np.clip((values - mean) / std, -CLIP, CLIP).astype(np.float32)
+        return ((values.double() - mean) / std).clamp(-CLIP, CLIP).float()
 
 
-class Moments(NamedTuple):
+class PowerSums(NamedTuple):
     """The `power_sums` of what some steps showed."""
 
-    views: np.ndarray  # [3, agent, column], over the steps in which each agent was in play
-    state: np.ndarray  # [3, column]
+    views: Tensor  # [3, agent, column], over the steps in which each agent was in play
+    state: Tensor  # [3, column]
 
     @classmethod
-    def of(cls, step: Step) -> Moments:
-        """Of one step of all worlds."""
-        views = view_numbers(step.spec, step.vector, step.image)
-        return cls(power_sums(views, step.active[..., None]), power_sums(step.state, True))
+    def of(cls, spec: Spec, view: Tensor, present: Tensor, state: Tensor) -> PowerSums:
+        """Of views [sample, agent, ...] and states [sample, column]."""
+        return cls(power_sums(view_numbers(spec, view), present.unsqueeze(-1)), power_sums(state))
 
     @classmethod
-    def total(cls, parts: Iterable[Moments | None]) -> Moments | None:
+    def total(cls, parts: Iterable[PowerSums | None]) -> PowerSums | None:
         """Of all those steps together."""
         given = [part for part in parts if part is not None]
-        return cls(*(np.sum(own, 0) for own in zip(*given, strict=True))) if given else None
+        return (
+            cls(*(torch.stack(own).sum(0) for own in zip(*given, strict=True))) if given else None
+        )
 
 
-def power_sums(values: np.ndarray, counted: Any) -> np.ndarray:
+def power_sums(values: Tensor, counted: Tensor | None = None) -> Tensor:
     """Over the first axis, where `counted`: the sums of ones, the values and their squares."""
-    weights = np.broadcast_to(counted, values.shape).astype(np.float64)
+    weights = torch.ones_like(values, dtype=torch.float64)
+    weights = weights if counted is None else weights * counted
     kept = weights * values
-    return np.stack([weights.sum(0), kept.sum(0), np.square(kept).sum(0)])
+    return torch.stack([weights, kept, kept.square()]).sum(1)
 
 
 def view_columns(spec: Spec) -> int:
@@ -77,29 +83,28 @@ def view_columns(spec: Spec) -> int:
     return spec.image_numbers if spec.image_shape else spec.world_view_size
 
 
-def view_numbers(spec: Spec, vector: np.ndarray, image: np.ndarray) -> np.ndarray:
-    """Those numbers, as [env, agent, column]."""
-    if not spec.image_shape:
-        return vector[..., : spec.world_view_size]
-    return np.ascontiguousarray(image[_places(spec)]).view(np.float32)
+def view_numbers(spec: Spec, view: Tensor) -> Tensor:
+    """Those numbers, as [..., column]."""
+    return split_image(view, spec)[1] if spec.image_shape else view[..., : spec.world_view_size]
 
 
-def normalised(
-    spec: Spec, norms: Iterable[tuple[RunningNorm, Sequence[int]]], vector: np.ndarray, image: Any
-) -> np.ndarray:
-    """Each agent's view or image, as a fresh array, by the norm of the group that it is in."""
-    numbers = view_numbers(spec, vector, image).copy()
-    for norm, members in norms:
-        numbers[:, members] = norm(numbers[:, members])
-    if not spec.image_shape:
-        return np.concatenate([numbers, vector[..., spec.world_view_size : spec.view_size]], -1)
-    image = image.copy()
-    image[_places(spec)] = numbers.view(np.uint8)
-    return image
+def normalised(net: TeamNetwork, view: Tensor) -> Tensor:
+    """Each agent's view or image [env, agent, ...], by its network's norm."""
+    spec = net.spec
+    if not view_columns(spec):
+        return view
+    each = zip(net.view_norms(), net.groups.split(view_numbers(spec, view), 1), strict=True)
+    numbers = net.groups.join([norm(part) for (norm, _), part in each], 1)
+    if spec.image_shape:
+        return with_numbers(spec, view[..., : spec.frame_channels], numbers)
+    return (
+        torch.cat([numbers, view[..., spec.world_view_size :]], -1) if spec.round_size else numbers
+    )
 
 
-def _places(spec: Spec) -> tuple[Any, ...]:
-    """The index of the bytes in an image that hold its numbers."""
-    planes = (*(spec.image_shape or ()), max(spec.image_channels - spec.frame_channels, 1))
-    rows, columns, plane = np.unravel_index(np.arange(4 * spec.image_numbers), planes)
-    return ..., rows, columns, spec.frame_channels + plane
+def with_numbers(spec: Spec, pixels: Tensor, numbers: Tensor) -> Tensor:
+    """The inverse of `split_image`, for one frame."""
+    planes = (*pixels.shape[-3:-1], spec.image_channels - spec.frame_channels)
+    held = numbers if pixels.is_floating_point() else numbers.contiguous().view(torch.uint8)
+    padded = F.pad(held, (0, math.prod(planes) - held.shape[-1]))
+    return torch.cat([pixels, padded.unflatten(-1, planes)], -1)

@@ -6,8 +6,10 @@ import copy
 import math
 from collections.abc import Callable, Sequence
 
+import numpy as np
 from torch import Tensor
 
+from marl_comm.baselines.kernels.plain import is_eager
 from marl_comm.baselines.models.groups import Groups
 
 # Picking out the agents in play has a cost of its own, which only so many empty seats repay.
@@ -23,7 +25,7 @@ class Rows:
     """
 
     def __init__(self, groups: Groups, shape: Sequence[int], present: Tensor | None) -> None:
-        self.shape, self._groups, self._axis = tuple(shape), groups, len(shape) - 1
+        self.shape, self._groups, self._axis = shape, groups, len(shape) - 1
         self._picked: list[Tensor] | None = None
         if present is not None and has_empty_seats(present):
             self._picked = [_in_play(present, members) for members in groups]
@@ -39,12 +41,6 @@ class Rows:
             return [rows.index_select(0, own + own // seats * gap) for own in self._picked]
         rows = tensor.flatten(0, self._axis)
         return [rows.index_select(0, own) for own in self._picked]
-
-    def each(self, *tensors: Tensor) -> list[tuple[Tensor, ...]]:
-        """For each network, its part of every tensor."""
-        if self._picked is None:
-            return self._groups.each(self._axis, *tensors)
-        return list(zip(*map(self.split, tensors), strict=True))
 
     def join(self, parts: Sequence[Tensor]) -> Tensor:
         if self._picked is None:
@@ -67,10 +63,10 @@ class Rows:
 
 
 def has_empty_seats(present: Tensor) -> bool:
-    """Whether so many are empty that the networks get only the others."""
-    if (seats := present.numel()) <= LEAST_EMPTY_SEATS:
+    """Whether so many agents are out of play that, on a CPU, the networks get only the others."""
+    if not (present.is_cpu and is_eager()) or (seats := present.numel()) <= LEAST_EMPTY_SEATS:
         return False
-    empty = seats - int(present.count_nonzero())
+    empty = seats - int(np.count_nonzero(present.numpy()))
     return empty >= max(LEAST_EMPTY_SEATS, LEAST_EMPTY_SHARE * seats)
 
 
@@ -83,7 +79,7 @@ def _is_window(tensor: Tensor) -> bool:
 
 
 def _in_play(present: Tensor, members: Sequence[int]) -> Tensor:
-    """The flat rows of these agents. One of the last world is always there, so there are some."""
+    """The flat rows of these agents. The index is never empty: one of the last world is in it."""
     member = present.new_zeros(present.shape[-1])
     member[list(members)] = True
     chosen = (present & member).reshape(-1, len(member))

@@ -1,10 +1,10 @@
-"""The actors of a whole team, and how a listener's loss reaches a speaker."""
+"""The actors of a whole team."""
 
 from __future__ import annotations
 
 import copy
 import dataclasses
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
@@ -12,20 +12,21 @@ import torch
 from torch import Tensor, nn
 
 from marl_comm.baselines.config.settings import Config
-from marl_comm.baselines.models import dialogue
 from marl_comm.baselines.models.action_heads import ActionHead
 from marl_comm.baselines.models.agent import AgentNetwork
+from marl_comm.baselines.models.forward import ForwardPass
 from marl_comm.baselines.models.groups import Groups
-from marl_comm.baselines.models.move import Move
+from marl_comm.baselines.models.inputs import Inputs
+from marl_comm.baselines.models.message_heads import MessageHead
 from marl_comm.baselines.models.networks import network_class
 from marl_comm.baselines.models.normalising import RunningNorm, view_columns
 from marl_comm.baselines.models.output import NetworkOutput
-from marl_comm.baselines.models.routing import Route
+from marl_comm.baselines.models.unroll import unroll
 from marl_comm.core.play.partners import seats_of
 from marl_comm.core.worlds import Spec
 
 if TYPE_CHECKING:
-    from marl_comm.baselines.rollout.batch import Batch, Inputs, Rollout
+    from marl_comm.baselines.rollout.batch import Batch, Rollout
 
 
 class TeamNetwork(nn.Module):
@@ -35,6 +36,8 @@ class TeamNetwork(nn.Module):
     messages would come too late. Without, a move has one exchange, which arrives a move later.
     """
 
+    ids: Tensor  # [agent, column]: the last columns of `Inputs.previous`
+
     def __init__(self, spec: Spec, config: Config) -> None:
         super().__init__()
         self.spec, self.config, channel = spec, config, spec.channel
@@ -42,7 +45,7 @@ class TeamNetwork(nn.Module):
         self.groups = Groups.of(spec, config.sharing, apart=frozen)
         algorithm = config.parts["update"]
         self.action_head: ActionHead = algorithm.action_head(spec, config)
-        self.speaks = channel.on and not algorithm.words_are_actions
+        self.talks, self.speaks = channel.on, channel.on and not algorithm.words_are_actions
         self.exchanges, self.addresses = channel.rounds or 1, spec.addresses or 1
         # The moves from a sender to its receivers
         self.lag = channel.delay + (not channel.rounds) if self.speaks else 0
@@ -61,13 +64,20 @@ class TeamNetwork(nn.Module):
         self.previous_size, self.hidden_size = first.previous_size, first.hidden_size
         self.recalls_message = first.recalls_message
         ids = Groups.of(spec, config.sharing).ids()  # freezing some must not rename the rest
-        self.ids = ids if config.agent_ids else ids[:, :0]
-        """[agent, column]: the last columns of `Inputs.previous`."""
-        self.speaks_last = first.speaks_last and not channel.rounds
+        shown = torch.from_numpy(ids if config.agent_ids else ids[:, :0].copy())
+        self.register_buffer("ids", shown, persistent=False)
+        self.remembers = config.stack > 1 or config.recalls or self.hidden_size > 0
+        self.speaks_last = first.speaks_last and channel.on and not channel.rounds
+        self.has_head_extras = head is not None and type(head).extras is not MessageHead.extras
         self.message_logits_size = head.size if head else 0
         self.logits_size = self.action_head.moves + self.exchanges * self.action_head.speeches
         # `Batch.noise` holds the head's for each message, and then the network's for each exchange.
+        self.head_noise_size = head.sample_noise(rng, (1, 1)).shape[-1] if head else 0
         self.own_noise_size = first.sample_noise(rng, (1, 1)).shape[-1]
+
+    @property
+    def device(self) -> torch.device:
+        return self.ids.device
 
     def view_norms(self) -> list[tuple[RunningNorm, Sequence[int]]]:
         """With `normalise`, each network's norm of views, and the agents that it is for."""
@@ -78,45 +88,20 @@ class TeamNetwork(nn.Module):
         """A team of just that agent, with these very weights."""
         alone = copy.copy(self)
         alone._modules = {"networks": nn.ModuleList([self.networks[self.groups.holding(agent)]])}
-        alone.groups, alone.ids = Groups([[0]]), self.ids[[agent]]
+        alone.groups, alone._buffers = Groups([[0]]), {"ids": self.ids[agent : agent + 1]}
         return alone
 
     def forward(self, inputs: Inputs) -> NetworkOutput:
         """One move of [env, agent] or [time, env, agent], each from its given recurrent state."""
         noise = self.noises(inputs.noise)[1] if hasattr(inputs, "noise") else None
-        return Move(self, inputs, noise, training=True).play(inputs.inbox)
+        return ForwardPass(self, inputs, noise, training=True).run(inputs.inbox)
 
     def unroll(self, rollout: Rollout, with_next: bool = False) -> NetworkOutput:
         """The outputs for `rollout.played`, or `rollout.with_next`, as [time, env, agent, ...].
 
-        Gradients pass back through the memory, and through the channel to the speakers. All steps
-        go at once, unless one needs the result of another.
+        Gradients pass back through the memory, and through the channel to the speakers.
         """
-        routed = self.speaks and self.config.message_gradient and torch.is_grad_enabled()
-        early = self.lag if routed else 0  # steps that are wanted only for their messages
-        frames = rollout.frames[self.lag - early : None if with_next else -1]
-        recurs = self.hidden_size and not self.networks[0].unrolls
-        if not (recurs or (self.speaks_last and routed)):
-            move = self._move(frames, frames.entered if self.hidden_size else None)
-            routes = self._routes(frames, move.messages, early) if routed else None
-            output = move.play(frames.inbox, routes, skip=early)
-        elif routed and dialogue.takes(self, frames):
-            output = dialogue.unroll(self, frames)
-        else:
-            steps: list[NetworkOutput] = []
-            sent: list[list[Tensor]] = []
-            for t in range(len(frames.ended)):
-                frame = frames[t : t + 1]
-                if t > early and self.hidden_size:
-                    frame.hidden = steps[-1].hidden * ~frame.entered.unsqueeze(-1)
-                move = self._move(frame, None)
-                sent.append(move.messages)
-                routes = self._routes(frame, sent[t - early], 0) if routed and t >= early else None
-                steps.append(move.play(frame.inbox, routes))
-            output = NetworkOutput.cat(steps[early:])
-        of_head = self._head_extras(output.message_logits)
-        output.extras, output.of_head = output.extras | of_head, tuple(of_head)
-        return output
+        return unroll(self, rollout, with_next)
 
     def evaluate_actions(self, output: NetworkOutput, batch: Batch) -> tuple[Tensor, Tensor]:
         """The log-probability of what each agent did, and its policy's entropy: [..., agent]."""
@@ -162,12 +147,12 @@ class TeamNetwork(nn.Module):
         return self.groups.join(results, axis)
 
     def of_exchange(self, method: str, logits: Tensor, other: Tensor, **keywords: Any) -> Tensor:
-        """`by_head` on one exchange's [..., agent, address * column], as [..., address, ...]."""
+        """`by_head` for each address of an exchange; [..., agent, address * column] in and out."""
         axis = logits.dim() - 2
-        if self.addresses == 1:  # a head need not know of addresses
-            return self.by_head(method, axis, logits, other, **keywords).unsqueeze(axis + 1)
-        each = (_split_columns(whole, self.addresses) for whole in (logits, other))
-        return self.by_head(method, axis, *each, **keywords)
+        if self.addresses > 1:  # a head need not know of addresses
+            logits, other = (_split_columns(whole, self.addresses) for whole in (logits, other))
+        result = self.by_head(method, axis, logits, other, **keywords)
+        return result if result.dim() == axis + 2 else result.reshape(*logits.shape[: axis + 1], -1)
 
     def noises(self, noise: Tensor) -> tuple[Tensor, Tensor | None]:
         """The head's part of a recorded noise, and the network's own."""
@@ -175,31 +160,6 @@ class TeamNetwork(nn.Module):
         if not own or noise.shape[-1] < own:
             return noise, None
         return noise[..., :-own], noise[..., -own:]
-
-    def _move(self, frames: Batch, entered: Tensor | None) -> Move:
-        of_head, own = self.noises(frames.noise)
-        known = {"present": frames.present, "entered": entered, "head_noise": of_head}
-        return Move(self, frames, own, training=True, **known)
-
-    def _routes(self, frames: Batch, sent: Sequence[Tensor], lag: int) -> Callable[[int], Route]:
-        """For each exchange of these frames, the way back to what was `sent` `lag` steps before."""
-
-        def route(exchange: int) -> Route:
-            slots = np.s_[..., exchange * self.spec.slots : (exchange + 1) * self.spec.slots]
-            origin, summed = frames.origin[slots], frames.summed[slots]
-            return Route.of(self.spec, sent[exchange], origin, summed, lag)
-
-        return route
-
-    def _head_extras(self, logits: Tensor) -> dict[str, Tensor]:
-        if not self.speaks:
-            return {}
-        count = self.exchanges * self.addresses
-        logits = _split_columns(logits, count) if count > 1 else logits
-        parts = zip(self.networks, self.groups.split(logits, 2), strict=True)
-        extras = [cast(Any, network.message_head).extras(part) for network, part in parts]
-        joined = {n: self.groups.join([own[n] for own in extras], 2) for n in extras[0]}
-        return {n: extra.flatten(3) for n, extra in joined.items()} if count > 1 else joined
 
 
 def _split_columns(columns: Tensor, count: int) -> Tensor:

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import dataclasses
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from torch import Tensor
 
@@ -31,9 +30,16 @@ class Turn:
 
     def map(self, change: Callable[[Tensor], Tensor]) -> Turn:
         """The same turn with each tensor changed."""
-        tensors = {n: change(value) for n, value in vars(self).items() if isinstance(value, Tensor)}
-        notes, extras = ({n: change(t) for n, t in d.items()} for d in (self.notes, self.extras))
-        return dataclasses.replace(self, **tensors, notes=notes, extras=extras)  # type: ignore[arg-type]
+        changed: dict[int, Tensor] = {}  # fields with no columns are often one tensor
+
+        def new(value: Any) -> Any:
+            if isinstance(value, dict):
+                return {name: change(own) for name, own in value.items()}
+            if isinstance(value, Tensor) and id(value) not in changed:
+                changed[id(value)] = change(value)
+            return changed.get(id(value), value)
+
+        return Turn(*[new(getattr(self, name)) for name in self.__dataclass_fields__])
 
 
 class Utterance(NamedTuple):

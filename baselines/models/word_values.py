@@ -1,7 +1,5 @@
 """Values for messages of several words, which are far too many to try one by one."""
 
-from typing import Any
-
 import torch
 from torch import Tensor
 from torch.nn import functional as F
@@ -23,17 +21,11 @@ class WordValues(QValues):
         words = torch.arange(channel.num_messages)[:, None] // places % channel.symbols
         shares = F.one_hot(words, channel.symbols).flatten(1) / channel.length
         self._shares = torch.block_diag(torch.ones(1, 1), shares)  # [1 + message, speech]
+        self.speech_choices = len(self._shares)
 
-    def message_values(self, logits: Tensor) -> Tensor:
-        """From [..., speech] to [..., 1 + message]."""
-        return logits @ self._shares.to(logits.device).T
-
-    def parts(self, logits: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:
-        of_move, of_words = super().parts(logits, mask)
-        return of_move, self.message_values(of_words) if self.speeches else of_words
-
-    def sample_speech(self, logits: Tensor, *how: Any, **named: Any) -> tuple[Tensor, Tensor]:
-        return super().sample_speech(self.message_values(logits), *how, **named)
+    def speech_logits(self, columns: Tensor) -> Tensor:
+        """The values of silence and of each whole message."""
+        return columns @ self._shares.to(columns.device).T
 
     def values(self, logits: Tensor, move: Tensor, speech: Tensor) -> Tensor:
         of_words = logits[..., self.moves :].unflatten(-1, (-1, self.speeches))

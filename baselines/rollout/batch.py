@@ -4,47 +4,19 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Self
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from marl_comm.baselines.group import current_group
+from marl_comm.baselines.kernels.plain import is_eager
+from marl_comm.baselines.kernels.scalars import Scalar, maybe_any
+from marl_comm.baselines.models.inputs import Inputs
 from marl_comm.baselines.models.rows import has_empty_seats
-
-
-@dataclass
-class Tensors:
-    """Tensors that share their leading axes, and are indexed and joined together."""
-
-    def map(self, change: Callable[[Tensor], Tensor]) -> Self:
-        return type(self)(*map(change, vars(self).values()))
-
-    def replace(self, **changes: Tensor) -> Self:
-        return dataclasses.replace(self, **changes)
-
-    def __getitem__(self, index: Any) -> Self:
-        return type(self)(*[tensor[index] for tensor in vars(self).values()])
-
-    @classmethod
-    def cat(cls, items: Sequence[Self], axis: int = 0) -> Self:
-        return cls(
-            **{n: torch.cat([vars(item)[n] for item in items], axis) for n in vars(items[0])}
-        )
-
-
-@dataclass
-class Inputs(Tensors):
-    """All that an actor knows, as [..., agent, ...]. None of it comes from another agent."""
-
-    obs: Tensor  # [column], or uint8 [height, width, channel]; a stack lies along the last axis
-    inbox: Tensor  # [slot, flag + message]; with rounds, the slots of each exchange in turn
-    previous: Tensor  # [column]: its own last action and its id, as far as the run has them
-    hidden: Tensor  # [column]: the recurrent state before this step, or no columns
-    mask: Tensor  # bool [move]
+from marl_comm.baselines.rollout.rewards import Rewards
 
 
 @dataclass
@@ -64,13 +36,14 @@ class Batch(Inputs):
     message: Tensor  # [column]: what the message head sent; zeros for silence
     log_prob: Tensor  # of the move and the speech
     reward: Tensor
-    finished: Tensor  # bool: nothing more is to come for this agent
+    finished: Tensor  # bool: the rules ended this agent's part
+    cut: Tensor  # bool: a time limit did, so its return goes on
     ended: Tensor  # bool [...], with no agent axis
-    priority: Tensor = None  # type: ignore[assignment]  # [exchange], or no columns
+    priority: Tensor  # [exchange], or no columns
 
-    def __post_init__(self) -> None:
-        if self.priority is None:
-            self.priority = self.previous[..., :0]
+    def steps(self) -> list[Batch]:
+        """Each step by itself, as [1, env, ...]."""
+        return list(map(Batch, *[tensor.split(1) for tensor in vars(self).values()]))
 
 
 @dataclass
@@ -83,8 +56,9 @@ class Rollout:
 
     frames: Batch
     lag: int
-    finals: Batch  # [cut, ...]: the last observation of each episode that max_cycles cut short
+    finals: Batch  # [cut, ...]: what a world showed last, where a time limit cut an agent short
     truncations: Tensor  # [cut, 2]: the time in `played`, and the env, of the step before it
+    rewards: Rewards
 
     @functools.cached_property
     def played(self) -> Batch:
@@ -94,33 +68,69 @@ class Rollout:
     @functools.cached_property
     def with_next(self) -> Batch:
         """`played`, and then the moment after it, to bootstrap from. Its action was not played."""
-        return self.frames[self.lag :]
+        return self.frames[self.lag :] if self.lag else self.frames
 
-    def bootstrap(self, values: Tensor, final_values: Tensor) -> tuple[Tensor, Tensor]:
+    @functools.cached_property
+    def _with_earlier(self) -> Batch:
+        return self.frames[:-1]
+
+    def span(self, earlier: bool, with_next: bool) -> Batch:
+        """`played`, perhaps with the `lag` frames before it, and perhaps with the one after."""
+        if earlier:
+            return self.frames if with_next else self._with_earlier
+        return self.with_next if with_next else self.played
+
+    def bootstrap(
+        self, values: Tensor, final_values: Tensor, rewards: Tensor | None = None
+    ) -> tuple[Tensor, Tensor]:
         """`next_values` and `not_done`, as `gae` takes them, from the values of `with_next`
-        [time + 1, env, agent] and of `finals` [cut, agent]."""
-        frames, lag = self.frames, self.lag
-        finished, ended = frames.finished[lag:-1], frames.ended[lag:-1]
-        next_values = values[1:].clone()
-        next_values[self.truncations[:, 0], self.truncations[:, 1]] = final_values
-        stays = frames.present[lag + 1 :] & ~ended.unsqueeze(-1)
-        return next_values.masked_fill_(finished, 0), stays & ~finished
+        [time + 1, env, agent] and of `finals` [cut, agent].
+
+        With `team_reward`, the next value of an agent that leaves is its team's later return. Give
+        the `rewards` for that if the values are not in the units of `Algorithm.rewards`.
+        """
+        played, following = self.played, self.with_next
+        ended = played.ended.unsqueeze(-1)
+        next_values = self.with_finals(values[1:], final_values, self.finals.cut)
+        not_done = following.present[1:] & ~(ended | played.finished | played.cut)
+        after_leaving: Tensor | float = 0.0
+        shared = self.rewards.teams is not None
+        if shared and maybe_any(played.finished & (~ended | played.cut.any(-1, keepdim=True))):
+            goes_on = played.active & played.cut | following.active[1:] & ~ended
+            of_team = self.rewards.team_mean(next_values, goes_on)
+            rewards = self.rewards(played) if rewards is None else rewards
+            after_leaving = self.rewards.later_return(rewards, of_team, ended)
+        return torch.where(played.finished, after_leaving, next_values), not_done
+
+    def with_finals(self, values: Tensor, final_values: Tensor, used: Tensor) -> Tensor:
+        """`values` [time, env, ...], with the `used` ones of `final_values` [cut, ...] put in."""
+        if not len(self.truncations):
+            return values
+        places = self.truncations.unbind(1)
+        return values.index_put(places, torch.where(used, final_values, values[places]))
 
     def worlds(self, envs: slice) -> Rollout:
         """A run of whole worlds as a minibatch."""
-        first, stop, _ = envs.indices(self.frames.ended.shape[1])
+        length, whole = self.frames.ended.shape
+        first, stop, _ = envs.indices(whole)
         if not (count := max(0, stop - first)) and current_group():
             return self.idle()
         window = self.frames.map(lambda tensor: tensor.narrow(1, first, count))
-        # Inboxes are most of a rollout, and the networks read none of an empty seat.
+        # Inboxes are most of a rollout, and the networks read none of an agent out of play.
         inbox = window.inbox if has_empty_seats(window.present) else window.inbox.contiguous()
         frames = window.map(lambda tensor: inbox if tensor is window.inbox else tensor.contiguous())
-        if not len(self.truncations):
-            return Rollout(frames, self.lag, self.finals, self.truncations)
-        [kept] = torch.where((self.truncations[:, 1] >= first) & (self.truncations[:, 1] < stop))
-        truncations = self.truncations[kept] - self.truncations.new_tensor([0, first])
-        finals = self.finals.map(lambda tensor: tensor.index_select(0, kept))
-        return Rollout(frames, self.lag, finals, truncations)
+        finals, places = self.finals, self.truncations
+        if len(places):
+            within = (places[:, 1] >= first) & (places[:, 1] < stop)
+            # Under a trace there is a row for each step of each world, so their number is known.
+            steps, order = (
+                length - self.lag - 1,
+                within.byte().argsort(descending=True, stable=True),
+            )
+            kept = order[: steps * count if len(places) == steps * whole else int(within.sum())]
+            finals = finals.map(lambda tensor: tensor.index_select(0, kept))
+            places = places[kept] - places.new_tensor([0, first])
+        return Rollout(frames, self.lag, finals, places, self.rewards)
 
     def idle(self) -> Rollout:
         """One world in which nobody learns, for a worker that has no part in a minibatch."""
@@ -146,7 +156,18 @@ class Rollout:
         if self.truncations.device == device:
             return self
         frames, finals = (part.map(lambda t: t.to(device)) for part in (self.frames, self.finals))
-        return Rollout(frames, self.lag, finals, self.truncations.to(device))
+        return Rollout(frames, self.lag, finals, self.truncations.to(device), self.rewards)
+
+    @staticmethod
+    def pick(parts: Sequence[Rollout], index: Scalar) -> Rollout:
+        """`parts[int(index)]`. Under a trace they have one shape, and the host reads no index."""
+        if is_eager() or len(parts) == 1:
+            return parts[int(index) if parts[1:] else 0]
+        frames, finals = (
+            Batch.cat([getattr(part, name)[None] for part in parts])[index.long()[None]][0]
+            for name in ("frames", "finals")
+        )
+        return dataclasses.replace(parts[0], frames=frames, finals=finals)
 
     @staticmethod
     def join(parts: Sequence[Rollout]) -> Rollout:
@@ -157,4 +178,4 @@ class Rollout:
             envs += part.frames.ended.shape[1]
         frames = Batch.cat([part.frames for part in parts], axis=1)
         finals = Batch.cat([part.finals for part in parts])
-        return Rollout(frames, parts[0].lag, finals, torch.cat(truncations))
+        return Rollout(frames, parts[0].lag, finals, torch.cat(truncations), parts[0].rewards)

@@ -1,25 +1,28 @@
 """Playing worlds with the networks, and recording all that an update needs."""
 
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor
 
-from marl_comm.baselines.models.normalising import Moments, RunningNorm
+from marl_comm.baselines.kernels.scalars import Scalar, rows_of, to_floats
+from marl_comm.baselines.models.inputs import Observation, Recollection, network_inputs
+from marl_comm.baselines.models.noise import Mode, Noise, draw_noise
+from marl_comm.baselines.models.normalising import PowerSums, RunningNorm
+from marl_comm.baselines.models.step import Decision, State, step
 from marl_comm.baselines.models.team import TeamNetwork
-from marl_comm.baselines.rollout.actors import Decision, Seen
 from marl_comm.baselines.rollout.batch import Batch, Rollout
-from marl_comm.baselines.rollout.metrics import LatestEpisodes, MetricAccumulator, message_figures
-from marl_comm.baselines.rollout.rounds import RoundActors, make_actors
-from marl_comm.baselines.rollout.speaking import Mode
-from marl_comm.core.link.faults import Fate
+from marl_comm.baselines.rollout.border import TensorWorlds, on_device
+from marl_comm.baselines.rollout.metrics import MetricAccumulator, message_metrics
+from marl_comm.baselines.rollout.rewards import Rewards
+from marl_comm.baselines.rollout.saving import restored_state, saved_state
+from marl_comm.baselines.rollout.storage import Storage, action_fields, blank_frame
 from marl_comm.core.play.partners import Partners
 from marl_comm.core.worlds import Worlds
 
-Arrays = dict[str, np.ndarray]
-
 _TRAINING_SEEDS = 2**64  # past every seed that a score is taken from
-_EDGE = 1 - 1e-6  # of tanh's range
 
 
 class Collector:
@@ -33,163 +36,131 @@ class Collector:
         partners: Partners | None = None,
         state_norm: RunningNorm | None = None,
     ) -> None:
-        self.worlds, self.net, self.partners = worlds, net, partners
-        self._state_norm = state_norm
-        self.moments: Moments | None = None  # with a norm, of what the last rollout showed
-        self.actors = make_actors(net, worlds.num_envs, seed)
         worlds.reset(_TRAINING_SEEDS + seed)
-        self._episodes = LatestEpisodes(worlds.last)
-        self._earlier: list[dict[str, Any]] = []  # the last `net.lag` frames that were played
-        self._talk: Arrays = {}  # with rounds, what the coming move's exchanges left for its frame
+        self.worlds, self.net, self.rng = worlds, net, np.random.default_rng(seed)
+        self.border = TensorWorlds(worlds, partners, net)
+        self.state = State(Recollection.blank(net, worlds.num_envs))
+        self.sums: PowerSums | None = None  # with a norm, of what the last rollout showed
+        self._state_norm, self._rewards = state_norm, Rewards.of(net.spec, net.config, net.device)
+        self._earlier: list[dict[str, Tensor]] = [{}] * net.lag  # the last frames that were played
+        self._talk: dict[str, Tensor] = {}  # with rounds, the coming move's frame so far
 
-    def collect(self, steps: int, epsilon: float = 0.0) -> tuple[Rollout, MetricAccumulator]:
+    def collect(self, steps: int, epsilon: Scalar = 0.0) -> tuple[Rollout, MetricAccumulator]:
         """Play `steps` steps of every world. The metrics are of episodes and messages."""
-        step, lag, actors = self.worlds.last, self.net.lag, self.actors
-        frames: Arrays = {}
-        finals, truncations, moments = [], [], []
-        mode = Mode(training=True, greedy=False, epsilon=epsilon)
+        mode = Mode(training=True, epsilon=epsilon)
+        rollout = self.play(steps, iter(self.draw(steps, mode)), mode)
+        metrics = self.border.episodes.metrics()
+        metrics.add_each(
+            to_floats(message_metrics(rollout.with_next.inbox[1:], self.net.spec.channel))
+        )
+        return rollout, metrics
+
+    def draw(self, steps: int, mode: Mode) -> Sequence[Noise]:
+        """The noise for each call of `play`."""
+        calls, team = self.net.spec.channel.calls, self.border.shown.present.shape
+        each = range(self.state.call, calls * (steps + 1))
+        drawn = (draw_noise(self.net, self.rng, team, call % calls, mode) for call in each)
+        return [on_device(noise, self.net.device) for noise in drawn]
+
+    @torch.no_grad()
+    def play(self, steps: int, noise: Iterator[Noise], mode: Mode) -> Rollout:
+        """A rollout. Only `border.step` leaves torch.
+
+        It ends with a move that is chosen, to bootstrap from, and not played. With rounds, that
+        move has had its exchanges, so the next rollout begins with its last call.
+        """
+        net, border, shown, lag = self.net, self.border, self.border.shown, self.net.lag
+        finals, sums, storage = [], [], None
         for t in range(lag, lag + steps + 1):
-            seen = self._observe(mode)
-            decision = actors.decide(seen, mode, step.active)
-            frame = self._frame(seen, decision)
-            frames = frames or self._allocate(frame, lag + steps + 1)
-            for name, array in frame.items():
-                frames[name][t] = array
+            while self.state.call < net.spec.channel.rounds:
+                self._exchange(next(noise), mode)
+            decision, after = step(net, self.state, border.seen, next(noise), mode)
+            frame = self._frame(decision)
+            if storage is None:
+                storage = Storage(blank_frame(frame, shown, net.exchanges), lag + steps + 1)
+                for before, earlier in enumerate(self._earlier):
+                    storage.write(before, earlier)
+            storage.write(t, frame)
             if t == lag + steps:
                 break
             if self._state_norm:
-                moments.append(Moments.of(step))
-            action = actors.commit(seen, decision)
-            if self.partners:
-                action = self.partners.take_seats(step, *action)
-                self._record_partners(frames["move"][t], action[0])
-            self.worlds.step(*action)
-            for name in ("reward", "finished", "ended"):
-                frames[name][t] = getattr(step, name)
-            if self._talk:
-                frames["reward"][t] += self._talk["reward"]
-            if step.ended.any():
-                self._episodes.note(step)
-                if len(cut := np.flatnonzero(step.truncated)):
-                    finals.append(self._final(frames, t, cut))
-                    truncations.append(np.stack([np.full_like(cut, t - lag), cut], -1))
-        self._earlier = [{n: a[t].copy() for n, a in frames.items()} for t in range(steps, t)]
-        self.moments = Moments.total(moments)
-        metrics = self._episodes.metrics()
-        metrics.add_each(message_figures(frames["inbox"][lag + 1 :], step.spec.channel))
-        return self._rollout(frames, finals, truncations), metrics
+                sums.append(PowerSums.of(net.spec, border.seen.view, shown.present, shown.state))
+            outcome = {"move": border.step(decision), "finished": shown.finished, "cut": shown.cut}
+            reward = shown.reward + self._talk["reward"] if self._talk else shown.reward
+            storage.write(t, outcome | {"reward": reward, "ended": shown.ended})
+            if (envs := rows_of(shown.cut)) is not None:
+                last = [part.index_select(0, envs) for part in (*border.final, *after.kept)]
+                finals.append((torch.full_like(envs, t - lag), envs, *last))
+            self.state, self._talk = after, {}
+        assert storage is not None
+        self.state, self.sums, fields = (
+            self.state.at_rest(),
+            PowerSums.total(sums),
+            storage.finished(),
+        )
+        frames = Batch(**fields, active=fields["present"] & border.learns)
+        self._earlier = [vars(frames[t].map(Tensor.clone)) for t in range(steps, steps + lag)]
+        return Rollout(frames, lag, *self._finals(frames, finals), self._rewards)
+
+    def _exchange(self, noise: Noise, mode: Mode) -> None:
+        shown, talk = self.border.shown, self._talk
+        if not talk:
+            links = {name: getattr(shown, name)[..., :0] for name in ("origin", "summed")}
+            talk = links | {"entered": shown.entered.clone(), "reward": 0 * shown.reward}
+        decision, self.state = step(self.net, self.state, self.border.seen, noise, mode)
+        self.border.step(decision)
+        links = {n: torch.cat([talk[n], getattr(shown, n)], -1) for n in ("origin", "summed")}
+        self._talk = talk | links | {"reward": talk["reward"] + shown.reward}
+
+    def _frame(self, decision: Decision) -> dict[str, Any]:
+        """The present moment, without its outcome."""
+        shown = self.border.shown
+        frame = vars(decision.inputs) | action_fields(decision)
+        frame |= {"state": self._normalised(shown.state), "present": shown.present}
+        for name in ("entered", "origin", "summed"):
+            frame[name] = self._talk[name] if self._talk else getattr(shown, name)
+        return frame
+
+    def _finals(self, frames: Batch, finals: Sequence[Sequence[Tensor]]) -> tuple[Batch, Tensor]:
+        """What the worlds showed last where agents were cut short, and the times and worlds.
+
+        The actions are the step before's. So are the inboxes if there are rounds, since no exchange
+        follows an episode's end.
+        """
+        if not finals:
+            return frames.map(lambda own: own.new_empty(0, *own.shape[2:])), frames.ended.new_zeros(
+                0, 2
+            ).long()
+        times, envs, view, inbox, mask, state, *kept = map(torch.cat, zip(*finals, strict=True))
+        rows = (times + self.net.lag) * frames.ended.shape[1] + envs
+        before = frames.map(lambda field: field.flatten(0, 1).index_select(0, rows))
+        seen = Observation(view, before.inbox if self.net.spec.channel.rounds else inbox, mask)
+        inputs = network_inputs(self.net, Recollection(*kept), seen)
+        last = before.replace(**vars(inputs), state=self._normalised(state))
+        return last, torch.stack([times, envs], -1)
+
+    def _normalised(self, state: Tensor) -> Tensor:
+        return self._state_norm(state) if self._state_norm else state
 
     def state_dict(self) -> dict[str, Any]:
+        partners = self.border.partners
         return {
             "worlds": self.worlds.state_dict(),
-            "actors": self.actors.state_dict(),
+            "actors": saved_state(self.state, self.rng),
             "earlier": self._earlier,
             "talk": self._talk,
-            "episodes": self._episodes.values,
-            "partners": self.partners and self.partners.state_dict(),
+            "episodes": self.border.episodes.values,
+            "partners": partners and partners.state_dict(),
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
+        def tensors(named: dict[str, Any]) -> dict[str, Tensor]:
+            return {n: torch.as_tensor(own, device=self.net.device) for n, own in named.items()}
+
         self.worlds.load_state_dict(state["worlds"])
-        self.actors.load_state_dict(state["actors"])
-        self._earlier = state["earlier"]
-        self._talk = {name: np.asarray(array) for name, array in state.get("talk", {}).items()}
-        self._episodes.values.update(state.get("episodes", {}))
-        if self.partners:
-            self.partners.load_state_dict(state["partners"])
-
-    def _observe(self, mode: Mode) -> Seen:
-        """All that the coming move is chosen from. With rounds, its exchanges are played first.
-
-        The move that a rollout bootstraps from has had them, so the next rollout begins with it.
-        """
-        step, actors = self.worlds.last, self.actors
-        if isinstance(actors, RoundActors) and step.round[0]:
-            return actors.seen
-        seen = actors.observe(step.vector, step.image, step.mask, step.entered)
-        if not isinstance(actors, RoundActors):
-            return seen
-        actors.begin(seen, step.active)
-        talk, links = {"entered": step.entered.copy(), "reward": np.zeros_like(step.reward)}, []
-        for _ in range(self.net.exchanges):
-            action = actors.speak(mode)
-            self.worlds.step(*self.partners.take_seats(step, *action) if self.partners else action)
-            actors.hear(step.vector[..., step.spec.view_size :].reshape(seen.inbox.shape))
-            talk["reward"] += step.reward
-            links.append(self._links())
-        self._talk = talk | {n: np.concatenate([own[n] for own in links], -1) for n in links[0]}
-        return actors.seen
-
-    def _links(self) -> Arrays:
-        """Which allied learner filled each slot in the last call, and where a jumble made a sum."""
-        step = self.worlds.last
-        origin = step.routing.origin
-        if origin.size:
-            # The routing is of the last step, which in a world just begun is another episode's.
-            origin = np.where(step.ended[:, None, None], -1, origin)
-        if self.partners:
-            origin = np.where(np.isin(origin, self.partners.seats), -1, origin)
-        if step.spec.opponents_hear:  # a speaker must not learn to serve an opponent
-            teams = np.array(step.spec.teams)
-            origin = np.where(teams[origin] == teams[:, None], origin, -1)
-        if step.spec.channel.jumble and step.spec.channel.vector:
-            return {"origin": origin, "summed": (origin >= 0) & (step.routing.fate == Fate.JUMBLED)}
-        return {"origin": origin}
-
-    def _frame(self, seen: Seen, decision: Decision) -> Arrays:
-        """The present moment, without its outcome."""
-        step = self.worlds.last
-        active = step.active
-        if self.partners:
-            active = active.copy()
-            active[:, self.partners.seats] = False
-        frame = decision._asdict() | seen._asdict()  # whose `hidden` is from before the step
-        del frame["sent"]
-        frame |= {"state": self._state(step.state), "present": step.active, "active": active}
-        return frame | (self._talk or {"entered": step.entered} | self._links())
-
-    def _allocate(self, frame: Arrays, length: int) -> Arrays:
-        """Room for a rollout, beginning with the end of the last."""
-        step = self.worlds.last
-        frames = {name: np.empty((length, *a.shape), a.dtype) for name, a in frame.items()}
-        blank = {name: getattr(step, name) for name in ("reward", "finished", "ended")}
-        blank["summed"] = frame["origin"] < 0
-        frames |= {name: np.zeros((length, *a.shape), a.dtype) for name, a in blank.items()}
-        for t, earlier in enumerate(self._earlier or [{}] * self.net.lag):
-            for name, array in frames.items():
-                array[t] = np.asarray(earlier.get(name, 0))
-        return frames
-
-    def _record_partners(self, recorded: np.ndarray, moves: np.ndarray) -> None:
-        """For critics that read the others' moves."""
-        assert self.partners is not None
-        theirs = moves[:, self.partners.seats]
-        squashed = self.worlds.spec.controls
-        recorded[:, self.partners.seats] = np.arctanh(theirs * _EDGE) if squashed else theirs
-
-    def _final(self, frames: Arrays, t: int, envs: np.ndarray) -> Arrays:
-        """What the truncated worlds showed last. Their actions are the step before's.
-
-        So are their inboxes if there are rounds, since no exchange follows an episode's end.
-        """
-        step = self.worlds.last
-        nobody = np.zeros_like(step.entered)
-        seen = self.actors.observe(step.final_vector, step.final_image, step.final_mask, nobody)
-        final = {name: array[t] for name, array in frames.items()} | seen._asdict()
-        if self._talk:
-            final["inbox"] = frames["inbox"][t]
-        final["state"] = self._state(step.final_state)
-        return {name: array[envs] for name, array in final.items()}
-
-    def _state(self, state: np.ndarray) -> np.ndarray:
-        return self._state_norm(state) if self._state_norm else state
-
-    def _rollout(self, frames: Arrays, finals: list[Arrays], cuts: list[np.ndarray]) -> Rollout:
-        ends = {n: np.concatenate([a[0, :0], *(f[n] for f in finals)]) for n, a in frames.items()}
-        truncations = np.concatenate([np.zeros((0, 2), np.int64), *cuts])
-        rollout = Rollout(_batch(frames), self.net.lag, _batch(ends), torch.from_numpy(truncations))
-        return rollout.to(self.actors.device)
-
-
-def _batch(arrays: Arrays) -> Batch:
-    return Batch(**{name: torch.from_numpy(array) for name, array in arrays.items()})
+        self.border.refresh()
+        self.state = restored_state(self.net, self.state, self.rng, state["actors"])
+        self._earlier, self._talk = list(map(tensors, state["earlier"])), tensors(state["talk"])
+        self.border.episodes.values.update(state.get("episodes", {}))
+        if self.border.partners:
+            self.border.partners.load_state_dict(state["partners"])

@@ -1,9 +1,12 @@
-"""Figures for the log: running means, episodes' results and the variety of messages."""
+"""Metrics for the log: running means, episodes' results and the variety of messages."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
+import torch
+from torch import Tensor
 
 from marl_comm.core.channel import Channel
 from marl_comm.core.worlds import Step
@@ -23,8 +26,9 @@ class MetricAccumulator:
             held[0], held[1] = held[0] + float(total), held[1] + float(count)
 
     def add_each(self, values: Mapping[str, float]) -> None:
+        """Count each once. NaN stands for a metric that has no value this time."""
         for name, value in values.items():
-            self.add(name, value)
+            self.add(name, value, not math.isnan(value))
 
     def merge(self, other: "MetricAccumulator") -> None:
         for name, (total, count) in other.totals.items():
@@ -61,18 +65,18 @@ class LatestEpisodes:
         return metrics
 
 
-def message_figures(inbox: np.ndarray, channel: Channel) -> dict[str, float]:
+def message_metrics(inbox: Tensor, channel: Channel) -> dict[str, Tensor]:
     """How much the messages in inboxes [time, env, agent, slot, flag + message] vary.
 
-    That is a word's entropy in nats, or a number's standard deviation. A sample of worlds is used.
+    That is a word's entropy in nats, or a number's standard deviation; NaN if none came. A sample
+    of worlds is used.
     """
-    if not inbox.size:
+    if not inbox.numel():
         return {}
-    slots = inbox[:, :: max(1, inbox[..., 0].size // _SAMPLED_SLOTS)].reshape(-1, inbox.shape[-1])
-    heard = slots[slots[:, 0] > 0, 1:]
-    if not len(heard):
-        return {}
+    every = max(1, inbox.shape[:-1].numel() // _SAMPLED_SLOTS)
+    slots = inbox[:, ::every].flatten(0, -2)
+    shares, heard = slots[:, 0] / slots[:, 0].sum(), slots[:, 1:]
+    mean = shares @ heard
     if channel.vector:
-        return {"message_std": float(heard.std(0).mean())}
-    shares = heard.mean(0)
-    return {"message_entropy": float(abs(shares @ np.log(shares.clip(1e-12))) / channel.length)}
+        return {"message_std": (shares @ (heard - mean).square()).sqrt().mean()}
+    return {"message_entropy": torch.special.entr(mean).sum() / channel.length}

@@ -106,7 +106,7 @@ class Loop:
 
     def _iterate(self) -> None:
         status, before, config = self.status, self.status.steps, self.plan.config
-        progress = config.progress(before)
+        progress = config.progress(before, self.algorithm.horizon)
         try:
             result = self.source.iterate(progress)
         except FloatingPointError as error:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, Protocol
 
 from marl_comm.baselines.algorithms.base import Algorithm
 from marl_comm.baselines.config.plan import Plan
-from marl_comm.baselines.models.normalising import Moments
+from marl_comm.baselines.models.normalising import PowerSums
 from marl_comm.baselines.policy import seat_partners
 from marl_comm.baselines.rollout.collector import Collector
 from marl_comm.baselines.rollout.metrics import MetricAccumulator
@@ -21,7 +21,7 @@ class CollectResult:
     experience: Any  # as `Algorithm.learn` takes it
     steps: int
     metrics: MetricAccumulator
-    moments: Moments | None = None  # for `Algorithm.update_norms`
+    sums: PowerSums | None = None  # for `Algorithm.update_norms`
 
 
 class Outcome(NamedTuple):
@@ -34,9 +34,9 @@ class Outcome(NamedTuple):
 def learn_from(result: CollectResult, algorithm: Algorithm, progress: float) -> Outcome:
     """In this process alone."""
     with algorithm.training(progress):
-        result.metrics.add_each(algorithm.learn(result.experience, progress) or {})
-    if result.moments is not None:
-        algorithm.update_norms(result.moments)
+        result.metrics.add_each(algorithm.read(algorithm.learn(result.experience, progress)))
+    if result.sums is not None:
+        algorithm.update_norms(result.sums)
     return Outcome(result.steps, result.metrics)
 
 
@@ -80,7 +80,7 @@ class LocalSource:
             with algorithm.training(progress):
                 experience = algorithm.prepare(experience, progress)
         steps = length * self.collector.worlds.num_envs
-        return CollectResult(experience, steps, metrics, self.collector.moments)
+        return CollectResult(experience, steps, metrics, self.collector.sums)
 
     def state_dict(self) -> dict[str, Any]:
         return {"collector": self.collector.state_dict()}

@@ -1,20 +1,33 @@
 """What a run starts from: another run's team, and the scales of random play."""
 
+from contextlib import closing
+
+import torch
+
 from marl_comm.baselines.algorithms.base import Algorithm
 from marl_comm.baselines.config.plan import Plan
 from marl_comm.baselines.config.saved import SavedTeam, TeamRef
 from marl_comm.baselines.models.loading import check_channel, copy_by_agent, load_network
-from marl_comm.baselines.models.normalising import Moments
+from marl_comm.baselines.models.normalising import PowerSums
 from marl_comm.baselines.models.team import TeamNetwork
+from marl_comm.baselines.rollout.border import observation
 from marl_comm.core.teams import RandomTeam
 
 _WORLDS, _STEPS = 32, 32  # of random play, at most
+_LONGEST_HORIZON = 1_000_000  # steps; a run of this length has whole schedules after any start
 _PRIMING_SEEDS = 2**65  # apart from those of training and of scores
 
 
-def start_from(ref: TeamRef, algorithm: Algorithm) -> None:
-    """Take its actors and, where they mean the same here, its critic and its losses' weights."""
+def start_from(ref: TeamRef, task: str, algorithm: Algorithm) -> None:
+    """Take its actors and, where they mean the same here, its critic and its losses' weights.
+
+    Exploration and a high learning rate undo what a team has learned, and a short run has no time
+    to learn it again. So on the team's own task, such a run gets only the end of each schedule.
+    """
     saved = ref.load()
+    if saved.env.task == task:
+        trained = max(saved.config.steps, saved.learner.get("horizon", 0))
+        algorithm.horizon = min(trained, _LONGEST_HORIZON)
     before = load_start(ref, algorithm.net)
     own, theirs = algorithm.config.as_dict(), saved.config.as_dict()
     decisive = [name for name in own if "critic" in name] + ["update", "losses", "reward_scale"]
@@ -38,12 +51,15 @@ def prime_norms(plan: Plan, algorithm: Algorithm) -> None:
     """Give each new norm a little random play, so that the first rollout is in scale too."""
     if not any(norm.is_new for norm, _ in algorithm.norms()):
         return
-    worlds, team = plan.env.worlds(min(plan.config.num_envs, _WORLDS)), RandomTeam(plan.seed)
-    step, moments = worlds.reset(_PRIMING_SEEDS + plan.seed), []
-    for _ in range(min(plan.config.rollout, _STEPS) * step.spec.channel.calls):
-        moments.append(Moments.of(step))
-        step = worlds.step(*team.act(step))
-    if (total := Moments.total(moments)) is not None:
+    team, sums = RandomTeam(plan.seed), []
+    with closing(plan.env.worlds(min(plan.config.num_envs, _WORLDS))) as worlds:
+        step = worlds.reset(_PRIMING_SEEDS + plan.seed)
+        view = observation(step.spec, step.vector, step.image, step.mask, None).view
+        shown = view, torch.from_numpy(step.active), torch.from_numpy(step.state)
+        for _ in range(min(plan.config.rollout, _STEPS) * step.spec.channel.calls):
+            sums.append(PowerSums.of(step.spec, *shown))
+            worlds.step(*team.act(step))
+    if (total := PowerSums.total(sums)) is not None:
         algorithm.update_norms(total, only_new=True)
 
 

@@ -129,7 +129,37 @@ def upgrade_state(state: Any, kind: str, version: int) -> Any:
         state = _state_1_to_2(state)
         if kind == "checkpoint":
             state["algorithm"]["buffers"] = {}
+    if version <= 3 and kind != "policy":
+        _state_3_to_4(state)
     return state
+
+
+def _state_3_to_4(state: Any) -> None:
+    """In place, in every learner, collector and team that it holds, its workers' among them."""
+    if not isinstance(state, dict | list):
+        return
+    for item in state.values() if isinstance(state, dict) else state:
+        _state_3_to_4(item)
+    if isinstance(state, list):
+        return
+    if "optimiser" in state and "rng" in state:
+        state["horizon"] = 0
+        if "moments" in state:
+            import torch
+
+            moments = [1.0, *state["moments"]] if state["moments"] else [0.0] * 3
+            state["moments"] = torch.tensor(moments, dtype=torch.float64)
+    if "truncations" in state:  # a rollout in a replay
+        frames, finals = state["frames"], state["finals"]
+        for batch in (frames, finals):
+            batch.setdefault("priority", batch["previous"][..., :0])
+        finals["cut"] = finals["present"] & ~finals["finished"]
+        frames["cut"] = frames["present"] & ~frames["finished"] & frames["ended"][..., None]
+    if "actors" in state and (talk := state.setdefault("talk", {})):
+        talk.setdefault("summed", talk["origin"] < -1)
+    if spoken := state.get("spoken"):  # the last exchange is now heard in the call that moves
+        inbox = state["begun"]["inbox"]
+        state["begun"]["inbox"] = inbox[:, :, : inbox.shape[2] // len(spoken) * (len(spoken) - 1)]
 
 
 def _state_1_to_2(state: Any) -> Any:

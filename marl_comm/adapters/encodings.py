@@ -163,7 +163,7 @@ class Joint(Factored):
         return self._grouped(number[..., None] // self._places % self._counts)
 
     def _join(self, values: list[Any]) -> int:
-        return int(np.hstack(values) @ self._places)
+        return int(values[0] if len(values) == 1 else np.hstack(values) @ self._places)
 
     def _mask(self, masks: list[Any]) -> np.ndarray:
         return np.tile(masks[0], self._size // self._moves)

@@ -21,7 +21,7 @@ from marl_comm.baselines.config.plan import make_plan
 from marl_comm.baselines.config.request import Request
 from marl_comm.baselines.policy import Policy
 from marl_comm.baselines.rollout.collector import Collector
-from marl_comm.baselines.rollout.trained import TrainedTeam
+from marl_comm.baselines.rollout.playing import TrainedTeam
 from marl_comm.baselines.runs.logs import read_csv
 from marl_comm.core.play.episodes import play_episodes
 from marl_comm.envs import registry

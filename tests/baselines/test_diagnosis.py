@@ -1,5 +1,7 @@
 """Each finding, on a run that is broken in that way."""
 
+import re
+
 import pytest
 
 from marl_comm.baselines import diagnose, train
@@ -55,7 +57,8 @@ def test_a_curve_that_is_still_rising(tmp_path):
 
 def test_the_command_says_so_when_nothing_was_learned(tmp_path, capsys):
     assert main(["train", "signal", "--silent", "--steps", "40000", "--out", str(tmp_path)]) == 0
-    assert "The success did not improve, and ended at 0.1" in capsys.readouterr().out
+    said = re.search(r"The success did not improve, and ended at (0\.\d+)", capsys.readouterr().out)
+    assert float(said[1]) == pytest.approx(1 / 9, abs=0.02)
 
 
 @pytest.mark.parametrize(

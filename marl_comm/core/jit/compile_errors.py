@@ -39,7 +39,7 @@ class Failures(event.Listener):
         self._handled.append(sys.exception())
 
     def on_end(self, ended: event.Event) -> None:
-        handled = self._handled.pop()
+        handled = self._handled.pop() if self._handled else None  # or begun by another thread
         function, error = ended.data["dispatcher"].py_func, sys.exception()
         if error and error is not handled and function in self._functions:
             self._first = self._first or Failure(function, ended.data["args"], error)

@@ -10,7 +10,7 @@ from torch.testing import assert_close
 from marl_comm.baselines.algorithms.dial import Values
 from marl_comm.baselines.algorithms.returns import RunningSize
 from marl_comm.baselines.algorithms.temperature import Temperature
-from marl_comm.baselines.models.action_heads import FORBIDDEN, Exploration
+from marl_comm.baselines.models.action_heads import FORBIDDEN
 from marl_comm.baselines.models.mixers import MonotonicMixer
 
 pytestmark = pytest.mark.usefixtures("probes")
@@ -44,7 +44,7 @@ def test_advantage_learning_lowers_all_but_the_best_move(learner):
     batch = batch.replace(mask=torch.ones_like(batch.mask))
     values = torch.tensor([1.0, 5.0, 2.0]).expand_as(batch.mask)
     expected = torch.tensor([2.0, 0.0, 1.5])[batch.move]
-    assert_close(team.algorithm.shortfall(values, batch)[..., 0], expected)
+    assert_close(team.algorithm.action_gap(values, batch)[..., 0], expected)
 
 
 @pytest.mark.parametrize("algo", ["dial", "qmix"])
@@ -113,9 +113,9 @@ def test_the_running_size_outlasts_a_time_without_rewards():
 def test_boltzmann_draws_from_each_agents_softmax_over_the_allowed_moves(learner):
     head = learner("bustle", "dial").net.action_head
     values, mask = torch.tensor([9.0, 1.0, 0.0]), torch.tensor([False, True, True])
-    exploration = Exploration.of(0.0, torch.tensor([1e-4, 1.0, 1e4]))
+    head.temperatures = torch.tensor([1e-4, 1.0, 1e4])
     values, mask = values.expand(4000, 3, 3), mask.expand(4000, 3, 3)
-    moves = head.sample(values, mask, np.random.default_rng(0), False, exploration).move
+    moves = head.sample(values, mask, np.random.default_rng(0), False, 0.0).move
     assert moves.min() == 1
     shares = (moves == 1).float().mean(0).tolist()
     assert shares == pytest.approx([1, 1 / (1 + np.exp(-1)), 0.5], abs=0.03)

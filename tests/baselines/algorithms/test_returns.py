@@ -7,7 +7,8 @@ import torch
 from torch.testing import assert_close
 
 from marl_comm import Channel
-from marl_comm.baselines.algorithms.returns import clip_rewards, gae, standardised, vtrace
+from marl_comm.baselines.algorithms.returns import gae, standardised, vtrace
+from marl_comm.baselines.rollout.rewards import clip_rewards
 
 pytestmark = pytest.mark.usefixtures("probes")
 
@@ -78,11 +79,9 @@ def test_each_kind_of_end_gets_its_own_next_value(learner):
     rollout, algorithm = team.collect(), team.algorithm
     played, values = rollout.played, algorithm.value(rollout.frames[rollout.lag :]).detach()
     td_inputs, truncations = algorithm.td_inputs(rollout, values), tuple(rollout.truncations.T)
-    at_truncations = (
-        algorithm.value(rollout.finals[None])[0].detach() * ~played.finished[truncations]
-    )
-    assert at_truncations.any()
-    assert_close(td_inputs.next_values[truncations], at_truncations)
+    cut, at_truncations = played.cut[truncations], algorithm.value(rollout.finals[None])[0].detach()
+    assert torch.equal(cut, (played.present & ~played.finished)[truncations]) and cut.any()
+    assert_close(td_inputs.next_values[truncations][cut], at_truncations[cut])
     assert not td_inputs.next_values[played.finished].any()
     not_done = ~played.finished & ~played.ended.unsqueeze(-1)
     assert torch.equal(td_inputs.not_done[played.active], not_done[played.active])

@@ -1,6 +1,6 @@
 """Each compiled path gives what plain torch gives, forward and backward."""
 
-import copy
+import functools
 
 import numpy as np
 import pytest
@@ -11,12 +11,15 @@ from torch.testing import assert_close
 
 from marl_comm import Channel
 from marl_comm.baselines.algorithms.optimiser import orthogonalise
+from marl_comm.baselines.algorithms.ppo import surrogate_sums
 from marl_comm.baselines.kernels import plain
 from marl_comm.baselines.kernels.attention import attend
+from marl_comm.baselines.kernels.categorical import choose, evaluate
+from marl_comm.baselines.kernels.clipping import fused_sums
+from marl_comm.baselines.kernels.scan import discounted_sums
 from marl_comm.baselines.models import dialogue
 from marl_comm.baselines.models.layers import MLP, Memory, linear
-from marl_comm.baselines.models.prepared import PreparedTeam
-from marl_comm.baselines.models.sampling import evaluate_categorical, sample_categorical
+from marl_comm.baselines.models.noise import gumbel
 
 pytestmark = [
     pytest.mark.usefixtures("probes"),
@@ -124,9 +127,11 @@ def test_a_softmax_policy(rows, choices, scale):
     def compute():
         leaf = torch.randn(rows, 3, choices, requires_grad=True)
         logits = (scale * leaf).masked_fill(torch.arange(choices) == 1, -1e9)
-        chosen, log_prob = sample_categorical(logits.detach(), np.random.default_rng(0), False)
+        chosen, log_prob = choose(
+            logits.detach(), gumbel(np.random.default_rng(0), logits.shape), True
+        )
         assert (chosen != 1).all()
-        return [chosen, log_prob, *evaluate_categorical(logits, chosen)], [leaf]
+        return [chosen, log_prob, *evaluate(logits, chosen)], [leaf]
 
     both_ways(compute, 3e-4)
 
@@ -182,17 +187,25 @@ def test_a_compiled_dialogue(learner, algo, delay, changes):
     both_ways(second_derivative, 1e-3)
 
 
-def test_a_dialogue_gives_the_gradient_of_what_was_heard_and_remembered(learner):
+def test_the_dialogue_stands_back_where_its_inputs_want_a_gradient(learner):
+    """It has none to give for them, so the unroll must go step by step."""
     team = learner("bustle", "tarmac", channel=Channel(vector=6)).shake()
     rollout = team.collect()
+    assert dialogue.takes(team.net, rollout.frames)
+    compiled = team.net.unroll(rollout, with_next=True).logits
     leaves = [rollout.frames.previous.requires_grad_(), rollout.frames.hidden.requires_grad_()]
-    both_ways(lambda: ([team.net.unroll(rollout).logits], leaves), 1e-3)
+    assert not dialogue.takes(team.net, rollout.frames)
+    [logits] = both_ways(lambda: ([team.net.unroll(rollout, True).logits], leaves), 1e-3)
+    assert_close(logits, compiled, atol=1e-4, rtol=1e-4)
+    assert all(
+        slope.any()
+        for slope in torch.autograd.grad(team.net.unroll(rollout, True).logits.sum(), leaves)
+    )
 
 
 @pytest.mark.parametrize("change", ["hook", "weight", "layer", "parametrisation"])
 def test_a_team_in_play_follows_a_change_to_its_modules(learner, change):
     team = learner("bustle").shake()
-    assert PreparedTeam.takes(team.net)
     team.collect()
     for network in team.net.networks:
         if change == "hook":
@@ -210,18 +223,30 @@ def test_a_team_in_play_follows_a_change_to_its_modules(learner, change):
     assert_close(team.log_probs(rollout)[1:][played.active], played.log_prob[played.active])
 
 
-@pytest.mark.parametrize("sharing", ["role", "all", "none"])
-@pytest.mark.parametrize("silent", [False, True])
-def test_a_prepared_team_follows_the_live_weights_and_so_does_its_copy(learner, sharing, silent):
-    team = learner("bustle", sharing=sharing, silent=silent, stack=2, previous_action=True)
-    assert PreparedTeam.takes(team.net)
-    prepared, batch = PreparedTeam(team.net, 8), team.collect().played[2]
-    for _ in range(3):
-        expected = team.shake().net(batch)
-        for own in (prepared, copy.deepcopy(prepared)):
-            outputs = own(batch.obs.numpy(), batch.inbox.numpy(), batch.previous.numpy())
-            assert_close(torch.from_numpy(outputs[0]), expected.logits)
-            assert silent or torch.allclose(torch.from_numpy(outputs[1]), expected.message_logits)
+@QUICK
+@given(rows=SIZES, clip=st.sampled_from([0.05, 0.2, 5.0]), again=st.booleans())
+def test_the_terms_of_ppo(rows, clip, again):
+    def compute():
+        leaves = [torch.randn(3, rows, 2, requires_grad=True) for _ in range(3)]
+        fixed = leaves[0].detach() + 0.3 * torch.randn(3, rows, 2), *torch.randn(2, 3, rows, 2)
+        tensors = *leaves, *fixed, torch.rand(3, rows, 2) < 0.8
+        by_torch = functools.partial(surrogate_sums, clip)
+        sums = fused_sums(by_torch, clip, *tensors) if plain.enabled else by_torch(*tensors)
+        if again:
+            return torch.autograd.grad(sums[:2].sum(), leaves[:2], create_graph=True), leaves
+        return [sums[:3], sums[3:].detach()], leaves
+
+    both_ways(compute, 3e-4)
+
+
+@QUICK
+@given(steps=st.integers(1, 20), rows=SIZES, shared=st.booleans())
+def test_discounted_sums(steps, rows, shared):
+    def compute():
+        decay = torch.rand(steps, rows, 1 if shared else 3)
+        return [discounted_sums(torch.randn(steps, rows, 5)[..., 1:4], decay)], []
+
+    both_ways(compute)
 
 
 @pytest.mark.parametrize("channel", [Channel(vector=6, loss=0.6), Channel(symbols=3, loss=0.6)])

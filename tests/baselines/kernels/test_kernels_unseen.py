@@ -16,9 +16,9 @@ from marl_comm.baselines.algorithms.optimiser import Optimiser
 from marl_comm.baselines.config.settings import Config
 from marl_comm.baselines.kernels import plain
 from marl_comm.baselines.kernels.attention import attend
+from marl_comm.baselines.kernels.categorical import evaluate
 from marl_comm.baselines.models import layers
 from marl_comm.baselines.models.layers import MLP, Memory, Tower, linear, project
-from marl_comm.baselines.models.sampling import evaluate_categorical
 
 pytestmark = pytest.mark.usefixtures("probes")
 
@@ -49,9 +49,7 @@ class Layer(nn.Module):
         if self.kind == "attention":
             inbox = torch.cat([self.some[..., None].to(y.dtype), y], -1)
             return attend(inbox, y[:, 0, :4], 2, True)
-        return (
-            torch.stack(evaluate_categorical(y, self.some.long())) if self.kind == "softmax" else y
-        )
+        return torch.stack(evaluate(y, self.some.long())) if self.kind == "softmax" else y
 
 
 KINDS = ["dense", "normed", "lone", "gru", "lstm", "attention", "softmax"]

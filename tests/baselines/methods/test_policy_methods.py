@@ -12,7 +12,7 @@ from torch.testing import assert_close
 from marl_comm import Channel, parts
 from marl_comm.baselines.config.plan import make_plan
 from marl_comm.baselines.config.request import Request
-from marl_comm.baselines.models.move import Move
+from marl_comm.baselines.models.forward import ForwardPass
 
 pytestmark = pytest.mark.usefixtures("probes")
 
@@ -157,7 +157,9 @@ def test_schednet_explores_only_in_training(team_of):
     team = team_of("schednet", options=STILL)
     frame = team.collect().played[0]
     for training in (True, False):
-        moves = (Move(team.net, frame, sign * frame.noise, training=training) for sign in (1, -1))
+        moves = (
+            ForwardPass(team.net, frame, sign * frame.noise, training=training) for sign in (1, -1)
+        )
         assert torch.equal(*(move.speak().priority for move in moves)) != training
 
 

@@ -9,8 +9,9 @@ import torch
 from marl_comm.baselines.config.plan import make_plan
 from marl_comm.baselines.config.request import Request
 from marl_comm.baselines.losses.state_prediction import StateDecoder
-from marl_comm.baselines.models.move import Move
-from marl_comm.baselines.rollout.speaking import Mode, send
+from marl_comm.baselines.models.inputs import Observation, Recollection
+from marl_comm.baselines.models.noise import Mode, draw_noise
+from marl_comm.baselines.models.step import State, step
 
 pytestmark = pytest.mark.usefixtures("probes")
 
@@ -28,10 +29,12 @@ def moment(team):
 @torch.no_grad()
 def sent_in_play(net, batch):
     """The last exchange's messages, as [env, agent, address, number]."""
-    move = Move(net, batch, None, training=False)
-    move.play(batch.inbox)
-    speech = np.ones(batch.present.shape, np.int64)
-    return send(net, move.said[-1], speech, np.random.default_rng(0), PLAY).sent
+    team, rng = batch.present.shape, np.random.default_rng(0)
+    state = State(Recollection.blank(net, team[0])._replace(previous=batch.previous))
+    for call, inbox in enumerate(batch.inbox.roll(net.spec.slots, -2).chunk(net.exchanges, -2)):
+        seen = Observation(batch.obs, inbox, batch.mask)
+        decision, state = step(net, state, seen, draw_noise(net, rng, team, call, PLAY), PLAY)
+    return decision.sends.message.unflatten(-1, (net.addresses, -1)).numpy()
 
 
 def descend(team, name, rollout, steps=40):

@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from marl_comm import Channel
-from marl_comm.baselines.models.routing import through_channel
+from marl_comm.baselines.models.routing import routed
 
 pytestmark = pytest.mark.usefixtures("probes")
 
@@ -161,6 +161,6 @@ def test_a_jumbled_slot_passes_its_gradient_to_everyone_in_the_sum():
     said = torch.zeros(4, 1, requires_grad=True)
     origin, summed = torch.full((4, 3), -1), torch.zeros(4, 3, dtype=torch.bool)
     origin[0], summed[0, 0] = torch.tensor([1, -1, 3]), True
-    inbox = through_channel(said, torch.zeros(4, 3, 2), origin, summed)
+    inbox = routed(said, torch.zeros(4, 3, 2), origin, summed)
     (inbox[0, :, 1] @ torch.tensor([1.0, 10.0, 100.0])).backward()
     assert said.grad.flatten().tolist() == [0, 1, 0, 101]

@@ -8,8 +8,7 @@ from gymnasium import spaces
 from marl_comm import load_policy
 from marl_comm.baselines import plan_run, train
 from marl_comm.baselines.models.encoders import split_image
-from marl_comm.baselines.models.normalising import CLIP, RunningNorm, power_sums
-from marl_comm.baselines.rollout.actors import Actors
+from marl_comm.baselines.models.normalising import CLIP, RunningNorm, normalised, power_sums
 
 from ...adapters.doors import Doors, doors
 
@@ -32,11 +31,11 @@ def test_a_norm_has_the_mean_and_spread_of_all_that_counted():
     values = draw.normal([101_325, 0, 7.7], [300, 1e-9, 0], (600, 3)).astype(np.float32)
     counted, norm = draw.random((600, 1)) < 0.5, RunningNorm(3)
     for part in np.split(np.arange(600), 3):
-        norm.update(power_sums(values[part], counted[part]))
-    scaled = norm(values[counted[:, 0]])
+        norm.update(power_sums(torch.tensor(values[part]), torch.tensor(counted[part])))
+    scaled = norm(torch.tensor(values[counted[:, 0]])).numpy()
     assert scaled.mean(0) == pytest.approx([0, 0, 0], abs=1e-4)
     assert scaled.std(0) == pytest.approx([1, 1, 0], abs=1e-4)
-    assert norm(np.float32([0, 1, 8.7])) == pytest.approx([-CLIP, CLIP, 1])
+    assert norm(torch.tensor([0, 1, 8.7])).numpy() == pytest.approx([-CLIP, CLIP, 1])
 
 
 @pytest.mark.parametrize("algo", ["mappo", "qmix"])
@@ -79,8 +78,7 @@ def test_the_numbers_beside_a_picture_are_scaled_and_its_pixels_are_not(tmp_path
     )
     policy = train(game, out=tmp_path, conv=[2], **TINY)
     step = policy.make_worlds(1).reset(seed=0)
-    seen = Actors(policy.net, 1, 0).observe(step.vector, step.image, step.mask, step.entered)
-    pixels, numbers = split_image(torch.from_numpy(seen.obs), step.spec)
+    pixels, numbers = split_image(normalised(policy.net, torch.from_numpy(step.image)), step.spec)
     assert (pixels == 9).all() and numbers[0, 0].tolist() == pytest.approx([-1, 0], abs=1e-4)
 
 

@@ -73,7 +73,9 @@ LEAKS = {
     "detached maximum": lambda self, x, *_: x + x.detach().amax(-2, keepdim=True),
     "worlds": lambda self, x, *_: x - x.mean(0),
     "attention": attention,
-    "batch norm": lambda self, x, *_: self.norm(x.flatten(0, -2)).view_as(x),
+    "batch statistics": lambda self, x, *_: nn.functional.batch_norm(
+        x.flatten(0, -2), None, None, training=True
+    ).view_as(x),
     "zero gate": lambda self, x, *_: x + self.gate.relu() * x.flip(-2),
     "other zero gate": lambda self, x, *_: x + (-self.gate).relu() * x.flip(-2),
     "torch's training": lambda self, x, *_: x + self.training * x.flip(-2),
@@ -96,6 +98,7 @@ HONEST = {
     "dropout": lambda self, x, *_: self.dropout(x),
     "global noise": lambda self, x, *_: x + torch.randn_like(x) + random.random(),
     "own noise": lambda self, x, *_: x + self.rng.normal(),
+    "batch norm": lambda self, x, *_: self.norm(x.flatten(0, -2)).view_as(x),
     "running mean": running_mean,
     "stable softmax": lambda self, x, *_: (x - x.max()).softmax(-1),
     "shortcut": lambda self, x, inbox, _: x + inbox[..., 0, :1] if inbox.any() else x,

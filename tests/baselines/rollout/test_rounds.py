@@ -10,7 +10,7 @@ from torch.testing import assert_close
 
 from marl_comm import Channel
 from marl_comm.baselines.models import rows
-from marl_comm.baselines.rollout.trained import TrainedTeam
+from marl_comm.baselines.rollout.playing import TrainedTeam
 
 pytestmark = pytest.mark.usefixtures("probes")
 

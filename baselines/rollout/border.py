@@ -1,0 +1,157 @@
+"""The one border between the worlds, which are NumPy's, and the networks, which are torch's."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from marl_comm.baselines.models.inputs import Observation
+from marl_comm.baselines.models.step import Decision
+from marl_comm.baselines.models.team import TeamNetwork
+from marl_comm.baselines.rollout.metrics import LatestEpisodes
+from marl_comm.core.link.faults import Fate
+from marl_comm.core.play.partners import Partners
+from marl_comm.core.worlds import Action, Spec, Worlds
+
+_EDGE = 1 - 1e-6  # of tanh's range
+
+
+def observation(
+    spec: Spec, vector: np.ndarray, image: Any, mask: np.ndarray, entered: np.ndarray | None
+) -> Observation:
+    """From arrays as in `Step`, whose memory it shares."""
+    view = image if spec.image_shape else vector[..., : spec.view_size]
+    slots = (*vector.shape[:2], spec.slots, 1 + spec.channel.width)
+    inbox, tensor = vector[..., spec.view_size :].reshape(slots), torch.from_numpy
+    began = None if entered is None else tensor(entered)
+    return Observation(tensor(view), tensor(inbox), tensor(mask), began)
+
+
+def worlds_action(spec: Spec, decision: Decision) -> Action:
+    """The arguments of `Worlds.step`. An exchange gets a move that is allowed, and is ignored."""
+    _require_finite(decision.logits.numpy(force=True))
+    if decision.action is not None:
+        moves = decision.action.numpy(force=True)
+    elif spec.controls:
+        moves = np.zeros((*decision.logits.shape[:2], spec.controls), np.float32)
+    else:
+        moves = decision.inputs.mask.numpy(force=True).argmax(-1)
+    if (sends := decision.sends) is None:
+        return moves, None
+    team, channel = moves.shape[:2], spec.channel
+    if sends.message is None:  # words are actions
+        assert sends.speech is not None
+        messages = sends.speech.numpy(force=True)
+        messages = messages[..., None].repeat(spec.addresses, -1) if spec.addresses else messages
+    elif channel.vector:
+        messages = sends.message.numpy(force=True).reshape(*team, *spec.message_shape)
+        _require_finite(messages)
+    else:  # a word is its largest column, and a message's number counts from 1
+        words = sends.message.numpy(force=True).reshape(-1, channel.length, channel.symbols)
+        numbers = 1 + words.argmax(-1) @ channel.symbols ** np.arange(channel.length)[::-1]
+        sent = np.abs(words).reshape(len(words), -1) @ np.ones(channel.width, np.float32) > 0
+        messages = (numbers * sent).reshape(*team, *spec.message_shape)
+    if channel.capacity and sends.priority is not None:
+        return moves, messages, sends.priority.numpy(force=True)[..., 0]
+    return moves, messages
+
+
+def on_device(named: Any, device: torch.device) -> Any:
+    """A named tuple, with its tensors there."""
+    if device.type == "cpu":
+        return named
+    return type(named)(*[own.to(device) if isinstance(own, Tensor) else own for own in named])
+
+
+def _require_finite(array: np.ndarray) -> None:
+    if not math.isfinite(np.vdot(array, array)):
+        raise FloatingPointError("the networks' outputs are NaN or infinite")
+
+
+class Shown(NamedTuple):
+    """All that a rollout records of the worlds, beside an `Observation`. Most are as in `Batch`."""
+
+    state: Tensor
+    present: Tensor
+    entered: Tensor
+    origin: Tensor
+    summed: Tensor
+    reward: Tensor
+    finished: Tensor
+    cut: Tensor
+    ended: Tensor
+
+
+class TensorWorlds:
+    """Worlds, with any partners in their places, as tensors on the networks' device.
+
+    `seen`, `shown` and `final` keep their shapes, and each step overwrites them.
+    """
+
+    def __init__(self, worlds: Worlds, partners: Partners | None, net: TeamNetwork) -> None:
+        self.worlds, self.partners, self.spec, device = worlds, partners, net.spec, net.device
+        self.episodes = LatestEpisodes(step := worlds.last)
+        self._origin, self._summed = (
+            step.routing.origin.copy(),
+            np.zeros(step.routing.fate.shape, bool),
+        )
+        self.learns = torch.ones(len(self.spec.agents), dtype=torch.bool)
+        """[agent]: no partner plays it."""
+        self.learns[partners.seats if partners else []] = False
+        self.learns = self.learns.to(device)
+        self._copies: list[tuple[Tensor, Tensor]] = []
+
+        def mirrored(*tensors: Tensor) -> list[Tensor]:
+            moved = [tensor.to(device) for tensor in tensors]
+            self._copies += [
+                own for own in zip(moved, tensors, strict=True) if own[0] is not own[1]
+            ]
+            return moved
+
+        flags = step.reward, step.finished, step.cut, step.ended
+        arrays = step.state, step.active, step.entered, self._origin, self._summed, *flags
+        self.shown = Shown(*mirrored(*map(torch.from_numpy, arrays)))
+        seen = observation(self.spec, step.vector, step.image, step.mask, None)
+        self._seen = Observation(*mirrored(*seen[:3]), *[self.shown.entered, self.shown.present])
+        last = observation(self.spec, step.final_vector, step.final_image, step.final_mask, None)
+        self.final = mirrored(*last[:3], torch.from_numpy(step.final_state))
+        """The view, inbox, mask and state, which mean something where an agent was cut short."""
+        self.refresh()
+
+    def step(self, decision: Decision) -> Tensor | None:
+        """One call. Returns the moves that were played, where partners have changed them."""
+        step, action, played = self.worlds.last, worlds_action(self.spec, decision), None
+        if self.partners:
+            action = self.partners.take_seats(step, *action)
+        if self.partners and decision.move is not None:
+            moves = np.arctanh(action[0] * _EDGE) if self.spec.controls else action[0]
+            own = self.learns.view(-1, *[1] * (moves.ndim - 2))
+            played = torch.where(own, decision.move, torch.from_numpy(moves).to(decision.move))
+        self.worlds.step(*action)
+        if step.ended.any():
+            self.episodes.note(step)
+        if step.cut.any():  # where the world goes on, a critic may also read what the others see
+            others = ~step.cut & (step.cut.any(1) & ~step.ended)[:, None]
+            for name in ("vector", "image", "mask") if others.any() else ():
+                getattr(step, f"final_{name}")[others] = getattr(step, name)[others]
+        self.refresh()
+        return played
+
+    def refresh(self) -> None:
+        """Show the worlds as they now are."""
+        step, spec, origin = self.worlds.last, self.spec, self._origin
+        if origin.size:
+            origin[...] = step.routing.origin
+            origin[step.ended] = -1  # in a world just begun, the routing is another episode's
+        if self.partners:
+            origin[np.isin(origin, self.partners.seats)] = -1
+        if spec.opponents_hear:  # a speaker must not learn to serve an opponent
+            teams = np.array(spec.teams)
+            origin[teams[origin] != teams[:, None]] = -1
+        if spec.channel.jumble and spec.channel.vector:
+            np.logical_and(origin >= 0, step.routing.fate == Fate.JUMBLED, out=self._summed)
+        for there, here in self._copies:
+            there.copy_(here)
+        self.seen = self._seen if step.entered.any() else self._seen._replace(entered=None)

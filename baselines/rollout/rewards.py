@@ -1,0 +1,58 @@
+"""The rewards that agents learn from, and what an agent that leaves still has coming."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from marl_comm.baselines.kernels.scan import discounted_sums
+from marl_comm.baselines.models.layers import one_hot
+from marl_comm.core.worlds import Spec
+
+if TYPE_CHECKING:
+    from marl_comm.baselines.rollout.batch import Batch
+
+
+class Rewards(NamedTuple):
+    """A run's settings for rewards."""
+
+    teams: Tensor | None  # [agent, team], one-hot; only with `team_reward`
+    scale: float
+    clip: str
+    gamma: float
+
+    @classmethod
+    def of(cls, spec: Spec, config: Any, device: torch.device) -> Rewards:
+        teams = one_hot(torch.tensor(spec.teams, device=device), 1 + max(spec.teams))
+        shared = teams if config.team_reward else None
+        return cls(shared, config.reward_scale, config.reward_clip, config.gamma)
+
+    def __call__(self, batch: Batch) -> Tensor:
+        """Shared, scaled and clipped. A team's mean is over those who are in play or are paid."""
+        rewards = batch.reward
+        if self.teams is not None:
+            rewards = self.team_mean(rewards, batch.present | (rewards != 0))
+        return clip_rewards(rewards * self.scale, self.clip)
+
+    def team_mean(self, values: Tensor, counted: Tensor) -> Tensor:
+        """For each agent, the mean over the counted agents of its team, or 0; [..., agent]."""
+        assert self.teams is not None
+        teams, weights = self.teams.to(values.device), counted.to(values.dtype)
+        return ((values * weights) @ teams / (weights @ teams).clamp(min=1)) @ teams.T
+
+    def later_return(self, rewards: Tensor, values: Tensor, ended: Tensor) -> Tensor:
+        """The team's return after each step: its `rewards` to the end of the episode or of the
+        rollout, and from there its `values` after that step. All are [time, env, agent]."""
+        stops = torch.cat([ended[:-1], torch.ones_like(ended[:1])])
+        return discounted_sums(torch.where(stops, values, rewards.roll(-1, 0)), self.gamma * ~stops)
+
+
+def clip_rewards(rewards: Tensor, kind: str) -> Tensor:
+    """The two clippings of Espeholt et al. (2018), or none."""
+    if kind == "unit":
+        return rewards.clamp(-1, 1)
+    if kind == "soft":
+        return 5 * torch.tanh(rewards / 5) * torch.where(rewards < 0, 0.3, 1.0)
+    return rewards

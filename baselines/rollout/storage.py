@@ -1,0 +1,72 @@
+"""The room for one rollout, which is made before it is played."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from marl_comm.baselines.kernels.plain import is_eager
+from marl_comm.baselines.models.layers import side_by_side
+from marl_comm.baselines.models.step import Decision, Spoken
+from marl_comm.baselines.rollout.border import Shown
+
+Frame = Mapping[str, Tensor | None]  # fields of one step of `Batch`; None leaves a field blank
+
+
+class Storage:
+    """Tensors [time, env, ...] of fixed shape. Each rollout has its own: updates may keep it."""
+
+    def __init__(self, blank: Mapping[str, Tensor], length: int) -> None:
+        """`blank` has each field for one step, as it is where nothing is written."""
+        self._blank, self._length = blank, length
+        self._arrays: dict[str, np.ndarray] = {}
+        self._unwritten = {name: set(range(length)) for name in blank if blank[name].numel()}
+        self.fields = {name: own.new_empty(length, *own.shape) for name, own in blank.items()}
+        if blank["reward"].is_cpu and is_eager():  # NumPy copies with a third of the overhead
+            self._arrays = {name: self.fields[name].numpy() for name in self._unwritten}
+
+    def write(self, t: int, frame: Frame) -> None:
+        """Copy these fields into step `t`."""
+        for name, value in frame.items():
+            if value is not None and name in self._unwritten:
+                self._unwritten[name].discard(t)
+                if self._arrays:
+                    self._arrays[name][t] = value.numpy()
+                else:
+                    self.fields[name][t] = value
+
+    def finished(self) -> dict[str, Tensor]:
+        """The fields, with blanks where nothing was written."""
+        for name, steps in self._unwritten.items():
+            for t in [slice(None)] if len(steps) == self._length else steps:
+                self.fields[name][t] = self._blank[name]
+        return self.fields
+
+
+def action_fields(decision: Decision) -> dict[str, Tensor | None]:
+    """What agents did in a move, as fields of `Batch`, with its exchanges side by side."""
+    speech, log_probs, noise, message, priority = (
+        [part for part in parts if part is not None]
+        for parts in zip(Spoken(), *decision.spoken, strict=True)
+    )
+    noise += [] if decision.noise is None else [decision.noise]
+    log_probs += [] if decision.log_prob is None else [decision.log_prob]
+    fields = {
+        "move": decision.move,
+        "log_prob": sum(log_probs[1:], log_probs[0]) if log_probs else None,
+    }
+    fields["speech"] = torch.stack(speech, -1) if speech[1:] else speech[0] if speech else None
+    for name, parts in (("noise", noise), ("message", message), ("priority", priority)):
+        fields[name] = side_by_side(*parts) if parts else None
+    return fields
+
+
+def blank_frame(frame: Frame, shown: Shown, exchanges: int) -> dict[str, Tensor]:
+    """Each field of a `Batch` but `active`, for one step in which nothing happens."""
+    reward, speeches = shown.reward, [exchanges] * (exchanges > 1)
+    examples = dict.fromkeys(("noise", "message", "priority"), reward.new_empty(*reward.shape, 0))
+    examples |= {"log_prob": reward} | shown._asdict()
+    examples |= {name: own for name, own in frame.items() if own is not None}
+    blank = {name: own.new_zeros(()).expand(own.shape) for name, own in examples.items()}
+    return blank | {"speech": reward.new_ones(*reward.shape, *speeches, dtype=torch.int64)}
