@@ -1,6 +1,8 @@
 """Writing files: whole or not at all, and never over a user's own file or a run's."""
 
+import glob
 import os
+import secrets
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
@@ -9,6 +11,7 @@ from pathlib import Path
 MARK = "Written by marl-comm"  # in each figure, video and LaTeX table, so that we know our own
 
 _PATIENCE = 5  # tenths of a second; Windows cannot replace a file while another program reads it
+_ABANDONED_AFTER = 3600  # seconds
 _LONGEST_NAME = 200  # bytes of a name that go into that of its temporary file
 _FIX = "make room, close what holds the file open, or write elsewhere"
 _FILES_OF_A_RUN = ("run.json", "metrics.csv", "curve.png", "score.json")
@@ -80,15 +83,24 @@ def _run_that_owns(path: Path) -> Path | None:
 def _temporary(path: Path, suffix: str, fix: str) -> Iterator[Path]:
     name = os.fsencode(path.name)[-_LONGEST_NAME:].decode(errors="ignore")
     # TensorBoard reads every file that has "tfevents" in its name.
-    partial = path.with_name(f".{name}.partial{suffix}".replace("tfevents", "events"))
+    stem = f".{name}".replace("tfevents", "events")
+    partial = path.with_name(f"{stem}.{secrets.token_hex(4)}.partial{suffix}")
     try:
         with _explained(path, fix):
             path.parent.mkdir(parents=True, exist_ok=True)
-            partial.unlink(missing_ok=True)  # a killed run's, or a link that leads elsewhere
+            _remove_abandoned(path.parent, stem)
             yield partial
     finally:
         with suppress(OSError):
             partial.unlink()
+
+
+def _remove_abandoned(folder: Path, stem: str) -> None:
+    """The temporary files of killed writers. A recent one may be that of a writer at work."""
+    for file in folder.glob(f"{glob.escape(stem)}.{'[0-9a-f]' * 8}.partial*"):
+        with suppress(OSError):
+            if time.time() - file.lstat().st_mtime > _ABANDONED_AFTER:
+                file.unlink()
 
 
 @contextmanager
