@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from marl_comm.baselines.export.noise import noise_distribution
 from marl_comm.baselines.models.action_heads import QValues
 from marl_comm.baselines.models.inputs import Observation, Recollection
 from marl_comm.baselines.models.noise import Mode, Noise
@@ -68,9 +69,9 @@ class MoveGraph(nn.Module):
             ports["speech_noise"] = Port((net.exchanges, size), distribution="random")
         if own.message_head is not None:
             shape = (net.exchanges, net.addresses * net.head_noise_size)
-            ports["message_noise"] = Port(shape, distribution=own.message_head.noise_distribution)
+            ports["message_noise"] = Port(shape, distribution=noise_distribution(own.message_head))
         size = net.exchanges * net.own_noise_size
-        return ports | {"network_noise": Port((size,), distribution=own.noise_distribution)}
+        return ports | {"network_noise": Port((size,), distribution=noise_distribution(own))}
 
     def forward(self, *tensors: Tensor) -> tuple[Tensor, ...]:
         # The networks take [batch, agent, ...], here with one agent.

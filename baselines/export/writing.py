@@ -21,8 +21,6 @@ from marl_comm.core.support.files import MARK, check_output, write_all
 DESCRIPTION = "team.json"
 _EXAMPLE_BATCH = 3  # torch would take a size of 0 or 1 to be fixed
 
-_log = logging.getLogger("marl_comm")
-
 
 def export_team(team: Policy | Path | str, out: Path | str, *, trust: Any = None) -> list[Path]:
     """Write an ONNX file for each of a team's networks, and `team.json`. Returns their paths.
@@ -48,9 +46,6 @@ def export_team(team: Policy | Path | str, out: Path | str, *, trust: Any = None
     for file in (*graphs, DESCRIPTION):
         check_output(out / file)
     description = describe(policy, graphs, files)
-    for name, port in description["inputs"].items():
-        if port.get("distribution", "") is None:
-            _log.warning("No part gives a noise_distribution for %s, so feed it zeros", name)
     data = {out / file: _as_onnx(graph) for file, graph in graphs.items()}
     return write_all(data | {out / DESCRIPTION: json.dumps(description, indent=2).encode() + b"\n"})
 
