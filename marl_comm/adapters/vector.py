@@ -2,7 +2,7 @@
 
 import math
 import re
-import warnings
+import time
 from typing import Any
 
 import gymnasium
@@ -59,6 +59,10 @@ class TeamVectorEnv(VectorEnv):
         self.closed = False
         self._encoding = codec.encodings[spec.agents[0]]
         self._per_agent_rewards = per_agent_rewards
+        # Before 1.4, Gymnasium's RecordEpisodeStatistics would miscount in the same-step mode. It
+        # refuses an environment that gives these statistics itself.
+        counts = autoreset_mode is AutoresetMode.SAME_STEP and _GYMNASIUM < (1, 4)
+        self._statistics = _Statistics(self.num_envs) if counts else None
         self._masked = spec.masked and self._encoding.maskable
         if self._masked:
             sampler = MaskedSampler(self.action_space, self.single_action_space, self.num_envs)
@@ -72,6 +76,8 @@ class TeamVectorEnv(VectorEnv):
         One seed gives each world a stream of its own. A list has a seed for each.
         """
         step = self.batch.reset(seed, where=(options or {}).get("reset_mask"))
+        if self._statistics:
+            self._statistics.begin((options or {}).get("reset_mask"))
         first = seed[0] if isinstance(seed, list | tuple) else seed
         super().reset(seed=None if first is None else int(first))
         return self._by_agent(step.obs), self._masks(step)
@@ -90,6 +96,8 @@ class TeamVectorEnv(VectorEnv):
         reward, info = step.reward.astype(float), self._masks(step)
         if step.ended.any():
             info |= self._endings(step)
+        if self._statistics:
+            info |= self._statistics.count(reward.mean(axis=1), step.ended)
         if self.render_mode == "human":
             self.render()
         reward = reward if self._per_agent_rewards else reward.mean(axis=1)
@@ -130,6 +138,29 @@ class TeamVectorEnv(VectorEnv):
         return _flagged({"final_obs": final_obs, "final_info": final_info}, step.ended)
 
 
+class _Statistics:
+    """Each episode's return, length and seconds, in the form of `RecordEpisodeStatistics`."""
+
+    def __init__(self, num_envs: int) -> None:
+        self._returns, self._lengths = np.zeros(num_envs), np.zeros(num_envs, int)
+        self._starts = np.full(num_envs, time.perf_counter())
+
+    def begin(self, where: np.ndarray | None) -> None:
+        worlds = slice(None) if where is None else where
+        self._returns[worlds] = self._lengths[worlds] = 0
+        self._starts[worlds] = time.perf_counter()
+
+    def count(self, reward: np.ndarray, ended: np.ndarray) -> dict[str, Any]:
+        self._returns += reward
+        self._lengths += 1
+        if not ended.any():
+            return {}
+        totals = {"r": self._returns, "l": self._lengths, "t": time.perf_counter() - self._starts}
+        episode = {name: np.where(ended, values, 0) for name, values in totals.items()}
+        self.begin(ended)
+        return _flagged({"episode": _flagged(episode, ended)}, ended)
+
+
 def _flagged(values: dict[str, Any], present: np.ndarray) -> dict[str, Any]:
     """Gymnasium's form for a vector's info: beside each key, "_key" says which worlds have it."""
     return values | {f"_{name}": present.copy() for name in values}
@@ -147,12 +178,6 @@ def vector_env(
     **keywords: Any,
 ) -> TeamVectorEnv:
     """What `gymnasium.make_vec` calls. Other keywords are those of `batch_env`."""
-    if autoreset_mode is None and _GYMNASIUM < (1, 4):
-        warnings.warn(
-            "before Gymnasium 1.4, its vector RecordEpisodeStatistics miscounts under our default, "
-            "same-step autoreset; pass autoreset_mode='NextStep', or 'SameStep' to keep it",
-            stacklevel=3,
-        )
     try:
         mode = AutoresetMode(autoreset_mode or AutoresetMode.SAME_STEP)
     except ValueError:

@@ -101,7 +101,8 @@ def test_every_autoreset_mode_plays_as_gymnasiums_own_vector(mode):
     for _ in range(20):
         actions = ours.action_space.sample()
         (*got, info), (*wanted, their_info) = ours.step(actions), theirs.step(actions)
-        assert data_equivalence(tuple(got), tuple(wanted)) and info.keys() == their_info.keys()
+        keys = info.keys() - {"episode", "_episode"}  # which ours adds before Gymnasium 1.4
+        assert data_equivalence(tuple(got), tuple(wanted)) and keys == their_info.keys()
         ended = got[2] | got[3]
         endings.add(int(ended.sum()))
         if mode is AutoresetMode.DISABLED and ended.any():
@@ -167,3 +168,18 @@ def test_gymnasiums_own_wrappers_and_worker_processes_work():
         assert workers.step(workers.action_space.sample())[0][0].shape == (2, 19)
     finally:
         workers.close()
+
+
+def test_before_gymnasium_1_4_the_default_mode_counts_its_own_episodes(monkeypatch):
+    monkeypatch.setattr("marl_comm.adapters.vector._GYMNASIUM", (1, 2))
+    envs = gymnasium.make_vec(SIGNAL, 2, max_episode_steps=2, wait=5)
+    envs.reset(seed=0)
+    for _ in range(3):
+        first, last = (envs.step(envs.action_space.sample()) for _ in range(2))
+        assert list(last[4]["episode"]["l"]) == [2, 2]
+        assert np.allclose(last[4]["episode"]["r"], first[1] + last[1])
+    wrapped = gymnasium.wrappers.vector.RecordEpisodeStatistics(envs)
+    wrapped.reset(seed=0)
+    wrapped.step(envs.action_space.sample())
+    with pytest.raises(ValueError, match="episode stats"):
+        wrapped.step(envs.action_space.sample())

@@ -17,6 +17,7 @@ from pettingzoo.utils import wrappers as zoo
 import marl_comm
 from marl_comm import Channel
 from marl_comm.adapters.parallel import TurnEnv
+from marl_comm.adapters.vector import _GYMNASIUM
 
 supersuit = pytest.importorskip("supersuit", reason="run tests/ecosystem/run")
 from mpe2 import simple_spread_v4  # noqa: E402
@@ -59,6 +60,7 @@ ANY_SPACE = (  # Gymnasium's that also suit a team's Tuple spaces
     "|.*reward|timelimit|autoreset|passive.*|order.*|record.*|.*render.*|dictinfo.*|.*noise|obstruct.*"
 )
 NOT_FOR_SAME_STEP = ".*observation|arrayconversion|numpytotorch"  # as with Gymnasium's own vectors
+NOT_FOR_SAME_STEP += "|recordepisodestatistics" * (_GYMNASIUM < (1, 4))
 
 
 def same(value, *_):
