@@ -23,6 +23,7 @@ from marl_comm.baselines.config.saved import TeamRef
 from marl_comm.baselines.runs.finding import UNREADABLE, find_runs
 from marl_comm.baselines.runs.folder import RunFolder
 from marl_comm.baselines.runs.teams import Location, locate, refer_to
+from marl_comm.baselines.runs.versions import by_version
 from marl_comm.core.channel import Channel
 
 Values = Mapping[str, Any]
@@ -99,7 +100,7 @@ class RunSet:
 
     identity: Identity  # of the first, with names that stand for all their starts and partners
     runs: Sequence[StoredRun]
-    place: str = ""  # where they lie, if only their weights tell them from another set
+    place: str = ""  # their version of the code, or their folder, if only that tells them apart
 
 
 def identify(plan: Plan, weights: str | None = None, known: Mapping[str, Plan] = {}) -> Identity:
@@ -176,8 +177,8 @@ def read_runs(folders: Iterable[Path | str] | Path | str, trust: Any = None) -> 
 def into_sets(runs: Iterable[StoredRun]) -> list[RunSet]:
     """Runs that differ only in their seed, or in the seeds of their starts and partners.
 
-    Runs that share even those and have other weights, as after an edit to a method's code, are
-    different teams. They are parted by where they lie.
+    Runs of different versions of the user's code are different teams. So are runs that share even
+    their seeds and have other weights, which are parted by where they lie.
     """
     alike: dict[Hashable, dict[Hashable, StoredRun]] = {}
     for run in runs:
@@ -185,9 +186,11 @@ def into_sets(runs: Iterable[StoredRun]) -> list[RunSet]:
         alike.setdefault(own.recipe, {}).setdefault((own.seed, own.teams, own.weights), run)
     sets = []
     for distinct in alike.values():
-        for place, members in _by_place(list(distinct.values())).items():
-            members.sort(key=lambda run: run.identity.seed)
-            sets.append(RunSet(_standing_for([run.identity for run in members]), members, place))
+        for version, same in by_version(distinct.values(), lambda run: run.folder).items():
+            for folder, members in _by_place(same).items():
+                members.sort(key=lambda run: run.identity.seed)
+                first = _standing_for([run.identity for run in members])
+                sets.append(RunSet(first, members, " in ".join(filter(None, [version, folder]))))
     return sets
 
 
