@@ -26,6 +26,7 @@ from marl_comm.baselines.sweep.running import check_trainers, train_for_scores
 from marl_comm.baselines.sweep.scheduler import note_accepted, unfinished
 from marl_comm.baselines.training import gather
 from marl_comm.baselines.tuning.record import Record, Trial
+from marl_comm.baselines.tuning.rescoring import rescore
 from marl_comm.baselines.tuning.space import asked_table, search_space, tuned_settings
 from marl_comm.baselines.tuning.trials import RECORD, TUNING_SEEDS, TrainRuns, Trials
 from marl_comm.core.play.episodes import reported
@@ -166,6 +167,8 @@ def continued(new: Record, plan: Plan, out: Path, code: UserCode) -> Record:
         stored.code_changes.append(
             {"trials": len(stored.trials), "changed": changed, "was": stored.code}
         )
+    if stored.code is None:
+        rescore(stored, plan, out)
     stored.code, stored.registered = new.code, new.registered
     for trial in stored.trials:
         if trial.state == "failed":

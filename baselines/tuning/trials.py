@@ -2,7 +2,7 @@
 
 import math
 from collections import deque
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import closing
 from pathlib import Path
 
@@ -109,7 +109,8 @@ class Trials:
 
     def _judge(self, trial: Trial, error: str | None) -> None:
         if not error:
-            score, merit = self._latest(RunFolder(self.out / f"trials/{trial.number}"))
+            log = RunFolder(self.out / f"trials/{trial.number}").metrics
+            score, merit = latest_score(self.plan, read_csv(log))
             error = None if math.isfinite(merit) else "its score is not a number"
         if error:
             trial.state, trial.error = "failed", error
@@ -123,10 +124,10 @@ class Trials:
         ):
             trial.state = "stopped"  # never the defaults or a repeat, whose mean must be fair
 
-    def _latest(self, folder: RunFolder) -> tuple[float, float]:
-        """The last score in a run's log, as the mean over its tasks, and its merit."""
-        rows = reversed(read_csv(folder.metrics))
-        row = next(row for row in rows if any(name.startswith("eval_") for name in row))
-        tasks = list(evaluated(self.plan, row))
-        merit = sum(sign * score + _TIE_BREAK * math.asinh(own) for score, sign, own in tasks)
-        return sum(score for score, _, _ in tasks) / len(tasks), merit
+
+def latest_score(plan: Plan, rows: Sequence[Mapping[str, float]]) -> tuple[float, float]:
+    """The last score in a run's log, as the mean over its tasks, and its merit."""
+    row = next((row for row in reversed(rows) if any(n.startswith("eval_") for n in row)), {})
+    tasks = list(evaluated(plan, row))
+    merit = sum(sign * score + _TIE_BREAK * math.asinh(own) for score, sign, own in tasks)
+    return sum(score for score, _, _ in tasks) / len(tasks), merit

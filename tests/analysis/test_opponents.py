@@ -1,6 +1,7 @@
 """With opponents, nothing ranks or chooses by the return over both sides."""
 
 import csv
+import json
 
 import numpy as np
 import pytest
@@ -94,3 +95,17 @@ def test_tune_raises_the_return_of_the_side_that_learns(tmp_path):
     trials = []
     found = tune(GAME, out=tmp_path, report=lambda news: trials.append(news.trial), **given)
     assert found.metric == OURS and min(*found.scores, *trials[0].merits) > 0
+
+
+@pytest.mark.slow
+def test_a_search_of_format_1_is_scored_again_by_the_side_that_learns(tmp_path):
+    asked = BRIEF | {"partner": {"guard": "random"}, "trials": 1, "fresh_seeds": 1, "jobs": 1}
+    tune(GAME, out=tmp_path, **asked)
+    file = tmp_path / "tune.json"
+    right, old = (json.loads(file.read_text()) for _ in range(2))
+    [trial] = old["trials"]
+    trial["scores"] = trial["merits"] = [-99.0] * len(trial["scores"])
+    old = {n: x for n, x in old.items() if n not in ("code", "code_changes", "registered")}
+    file.write_text(json.dumps(old | {"format": 1}))
+    tune(GAME, out=tmp_path, **asked)
+    assert json.loads(file.read_text())["trials"] == right["trials"]
