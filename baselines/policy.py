@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Mapping, Sequence
-from contextlib import closing
+from contextlib import closing, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -28,10 +28,12 @@ from marl_comm.core.play.partners import (
     PartneredTeam,
     Partners,
     by_seat,
+    check_scripts,
     make_partners,
     untrained_team,
 )
 from marl_comm.core.support.errors import unknown, whole_number
+from marl_comm.core.support.omissions import refusing_omissions
 from marl_comm.core.worlds import Spec, Team, Worlds
 from marl_comm.envs import full_id
 
@@ -65,7 +67,8 @@ class Policy:
 
     def make_worlds(self, num_envs: int = 1, *, autoreset: bool = True, **keywords: Any) -> Worlds:
         """The same, batched."""
-        return self._env.changed(**keywords).worlds(num_envs, autoreset=autoreset)
+        with refusing_omissions() if keywords.get("path") else nullcontext():
+            return self._env.changed(**keywords).worlds(num_envs, autoreset=autoreset)
 
     def actor(
         self, agent: str, *, env: Any = None, seed: int | None = None, greedy: bool | None = None
@@ -92,13 +95,15 @@ class Policy:
     ) -> Any:
         """All agents of batched worlds.
 
-        `partner` seats others, by agent or role: a run, a `Policy`, "scripted", "random" or the
-        class of an agent of your own, or a list of these to draw from. Seats that partners filled
-        in training are theirs by default.
+        `partner` seats others, by agent or role: a run, a `Policy`, "scripted", "silent", "random"
+        or the class of an agent of your own, or a list of these to draw from. Seats that partners
+        filled in training are theirs by default.
         """
         net, seed = self._net_for(worlds.spec), seed and whole_number("seed", seed, 0)
         team = TrainedTeam(net, worlds.spec, worlds.num_envs, seed, self._greedy(greedy))
-        pools = by_seat(worlds.spec, self.plan.partners) | by_seat(worlds.spec, partner or {})
+        asked = by_seat(worlds.spec, partner or {})
+        check_scripts(asked, worlds.spec, getattr(worlds, "task", None))
+        pools = by_seat(worlds.spec, self.plan.partners) | asked
         return PartneredTeam(team, seat_partners(pools, worlds, seed)) if pools else team
 
     def score(

@@ -37,7 +37,7 @@ def new_plan(request: Request) -> Plan:
     for partner in {partner for pool in plan.partners.values() for partner in pool}:
         if isinstance(partner, TeamRef):
             partners_network(partner, spec)
-        elif partner == "scripted" and not hasattr(plan.env.make_task(), "script"):
+        elif partner in ("scripted", "silent") and not hasattr(plan.env.make_task(), "script"):
             raise ValueError(f"{spec.name} has no script to be a partner; use a run, or random")
     if plan.init:
         with torch.random.fork_rng(devices=[]):

@@ -7,6 +7,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+from marl_comm.baselines.config.as_asked import check_as_asked
 from marl_comm.baselines.config.plan import Plan
 from marl_comm.baselines.config.registry import UnregisteredError
 from marl_comm.baselines.provenance.changes import UserCode, registration
@@ -103,6 +104,7 @@ class RunFolder:
 
     def begin(self, plan: Plan, *, overwrite: bool = False, code: UserCode | None = None) -> None:
         """Write the plan and copy its files in. Of what is there, removes only a run's files."""
+        check_as_asked(plan)
         results = self._results()[::-1]
         found = [path for path in (self.description, *results) if path.exists()]
         if found and not self._has_runs_file():

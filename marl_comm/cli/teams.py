@@ -5,11 +5,13 @@ from __future__ import annotations
 import argparse
 import warnings
 from collections.abc import Sequence
+from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from marl_comm.cli.flags import add_partner_flag, add_task_flags
 from marl_comm.core.support.errors import require_extra, whole_number
+from marl_comm.core.support.omissions import refusing_omissions
 
 if TYPE_CHECKING:
     from marl_comm.analysis.subject import Subject
@@ -55,19 +57,22 @@ def open_team(args: argparse.Namespace, num_envs: int = 1) -> tuple[Worlds, Team
         UNTRAINED,
         PartneredTeam,
         by_seat,
+        check_scripts,
         make_partners,
         untrained_team,
     )
 
     whole_number("--seed", args.seed, 0)
     policy = open_policy(args)
-    worlds = _make_worlds(args, policy, num_envs)
+    with nullcontext() if policy else refusing_omissions():
+        worlds = _make_worlds(args, policy, num_envs)
     worlds.link.muted = args.mute
     if policy and args.team in (None, "trained"):
         return worlds, policy.team(worlds, seed=args.seed, greedy=args.greedy, partner=args.partner)
     team = untrained_team(args.team, worlds, args.seed)
     if not (pools := by_seat(worlds.spec, args.partner)):
         return worlds, team
+    check_scripts(pools, worlds.spec, getattr(worlds, "task", None))
     if all(x in UNTRAINED or is_own_agent(x) for pool in pools.values() for x in pool):
         return worlds, PartneredTeam(team, make_partners(with_own_agents(pools), worlds, args.seed))
     require_extra("baselines", "a trained partner")

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass, field, replace
 
+from marl_comm.core.support.omissions import OmissionWarning
 from marl_comm.envs.geo.levels.shapes import Area
 from marl_comm.envs.geo.levels.starts import Room, find_rooms
 from marl_comm.envs.geo.physics import BODIES, TICK_SECONDS, Box
@@ -16,6 +17,10 @@ DEFAULT_TIME_LIMIT, MAX_TIME_LIMIT = 120.0, 86_400.0
 
 class LevelWarning(UserWarning):
     """Part of a level is left out, or is unlikely to be what its author meant."""
+
+
+class LeftOutWarning(LevelWarning, OmissionWarning):
+    """A level, or a part that may change how it plays, is left out."""
 
 
 @dataclass(frozen=True)

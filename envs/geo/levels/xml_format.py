@@ -15,6 +15,7 @@ from marl_comm.envs.geo.levels.model import (
     DEFAULT_TIME_LIMIT,
     MAX_COORDINATE,
     Diamond,
+    LeftOutWarning,
     Level,
     LevelWarning,
     Platform,
@@ -75,11 +76,13 @@ class _Reader:
     def warn(self, place: str, kind: str, name: str, known: Sequence[str]) -> None:
         self._ignore(place, lambda: unknown(kind, name, known))
 
-    def _ignore(self, place: str, what: Callable[[], str]) -> None:
+    def _ignore(self, place: str, what: Callable[[], str], as_the_game: bool = False) -> None:
         self._warnings += 1
         if self._warnings <= _MAX_WARNINGS:
             message = f"{self._source}, {place}: ignoring the {what()}"
-            warnings.warn(message, LevelWarning, stacklevel=2)
+            refusal = f"{self._source}, {place}: cannot play the {what()}; correct or remove it"
+            warning = LevelWarning(message) if as_the_game else LeftOutWarning(message, refusal)
+            warnings.warn(warning, stacklevel=2)
         elif self._warnings == _MAX_WARNINGS + 1:
             message = f"{self._source}: more is ignored; fix what is named above to see it"
             warnings.warn(message, LevelWarning, stacklevel=2)
@@ -100,7 +103,9 @@ class _Reader:
         check_counts(sum(len(items[group]) for group in _OBSTACLES), len(items["Collectibles"]))
         limits = [self._read(e, name, "TimeLimit", ("value",))[0] for e in parts["TimeLimit"]]
         if len(set(limits)) > 1:
-            self._ignore(name, lambda: f"TimeLimit that follows {limits[0]:g} s; keep one")
+            self._ignore(
+                name, lambda: f"TimeLimit that follows {limits[0]:g} s; keep one", as_the_game=True
+            )
         if any(len(spring) or spring.attrib for spring in parts["SpecialPlatform"]):
             self._ignore(name, lambda: "SpecialPlatform, since springs are not supported")
         for attribute in map(_name, element.attrib):

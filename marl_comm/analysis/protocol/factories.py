@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from marl_comm.analysis.subject import Subject
-from marl_comm.core.play.partners import PartneredTeam, by_seat, untrained_team
+from marl_comm.core.play.partners import PartneredTeam, by_seat, check_scripts, untrained_team
 from marl_comm.core.support.errors import unknown
 from marl_comm.core.worlds import Team, Worlds
 from marl_comm.envs import batch_env, make_task
@@ -54,6 +54,7 @@ def opener(
             from marl_comm.baselines.policy import seat_partners
 
             pools = by_seat(worlds.spec, partner)
+            check_scripts(pools, worlds.spec, worlds.task)
             players = PartneredTeam(players, seat_partners(pools, worlds, seed))
         return worlds, players
 

@@ -1,8 +1,8 @@
 """Putting other teams' agents in some of a team's seats."""
 
-import warnings
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,10 +11,11 @@ from marl_comm.core.batch import BatchEnv
 from marl_comm.core.play.bystanders import Bystander, stands_by
 from marl_comm.core.play.handicaps import Handicaps
 from marl_comm.core.support.errors import unknown
+from marl_comm.core.task import Task
 from marl_comm.core.teams import RandomTeam, ScriptedTeam
 from marl_comm.core.worlds import Action, Spec, Step, Team, Worlds
 
-UNTRAINED = ("scripted", "random")
+UNTRAINED = ("scripted", "silent", "random")
 
 
 def seats_of(spec: Spec, who: str) -> list[int]:
@@ -134,20 +135,28 @@ def make_partners(
         if channel := stands_by(worlds.spec, pools, partner):
             teams[partner] = Bystander(worlds, channel, build, own)
             continue
-        teams[partner] = team = build(worlds, own)
-        if isinstance(team, ScriptedTeam) and not team.talks and worlds.spec.channel.on:
-            _warn_of_a_mute_script(worlds)
+        teams[partner] = build(worlds, own)
     seated = {seat: [teams[partner] for partner in pool] for seat, pool in pools.items()}
     return Partners(seated, worlds.num_envs, None if seed is None else [seed, 4])
 
 
-def _warn_of_a_mute_script(worlds: Any) -> None:
-    if (own := worlds.task.channel).symbols:
-        warnings.warn(
-            f"a scripted partner neither speaks nor listens on {worlds.spec.channel}; its words "
-            f"need {own}",
-            stacklevel=1,
-        )
+def check_scripts(pools: Mapping[int, Sequence[Any]], spec: Spec, task: Task | None) -> None:
+    """Refuse a request for a script that could not talk as it does. A stored run keeps its own."""
+    for seat, pool in pools.items():
+        if "silent" in pool and Path("silent", "run.json").exists():
+            raise ValueError(
+                "the partner silent may be the script without talk, or the run in this folder; "
+                "name the run as ./silent, or work in another folder"
+            )
+        if "scripted" not in pool or task is None or not hasattr(task, "script"):
+            continue
+        has_mates = spec.talk_teams.count(spec.talk_teams[seat]) > 1
+        words, here = task.channel, spec.channel
+        if has_mates and here.on and here.num_messages < words.num_messages:
+            raise ValueError(
+                f"a scripted partner could neither speak nor listen on {here}, since its words "
+                f"need {words}; use that channel, or the partner silent for a script without talk"
+            )
 
 
 class PartneredTeam:

@@ -122,8 +122,12 @@ def test_a_run_speaks_as_its_partners_do_unless_it_is_told_otherwise(tmp_path):
     assert beside(["random", narrow], "pupil").channel == Channel(vector=2)
     with pytest.raises(ValueError, match=r"speaks on Channel\(vector=2\), not .*vector=3"):
         beside(narrow, "wide", channel={"vector": 3})
-    with pytest.warns(UserWarning, match="neither speaks nor listens on .*vector=2"):
+    with pytest.raises(ValueError, match=r"neither speak nor listen on .*vector=2"):
         narrow.score(2, partner={"speaker": "scripted"})
+    with pytest.raises(ValueError, match="or the partner silent"):
+        beside("scripted", "mute", channel={"vector": 2})
+    mute = beside("silent", "mute", channel={"vector": 2})
+    assert load_policy(mute.folder).plan.partners == {"speaker": ("silent",)}
 
 
 def test_a_start_says_when_it_leaves_its_partners_behind(first, tmp_path, caplog):
@@ -175,9 +179,8 @@ def test_several_partners_are_drawn_from_in_each_episode(success):
 
 
 @pytest.mark.slow
-@pytest.mark.filterwarnings("ignore:a scripted partner")
 def test_a_run_with_a_start_and_partners_resumes_and_sweeps_exactly(first, tmp_path):
-    pool = ["scripted", "random", f"{first.folder}@best"]
+    pool = ["silent", "random", f"{first.folder}@best"]
     asked = {"init": str(first.folder), "partner": {"speaker": pool}, "options": {"wait": 2}}
     whole = train(out=tmp_path / "whole", **asked, **SMALL)
     stop = [lambda status: status.steps == 128 and status.stop()]
