@@ -15,8 +15,7 @@ from marl_comm.adapters.foreign.given import is_trusted
 from marl_comm.adapters.foreign.names import scoring_worlds
 from marl_comm.adapters.own_agents import is_own_agent, with_own_agents
 from marl_comm.baselines.config.environment import EnvConfig
-from marl_comm.baselines.config.plan import Plan
-from marl_comm.baselines.config.saved import TeamRef
+from marl_comm.baselines.config.plan import Plan, SavedTeam
 from marl_comm.baselines.models.loading import check_channel, load_network
 from marl_comm.baselines.models.team import TeamNetwork
 from marl_comm.baselines.rollout.playing import Actor, TrainedTeam
@@ -78,7 +77,7 @@ class Policy:
         match self.plan.partners.get(str(agent)):
             case None:
                 return Actor(self._net_for(codec.spec), codec, agent, seed, self._greedy(greedy))
-            case [TeamRef() as partner]:
+            case [SavedTeam() as partner]:
                 net = partners_network(partner, codec.spec)
                 return Actor(
                     net, codec, agent, seed, net.config.greedy if greedy is None else greedy
@@ -155,7 +154,7 @@ def check_trust(env: EnvConfig, trust: Any, how: str) -> None:
         raise ValueError(f"this run would import {env.task}; if you trust that, {how}")
 
 
-def find_team(team: Any, with_learner: bool = False) -> tuple[TeamRef, Plan]:
+def find_team(team: Any, with_learner: bool = False) -> SavedTeam:
     """A `Policy` as it is now, or the team that a name stands for. Imports nothing that it names.
 
     `with_learner` adds the rest of its checkpoint, where that is of this very team.
@@ -164,23 +163,23 @@ def find_team(team: Any, with_learner: bool = False) -> tuple[TeamRef, Plan]:
         raise TypeError(f"name a team by its run folder or give its Policy, not {team!r}")
     if isinstance(team, Policy):
         weights = {name: w.detach().cpu().clone() for name, w in team.net.state_dict().items()}
-        held = refer_to(str(team.folder), team.plan, weights), team.plan
+        held = refer_to(str(team.folder), team.plan, weights)
         on_disk = with_learner and (team.folder / "policy.safetensors").exists()
         saved = find_team(team.folder, with_learner) if on_disk else held
-        return saved if saved[0] == held[0] else held
+        return saved if saved == held else held
     folder, file = location = locate(team)
     plan, weights, learner = folder.plan(), location.weights(), None
     if with_learner and file == folder.policy and folder.checkpoint.exists():
         learner = folder.load(folder.checkpoint, "checkpoint")["algorithm"]
         learner = {name: state for name, state in learner.items() if name != "replay"}
-    return refer_to(str(team), plan, weights, learner), plan
+    return refer_to(str(team), plan, weights, learner)
 
 
-def find_partners(pool: Sequence[Any], agent: str) -> list[TeamRef | str]:
-    """Who fills a seat. A run that had partners in that very seat stands for them."""
-    found: list[TeamRef | str] = []
+def find_partners(pool: Sequence[Any], agent: str) -> list[SavedTeam | str]:
+    """Who plays an agent. If a named run had partners for that agent, those are used."""
+    found: list[SavedTeam | str] = []
     for partner in pool:
-        if isinstance(partner, TeamRef) or partner in UNTRAINED:
+        if isinstance(partner, SavedTeam) or partner in UNTRAINED:
             found.append(partner)
         elif is_own_agent(partner):
             raise ValueError(
@@ -188,15 +187,15 @@ def find_partners(pool: Sequence[Any], agent: str) -> list[TeamRef | str]:
                 "scripted or random, and seat your agent in eval, watch or play"
             )
         else:
-            ref, plan = find_team(partner)
-            found += plan.partners.get(agent, [ref])
+            team = find_team(partner)
+            found += team.plan.partners.get(agent, [team])
     return found
 
 
 def seat_partners(pools: Mapping[int, Sequence[Any]], worlds: Worlds, seed: int | None) -> Partners:
-    """Teams for these seats."""
+    """The teams that play these agent slots."""
 
-    def make(partner: TeamRef | str, worlds: Worlds, seed: int | None) -> Team:
+    def make(partner: SavedTeam | str, worlds: Worlds, seed: int | None) -> Team:
         if isinstance(partner, str):
             return untrained_team(partner, worlds, seed)
         net = partners_network(partner, worlds.spec)
@@ -208,31 +207,33 @@ def seat_partners(pools: Mapping[int, Sequence[Any]], worlds: Worlds, seed: int 
         )
 
     pools = with_own_agents(pools)
-    found = {seat: [own for x in pool for own in saved(seat, x)] for seat, pool in pools.items()}
+    found = {seat: [one for x in pool for one in saved(seat, x)] for seat, pool in pools.items()}
     return make_partners(found, worlds, seed, make)
 
 
-def partners_network(ref: TeamRef, spec: Spec) -> TeamNetwork:
+def partners_network(team: SavedTeam, spec: Spec) -> TeamNetwork:
     """A saved team's networks, for worlds of this spec."""
-    saved = ref.load()
-    own = saved.env.only(spec.name if spec.name in saved.env.tasks else saved.env.tasks[0])
-    kind: dict[str, Any] = own.channel.shape() | {"rounds": own.channel.rounds}
+    saved = team.plan
+    env = saved.env.only(spec.name if spec.name in saved.env.tasks else saved.env.tasks[0])
+    kind: dict[str, Any] = env.channel.shape() | {"rounds": env.channel.rounds}
     if any(getattr(spec.channel, name) != value for name, value in kind.items()):
         raise ValueError(
-            f"the partner {ref.name} speaks on {Channel(**kind)}, not {spec.channel}; "
+            f"the partner {team.name} speaks on {Channel(**kind)}, not {spec.channel}; "
             "choose that channel, or a partner that trained on this one"
         )
     try:
-        return load_network(_spec_to_play(saved.env, own, spec), saved.config, saved.weights)
+        return load_network(
+            _spec_to_play(saved.env, env, spec), saved.config, team.state["weights"]
+        )
     except ValueError as error:
-        raise ValueError(f"the partner {ref.name} cannot play here: {error}") from None
+        raise ValueError(f"the partner {team.name} cannot play here: {error}") from None
 
 
-def _spec_to_play(whole: EnvConfig, own: EnvConfig, spec: Spec) -> Spec:
-    """The spec for networks that trained on `whole`, to play worlds like those of `own`."""
-    check_channel(own.channel, spec.channel)
+def _spec_to_play(whole: EnvConfig, single: EnvConfig, spec: Spec) -> Spec:
+    """The spec for networks that trained on `whole`, to play worlds like those of `single`."""
+    check_channel(single.channel, spec.channel)
     if len(whole.tasks) == 1:
         return spec
-    if spec.view != own.spec().view or spec.name not in whole.tasks:
+    if spec.view != single.spec().view or spec.name not in whole.tasks:
         raise ValueError("a team of several tasks plays each only with the view it trained on")
     return whole.spec()

@@ -1,148 +1,148 @@
-"""The problem that a run is set: the task and its options, who hears whom, and with what faults.
+"""The problem that a run is set: the task and its options, partners, and the channel's rules.
 
 The task and the user decide it. A start on the same task brings its own, since its weights are for
 that. A method can only ask for the fields in `ASKABLE`.
 """
 
+from __future__ import annotations
+
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from marl_comm.baselines.config.catalog import ASKABLE, SHAPE
+from marl_comm.baselines.config.catalog import ASKABLE, SHAPE, baseline
+from marl_comm.baselines.config.draft import BASELINE, PARTNER, START, TASK, USERS, Draft
 from marl_comm.baselines.config.environment import EnvConfig, env_config
-from marl_comm.baselines.config.request import Request
-from marl_comm.baselines.config.saved import FindPartners, Partner, SavedTeam, TeamRef
-from marl_comm.baselines.config.sources import BASELINE, PARTNER, START, TASK, USERS, Layers
+from marl_comm.baselines.config.settings import Config
 from marl_comm.core.channel import Channel
-from marl_comm.core.play.partners import by_seat
+from marl_comm.core.play.bystanders import unheard_seats
+from marl_comm.core.play.partners import by_seat, seats_of
 from marl_comm.core.support.errors import whole_number
+from marl_comm.core.support.settings import validated
+from marl_comm.core.support.wording import entry
 
-# The faults that act on one kind of message only, and what that kind is called.
-_NEEDS = {"flip": "symbols", "noise": "vector", "bits": "vector"}
-_KINDS = {"symbols": "words", "vector": "vectors"}
+if TYPE_CHECKING:
+    from marl_comm.baselines.config.plan import FindPartners, Partner, Plan
 
-
-@dataclass(frozen=True)
-class Experiment:
-    """All but the shape of a message, which a method has yet to choose."""
-
-    env: EnvConfig  # with no channel yet
-    options: Layers  # those that are not the task's defaults
-    links: Layers  # the channel's fields, but for its shape
-    partners: dict[str, tuple[Partner, ...]]
-    sources: dict[str, str]
-
-    @property
-    def has_rounds(self) -> bool:
-        """Whether agents that talk do so before they move."""
-        return bool(self.links.values.get("rounds"))
-
-    def carrying(self, shape: Layers, algo: str) -> tuple[Channel, dict[str, str]]:
-        """The channel for messages of this shape, and its fields' sources."""
-        fields = Layers(shape.values | self.links.values, shape.sources | self.links.sources)
-        if not (kind := next((kind for kind in _KINDS if shape.values.get(kind)), None)):
-            fields.drop([name for name, source in fields.sources.items() if source not in USERS])
-        for fault, needs in _NEEDS.items():
-            unasked = fields.values.get(fault) and fields.sources[fault] not in USERS
-            if unasked and kind not in (None, needs):
-                raise ValueError(
-                    f"the experiment has channel.{fault} = {fields.values[fault]}, which acts only "
-                    f"on {_KINDS[needs]}, so {algo}'s {_KINDS[kind]} would escape it; pass "
-                    f"--channel.{needs} N, or --channel.{fault} "
-                    f"{str(getattr(Channel, fault)).lower()} to do without"
-                )
-        return Channel(**fields.values), fields.flat_sources("channel.")
+_NOBODY = (None, "none", [None], ["none"])
 
 
-def resolve_experiment(
-    request: Request,
-    task: str,
-    start: SavedTeam | None,
-    asks: Mapping[str, Any],
-    find: FindPartners,
-) -> Experiment:
-    """`asks` are the baseline's."""
-    earlier = start.env if start and start.env.task == task else None
-    options, limit = _options(request, task, earlier), Layers()
-    if earlier and earlier.max_cycles is not None:
-        limit.lay({"max_cycles": earlier.max_cycles}, START)
+def choose_task(draft: Draft) -> None:
+    """Its options and time limit."""
+    request, options, limit = draft.request, draft.options, None
+    if start := draft.same_task:
+        theirs, kind, limit = start.env.options, draft.env.options_class, start.env.max_cycles
+        usual = {name for name in theirs if kind and getattr(kind, name, None) == theirs[name]}
+        options.set(theirs, lambda name: TASK if name in usual else START)
+    options.set(request.options, lambda name: request.source(f"task.{name}"))
+    options.drop(yielding_aids(draft))
     if request.max_cycles is not None:
-        limit.lay({"max_cycles": whole_number("max_cycles", request.max_cycles, 1)}, request.source)
-    env = env_config(task, options.values, **limit.values).spelt_out()
-    partners = seated(request.partner, env, find)
-
-    given, links = request.channel_fields(), Layers()
-    own = _own_links(env, given, settled=bool(request.silent or earlier))
-    if earlier:
-        theirs = {name: getattr(earlier.channel, name) for name in own} | _links(earlier.channel)
-        links.lay(theirs, lambda name: TASK if own.get(name) == theirs[name] else START)
-    else:
-        if team := start or first_trained(partners):
-            links.lay(_askable(team.env.channel), START if start else PARTNER)
-        else:
-            links.lay(_served(env, asks), BASELINE)
-        links.lay(own, TASK)
-    mine = {name: value for name, value in given.items() if name not in SHAPE}
-    links.lay(mine, lambda name: request.source(f"channel.{name}"))
-
-    sources = limit.sources | options.flat_sources("task.")
-    sources |= {f"partner.{agent}": request.source("partner") for agent in partners}
-    return Experiment(env, options, links, partners, sources)
+        limit = whole_number("max_cycles", request.max_cycles, 1)
+        draft.sources["max_cycles"] = request.source("max_cycles")
+    elif limit is not None:
+        draft.sources["max_cycles"] = START
+    draft.env = env_config(draft.env.task, dict(options.values), max_cycles=limit).spelt_out()
 
 
-def seated(
-    given: Mapping[str, Any], env: EnvConfig, find: FindPartners
-) -> dict[str, tuple[Partner, ...]]:
-    """Who may fill each agent's seat, from the user's names of agents, roles and teams."""
-    if not given:
-        return {}
-    if len(env.tasks) > 1:
-        raise ValueError("the tasks of a mix have different agents, so it takes no partner")
-    spec = env.spec()
-    pools = {spec.agents[seat]: pool for seat, pool in by_seat(spec, given).items()}
-    return {agent: tuple(find(pool, agent)) for agent, pool in pools.items()}
-
-
-def first_trained(partners: Mapping[str, tuple[Partner, ...]]) -> SavedTeam | None:
-    """The partner whose way of talking a run takes on."""
-    refs = (one for pool in partners.values() for one in pool if isinstance(one, TeamRef))
-    return next((ref.load() for ref in refs), None)
-
-
-def yielding(env: EnvConfig, options: Layers) -> list[str]:
+def yielding_aids(draft: Draft) -> list[str]:
     """The training aids that would override an option that the user has given."""
-    if (kind := env.options_class) is None:
+    if (kind := draft.env.options_class) is None:
         return []
-    asked = {name for name, source in options.sources.items() if source in USERS}
+    asked = {name for name, source in draft.options.sources.items() if source in USERS}
     return [name for name in kind.docs() if name not in asked and kind.yields_to(name) in asked]
 
 
-def _options(request: Request, task: str, earlier: EnvConfig | None) -> Layers:
-    options, bare = Layers(), env_config(task)
-    if earlier:
-        theirs, kind = earlier.options, bare.options_class
-        usual = {name for name in theirs if kind and getattr(kind, name, None) == theirs[name]}
-        options.lay(theirs, lambda name: TASK if name in usual else START)
-    options.lay(request.options, lambda name: request.source(f"task.{name}"))
-    options.drop(yielding(bare, options))
-    return options
+def choose_partners(draft: Draft, find: FindPartners) -> None:
+    """Those that the user names and, for other agents, those that the start trained beside."""
+    given = partners_by_agent(draft.request.partner, draft.env, find)
+    pools = given | _partners_of_start(draft, given)
+    agents = draft.env.spec().agents if pools else ()
+    draft.partners = {agent: pools[agent] for agent in agents if pools.get(agent)}
+    source = draft.request.source("partner")
+    draft.sources |= {f"partner.{agent}": source if agent in given else START for agent in pools}
 
 
-def _own_links(env: EnvConfig, given: Mapping[str, Any], settled: bool) -> dict[str, Any]:
+def partners_by_agent(
+    given: Mapping[str, Any], env: EnvConfig, find: FindPartners
+) -> dict[str, tuple[Partner, ...]]:
+    """From the user's names of agents, roles and teams. For "none", an agent has no partners."""
+    if not given:
+        return {}
+    if len(env.tasks) > 1 and any(pool not in _NOBODY for pool in given.values()):
+        raise ValueError("the tasks of a mix have different agents, so it takes no partner")
+    pools = {env.spec().agents[slot]: pool for slot, pool in by_seat(env.spec(), given).items()}
+    return {a: () if pool in _NOBODY else tuple(find(pool, a)) for a, pool in pools.items()}
+
+
+def _partners_of_start(draft: Draft, given: Mapping[str, Any]) -> dict[str, tuple[Partner, ...]]:
+    """An agent that partners played has a network that never learned, so they play on."""
+    if not (start := draft.start) or not start.partners:
+        return {}
+    spec, pools = draft.env.spec(), dict(start.partners)
+    if draft.same_task:  # a role that partners played alone may have gained agents
+        before = start.env.spec()
+        for agent, role in zip(spec.agents, spec.roles, strict=True):
+            peers = [a for a, r in zip(before.agents, before.roles, strict=True) if r == role]
+            if peers and all(peer in start.partners for peer in peers):
+                pools.setdefault(agent, start.partners[peers[0]])
+    pools = {agent: pools[agent] for agent in spec.agents if agent in pools and agent not in given}
+    freeze: Any = validated(Config, "freeze", draft.request.settings.get("freeze", ()))
+    frozen = {spec.agents[slot] for who in freeze for slot in seats_of(spec, who)}
+    if {*pools, *frozen, *filter(given.get, given)} == set(spec.agents):
+        # Nobody else could learn, so the run is meant to train these agents from scratch.
+        pools = {agent: pool for agent, pool in pools.items() if agent in frozen}
+    if pools and not draft.same_task:
+        agent, name = next(iter(pools)), draft.request.init.name
+        raise ValueError(
+            f"partners played {agent} in {name}, which trained on another task; keep them with "
+            f"{entry('partner', agent, name)}, or train {agent} with "
+            f"{entry('partner', agent, 'none')}"
+        )
+    return pools
+
+
+def first_trained(draft: Draft) -> Plan | None:
+    """The partner whose way of talking a run takes on. Silent opponents do not silence it."""
+    if not draft.partners:
+        return None
+    pools = by_seat(draft.env.spec(), draft.partners)
+    unheard = unheard_seats(draft.env.spec(), pools)
+    teams = ((slot, x) for slot, pool in pools.items() for x in pool if not isinstance(x, str))
+    return next((x.plan for slot, x in teams if slot not in unheard or x.channel.on), None)
+
+
+def choose_channel_rules(draft: Draft) -> None:
+    """Who hears whom, how often and with what faults: all of a channel but a message's shape."""
+    request, channel, env = draft.request, draft.channel, draft.env
+    given = {name: value for name, value in request.channel_fields().items() if name not in SHAPE}
+    of_task = _rules_of_task(env, given, settled=bool(request.silent or draft.same_task))
+    if start := draft.same_task:
+        theirs = {n: getattr(start.env.channel, n) for n in of_task} | _rules(start.env.channel)
+        channel.set(theirs, lambda name: TASK if of_task.get(name) == theirs[name] else START)
+    else:
+        if team := draft.start or first_trained(draft):
+            asked = {n: value for n, value in team.env.channel.changed().items() if n in ASKABLE}
+            channel.set(asked, START if draft.start else PARTNER)
+        else:
+            channel.set(_served(env, baseline(draft.algo).asks), BASELINE)
+        channel.set(of_task, TASK)
+    channel.set(given, lambda name: request.source(f"channel.{name}"))
+
+
+def _rules_of_task(env: EnvConfig, given: Mapping[str, Any], settled: bool) -> dict[str, Any]:
     """The tasks of a mix share a channel, so they must agree on whatever the user leaves open."""
     channels = {task: env.only(task).own_channel(words=False) for task in env.tasks}
-    (first, links), *others = [(t, _links(c)) for t, c in channels.items() if c.on] or [("", {})]
+    (first, rules), *others = [(t, _rules(c)) for t, c in channels.items() if c.on] or [("", {})]
     for task, theirs in () if settled else others:
-        for name in sorted((links.keys() | theirs.keys()) - given.keys()):
-            if links.get(name) != theirs.get(name):
+        for name in sorted((rules.keys() | theirs.keys()) - given.keys()):
+            if rules.get(name) != theirs.get(name):
                 raise ValueError(
                     f"{first} and {task} differ in their channels' {name}, and a mix has one "
-                    f"channel; choose its value with --channel.{name}"
+                    f"channel; choose its value with {entry('channel', name)}"
                 )
-    return links
+    return rules
 
 
-def _links(channel: Channel) -> dict[str, Any]:
+def _rules(channel: Channel) -> dict[str, Any]:
     return {name: value for name, value in channel.changed().items() if name not in SHAPE}
 
 
@@ -150,7 +150,3 @@ def _served(env: EnvConfig, asks: Mapping[str, Any]) -> dict[str, Any]:
     """What a baseline asks for, less what the rules of a task cannot serve."""
     tasks = [env.only(task).make_task() for task in env.tasks] if asks else []
     return {n: v for n, v in asks.items() if not any(t and n in t.refuses for t in tasks)}
-
-
-def _askable(channel: Channel) -> dict[str, Any]:
-    return {name: value for name, value in channel.changed().items() if name in ASKABLE}

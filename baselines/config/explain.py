@@ -4,8 +4,8 @@ from typing import Any
 
 from marl_comm.baselines.config.catalog import ASKABLE, SHAPE
 from marl_comm.baselines.config.compose import unused_settings
+from marl_comm.baselines.config.draft import BASELINE, PARTNER, START
 from marl_comm.baselines.config.plan import Plan
-from marl_comm.baselines.config.sources import BASELINE, PARTNER, START
 
 _WIDEST_VALUE = 24  # columns; a longer value pushes its source along
 

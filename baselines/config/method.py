@@ -1,13 +1,11 @@
 """How a run goes about its experiment: the shape of a message, training aids and settings."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from marl_comm.baselines.config.adaptation import adapt
 from marl_comm.baselines.config.catalog import (
     SHAPE,
-    Baseline,
     baseline,
     baselines,
     plain_baseline,
@@ -19,13 +17,7 @@ from marl_comm.baselines.config.compose import (
     make_config,
     unused_settings,
 )
-from marl_comm.baselines.config.environment import EnvConfig
-from marl_comm.baselines.config.experiment import Experiment, first_trained, yielding
-from marl_comm.baselines.config.registry import ALGORITHMS
-from marl_comm.baselines.config.request import Request
-from marl_comm.baselines.config.saved import SavedTeam
-from marl_comm.baselines.config.settings import Config
-from marl_comm.baselines.config.sources import (
+from marl_comm.baselines.config.draft import (
     ADAPTED,
     BASELINE,
     FILE,
@@ -34,222 +26,212 @@ from marl_comm.baselines.config.sources import (
     PRESET,
     START,
     TASK,
-    Layers,
+    USERS,
+    Draft,
 )
+from marl_comm.baselines.config.experiment import first_trained, yielding_aids
+from marl_comm.baselines.config.registry import ALGORITHMS
+from marl_comm.baselines.config.settings import Config
 from marl_comm.baselines.config.traits import traits_of
 from marl_comm.core.channel import Channel
-from marl_comm.core.support.wording import keyword
+from marl_comm.core.support.wording import entry, keyword
 
-_OF_A_KIND = ("symbols", "length", "vector")
+_KINDS = {"symbols": "words", "vector": "vectors"}
+_NEEDS = {"flip": "symbols", "noise": "vector", "bits": "vector"}  # faults of one kind of message
 
 
-@dataclass(frozen=True)
-class Method:
-    """A baseline, as a request wants it on one task."""
-
-    request: Request
-    task: str
-    algo: str
-    start: SavedTeam | None
-
-    @property
-    def entry(self) -> Baseline:
-        """What the catalog says of it."""
-        return baseline(self.algo)
-
-    @property
-    def update(self) -> Any:
-        """The name of the update that the run learns by."""
-        start = self.start
-        usual = start.config.update if start and start.algo == self.algo else self.entry.update
-        return self.request.settings.get("update", usual)
-
-    def shape(self, experiment: Experiment) -> Layers:
-        """The kind and size of a message. With none, the run is silent."""
-        request, shape = self.request, Layers()
-        given = {name: v for name, v in request.channel_fields().items() if name in SHAPE}
-        if request.silent:
-            shape.lay({"symbols": 0, "vector": 0}, request.source("silent"))
-        elif self.start:
-            shape.lay(_shape_of(self.start.env.channel), START)
-        elif not isinstance(request.channel, Channel):
-            self._lay_usual_shape(shape, experiment)
-        shape.drop(["vector"] if given.get("symbols") else [])
-        shape.drop(["symbols", "length"] if given.get("vector") else [])
-        shape.lay(given, lambda name: request.source(f"channel.{name}"))
-        if self.entry.channel == "off" and any(map(shape.values.get, ("symbols", "vector"))):
+def choose_message(draft: Draft) -> None:
+    """The kind and size of a message, which complete the channel. With none, the run is silent."""
+    request, channel = draft.request, draft.channel
+    given = {name: v for name, v in request.channel_fields().items() if name in SHAPE}
+    if request.silent:
+        channel.set({"symbols": 0, "vector": 0}, request.source("silent"))
+    elif draft.start:
+        channel.set(_shape_of(draft.start.env.channel), START)
+    elif not isinstance(request.channel, Channel):
+        _set_usual_shape(draft)
+    channel.drop(["vector"] if given.get("symbols") else [])
+    channel.drop(["symbols", "length"] if given.get("vector") else [])
+    channel.set(given, lambda name: request.source(f"channel.{name}"))
+    if not (kind := next(filter(channel.values.get, _KINDS), None)):
+        channel.drop([name for name, source in channel.sources.items() if source not in USERS])
+    elif baseline(draft.algo).channel == "off":
+        raise ValueError(
+            f"{draft.algo} sends no messages; drop the channel, or choose mappo or a3c3"
+        )
+    for fault, needs in _NEEDS.items():
+        unasked = channel.values.get(fault) and channel.sources[fault] not in USERS
+        if unasked and kind not in (None, needs):
             raise ValueError(
-                f"{self.algo} sends no messages; drop the channel, or choose mappo or a3c3"
+                f"the experiment has channel.{fault} = {channel.values[fault]}, which acts only "
+                f"on {_KINDS[needs]}, so {draft.algo}'s {_KINDS[str(kind)]} would escape it; pass "
+                f"{entry('channel', needs)}, or {entry('channel', fault, getattr(Channel, fault))} "
+                "to do without"
             )
-        return shape
-
-    def aids(self, experiment: Experiment, channel: Channel) -> dict[str, Any]:
-        """The preset's training aids, of those that the experiment leaves open."""
-        settled = {*experiment.options.values, *yielding(experiment.env, experiment.options)}
-        options = self._preset(self._conditions(channel)).get("options", {})
-        known = experiment.env.unaided()
-        return {name: v for name, v in options.items() if name in known and name not in settled}
-
-    def config(self, env: EnvConfig, partnered: bool) -> tuple[Config, dict[str, str]]:
-        """Every setting, and the sources of those that are not defaults."""
-        request, settings = self.request, self._usual(env)
-        algorithm = ALGORITHMS[self.update]
-        inherited, optional = self._inherited(), dict(request.optional)
-        if "message_head" in optional:
-            settings.lay({"message_head": optional.pop("message_head")}, FILE)
-        has_head = env.channel.on and not algorithm.words_are_actions
-        if not has_head and "message_head" not in self.entry.fixed:
-            settings.drop(["message_head"])
-        chosen = settings.values | inherited | optional | dict(request.settings)
-        implied = algorithm.defaults(env.spec(), chosen, partnered)
-        defining = self.entry.defining(env.channel.rounds > 0)
-        firm = {name for name in defining if settings.sources.get(name) == BASELINE}
-        news = {n: v for n, v in implied.items() if n not in firm and v != settings.values.get(n)}
-        settings.lay(news, IMPLIED)
-        self._check_start_is_this_method(settings.values, env.channel)
-        tuned = self._preset(self._conditions(env.channel)).keys() - {"channel", "options"}
-        if request.preset != "plain" and not tuned:
-            self._adapt(env, settings, inherited | optional)
-        settings.lay(inherited, START)
-        settings.lay(optional, FILE)
-        unused = unused_settings(settings.values | dict(request.settings))
-        for name in unused.keys() & request.settings.keys():
-            raise ValueError(f"{unused[name]} makes no use of the setting {name}; leave it out")
-        settings.drop(unused)
-        config = make_config(request.settings, settings.values)
-        settings.lay(request.settings, request.source)
-        return config, {n: source for n, source in settings.sources.items() if n in config.docs()}
-
-    def _adapt(self, env: EnvConfig, settings: Layers, theirs: Mapping[str, Any]) -> None:
-        """Fit the settings to a task that has no preset. `theirs` are a start's or a file's."""
-        given = self.request.settings
-        values = settings.values | dict(theirs) | dict(given)
-        usual = make_config(given, values).as_dict()
-        chosen = {*theirs, *given, *unused_settings(values)}
-        if chosen >= usual.keys() - Config.marked("one_run").keys():
-            return  # a start of the same method on the same task has decided them all
-        entry, rounds, outside = self.entry, env.channel.rounds > 0, env.trust_name is not None
-
-        def is_free(name: str, value: Any) -> bool:
-            return name not in chosen and entry.allows(name, value, rounds)
-
-        for reason, news, _ in adapt(env.spec(), traits_of(env), usual, is_free, outside):
-            changed = {n: v for n, v in news.items() if v != settings.values.get(n, usual.get(n))}
-            settings.lay(changed, f"{ADAPTED}: {reason}")
-
-    def _lay_usual_shape(self, shape: Layers, experiment: Experiment) -> None:
-        env, own = experiment.env, self.entry.channel
-        if own == "off" or env.spec().largest_team == 1:
-            shape.lay({"symbols": 0, "vector": 0}, BASELINE if own == "off" else TASK)
-            return
-        if isinstance(own, str):
-            shape.lay(_shape_of(env.own_channel(ALGORITHMS[self.update].words_are_actions)), TASK)
-        else:
-            shape.lay(own, BASELINE)
-        conditions = {self.update, *["rounds"] * experiment.has_rounds}
-        if tuned := self._preset(conditions).get("channel"):
-            shape.drop(_OF_A_KIND)
-            shape.lay({name: size for name, size in tuned.items() if name in SHAPE}, PRESET)
-        talks = any(map(shape.values.get, ("symbols", "vector")))
-        if talks and (spoken := _spoken(experiment)) is not None:
-            shape.drop(SHAPE)
-            shape.lay(_shape_of(spoken), PARTNER)
-
-    def _conditions(self, channel: Channel) -> set[str]:
-        kind = "words" if channel.symbols else "vectors" if channel.vector else "silent"
-        return {kind, self.update, *["rounds"] * (channel.rounds > 0)}
-
-    def _lender(self) -> str | None:
-        """Under another update than its own, the baseline that says how to learn by that one."""
-        ALGORITHMS[self.update]  # refuses an unknown name
-        return None if self.update == self.entry.update else plain_baseline(self.update)
-
-    def _borrowing(self, own: Mapping[str, Any], lent: Mapping[str, Any]) -> dict[str, Any]:
-        """`own`, with the settings of learning as `lent` has them."""
-        borrowed = learning_settings() - self.entry.defining(rounds=True)
-        kept = {name: value for name, value in own.items() if name not in borrowed}
-        return kept | {name: value for name, value in lent.items() if name in borrowed}
-
-    def _preset(self, conditions: set[str]) -> dict[str, Any]:
-        """The task's lines for this run, less whatever would make it another method."""
-        if self.request.preset in ("none", "plain"):
-            return {}
-        own = preset_lines(self.task, self.algo, conditions)
-        if lender := self._lender():
-            own = self._borrowing(own, preset_lines(self.task, lender, conditions))
-        shared = preset_lines(self.task, "all", conditions)
-        if self.entry.adapts and not lender:
-            shared = {name: value for name, value in shared.items() if name == "options"}
-        lines, rounds = shared | own, "rounds" in conditions
-        return {name: v for name, v in lines.items() if self.entry.allows(name, v, rounds)}
-
-    def _usual(self, env: EnvConfig) -> Layers:
-        """The baseline's settings and its preset's."""
-        entry, settings = self.entry, Layers()
-        own = entry.settings
-        if lender := self._lender():
-            own = self._borrowing(own, baseline(lender).settings)
-        settings.lay(own, BASELINE)
-        tuned = self._preset(self._conditions(env.channel))
-        settings.lay({n: v for n, v in tuned.items() if n not in ("channel", "options")}, PRESET)
-        settings.lay(env.implied_settings, IMPLIED)
-        settings.lay(entry.fixed, BASELINE)
-        settings.lay(entry.with_rounds if env.channel.rounds else {}, BASELINE)
-        return settings
-
-    def _inherited(self) -> dict[str, Any]:
-        """All of its start's settings or, on another task or method, those of its networks."""
-        if not (start := self.start):
-            return {}
-        config = start.config
-        weights = {f"{name}_weight" for name in config.losses}
-        same_method = (start.algo, config.update) == (self.algo, self.update)
-        if same_method and start.env.task == self.task:
-            kept = config.docs().keys() - config.marked("one_run").keys()
-            if config.message_policy and not start.partnered:  # so it was asked for
-                kept.add("message_policy")
-        else:
-            kept = actor_settings(config) | (
-                {"update", "losses", *weights} if same_method else set()
-            )
-        if "losses" in self.request.settings:
-            kept -= weights
-        return {name: value for name, value in config.as_dict().items() if name in kept}
-
-    def _check_start_is_this_method(self, usual: Mapping[str, Any], channel: Channel) -> None:
-        """A start's networks go on as they are, so they must be those that the run is named for."""
-        start, entry, rounds = self.start, self.entry, channel.rounds > 0
-        if not start or start.algo == self.algo:
-            return
-        theirs = start.config.as_dict()
-        ours = make_config({}, {**usual, "update": self.update}).as_dict()
-        defining = (entry.defining(rounds) & actor_settings(start.config)) & ours.keys()
-        for name in sorted(defining - self.request.settings.keys()):
-            # A variant that defines the start's baseline would make the run that baseline.
-            allowed = entry.allows(name, theirs[name], rounds) and not _defines(start, name)
-            if theirs[name] != ours[name] and not allowed:
-                raise ValueError(
-                    f"{self.algo} has {name} = {ours[name]}, and the networks of "
-                    f"{self.request.init.name} have {theirs[name]}; leave out {keyword('algo')} "
-                    f"to go on with them, or {keyword('init')} to train {self.algo}"
-                )
+    draft.env = draft.env.changed(channel=Channel(**channel.values))
 
 
-def _defines(team: SavedTeam, name: str) -> bool:
-    if team.algo not in baselines():
-        return False
-    entry = baseline(team.algo)
-    return name in entry.defines and entry.settings.get(name) == getattr(team.config, name)
+def _set_usual_shape(draft: Draft) -> None:
+    env, channel, shape = draft.env, draft.channel, baseline(draft.algo).channel
+    if shape == "off" or env.spec().largest_team == 1:
+        channel.set({"symbols": 0, "vector": 0}, BASELINE if shape == "off" else TASK)
+        return
+    if isinstance(shape, str):
+        channel.set(_shape_of(env.own_channel(ALGORITHMS[_update(draft)].words_are_actions)), TASK)
+    else:
+        channel.set(shape, BASELINE)
+    if tuned := _preset(draft, by_message=False).get("channel"):
+        channel.drop(["symbols", "length", "vector"])
+        channel.set({name: size for name, size in tuned.items() if name in SHAPE}, PRESET)
+    if any(map(channel.values.get, _KINDS)) and (spoken := _partners_channel(draft)) is not None:
+        channel.drop(SHAPE)
+        channel.set(_shape_of(spoken), PARTNER)
 
 
-def _spoken(experiment: Experiment) -> Channel | None:
-    """The channel of the first trained partner or, failing one, of a talking script."""
-    if trained := first_trained(experiment.partners):
+def _partners_channel(draft: Draft) -> Channel | None:
+    """That of the first trained partner or, failing one, of a talking script."""
+    if trained := first_trained(draft):
         return trained.env.channel
-    scripted = any("scripted" in pool for pool in experiment.partners.values())
-    task = experiment.env.make_task() if scripted else None
+    scripted = any("scripted" in pool for pool in draft.partners.values())
+    task = draft.env.make_task() if scripted else None
     return task.channel if task and task.channel.symbols else None
 
 
 def _shape_of(channel: Channel) -> dict[str, Any]:
     return {name: value for name, value in channel.changed().items() if name in SHAPE}
+
+
+def choose_aids(draft: Draft) -> None:
+    """The preset's training aids, of those that the experiment leaves open."""
+    left = draft.env.unaided().keys() - {*draft.options.values, *yielding_aids(draft)}
+    if aids := {n: value for n, value in _preset(draft).get("options", {}).items() if n in left}:
+        draft.options.set(aids, PRESET)
+        draft.env = draft.env.changed(**aids).spelt_out()
+
+
+def choose_settings(draft: Draft) -> Config:
+    """From the baseline, the preset, what is implied or adapted, the start, and last the user."""
+    request, env, settings = draft.request, draft.env, draft.settings
+    method, algorithm = baseline(draft.algo), ALGORITHMS[_update(draft)]
+    given, optional, inherited = dict(request.settings), dict(request.optional), _inherited(draft)
+    settings.set(_with_fallback(draft, lambda algo: baseline(algo).settings), BASELINE)
+    tuned = {n: value for n, value in _preset(draft).items() if n not in ("channel", "options")}
+    settings.set(tuned, PRESET)
+    settings.set(env.implied_settings, IMPLIED)
+    settings.set(method.fixed | (method.with_rounds if env.channel.rounds else {}), BASELINE)
+    if "message_head" in optional:
+        settings.set({"message_head": optional.pop("message_head")}, FILE)
+    has_head = env.channel.on and not algorithm.words_are_actions
+    if not has_head and "message_head" not in method.fixed:
+        settings.drop(["message_head"])
+    chosen = settings.values | inherited | optional | given
+    implied = algorithm.defaults(env.spec(), chosen, bool(draft.partners))
+    defining = method.defining(env.channel.rounds > 0)
+    firm = {name for name in defining if settings.sources.get(name) == BASELINE}
+    changed = {n: v for n, v in implied.items() if n not in firm and v != settings.values.get(n)}
+    settings.set(changed, IMPLIED)
+    _check_start_is_this_method(draft)
+    if request.preset != "plain" and not tuned:
+        _adapt(draft, inherited | optional)
+    settings.set(inherited, START)
+    settings.set(optional, FILE)
+    unused = unused_settings(settings.values | given)
+    for name in unused.keys() & given.keys():
+        raise ValueError(f"{unused[name]} makes no use of the setting {name}; leave it out")
+    settings.drop(unused)
+    settings.set(given, request.source)
+    return make_config(given, settings.values)
+
+
+def _update(draft: Draft) -> Any:
+    """The name of the update that the run learns by."""
+    start, usual = draft.start, baseline(draft.algo).update
+    usual = start.config.update if start and start.algo == draft.algo else usual
+    return draft.request.settings.get("update", usual)
+
+
+def _fallback(draft: Draft) -> str | None:
+    """Under another update than its own, the baseline that says how to learn by that one."""
+    ALGORITHMS[update := _update(draft)]  # refuses an unknown name
+    return None if update == baseline(draft.algo).update else plain_baseline(update)
+
+
+def _with_fallback(draft: Draft, values_of: Callable[[str], Mapping[str, Any]]) -> dict[str, Any]:
+    """The values of the run's baseline, with the settings of learning as the fallback has them."""
+    values, fallback = dict(values_of(draft.algo)), _fallback(draft)
+    if fallback is None:
+        return values
+    learning = learning_settings() - baseline(draft.algo).defining(rounds=True)
+    kept = {name: value for name, value in values.items() if name not in learning}
+    return kept | {name: value for name, value in values_of(fallback).items() if name in learning}
+
+
+def _preset(draft: Draft, by_message: bool = True) -> dict[str, Any]:
+    """The task's lines for this run, less whatever would make it another method."""
+    if draft.request.preset in ("none", "plain"):
+        return {}
+    task, method, fields = draft.env.task, baseline(draft.algo), draft.channel.values
+    kind, rounds = next(filter(fields.get, _KINDS), ""), bool(fields.get("rounds"))
+    conditions = {_update(draft), *["rounds"] * rounds, *[_KINDS.get(kind, "silent")] * by_message}
+    shared = preset_lines(task, "all", conditions)
+    if method.adapts and not _fallback(draft):
+        shared = {name: value for name, value in shared.items() if name == "options"}
+    lines = shared | _with_fallback(draft, lambda algo: preset_lines(task, algo, conditions))
+    return {name: value for name, value in lines.items() if method.allows(name, value, rounds)}
+
+
+def _adapt(draft: Draft, decided: Mapping[str, Any]) -> None:
+    """Fit the settings to a task that has no preset. A start or a file has `decided` some."""
+    env, settings, given = draft.env, draft.settings, draft.request.settings
+    values = {**settings.values, **decided, **given}
+    usual = make_config(given, values).as_dict()
+    chosen = {*decided, *given, *unused_settings(values)}
+    if chosen >= usual.keys() - Config.marked("one_run").keys():
+        return  # a start of the same method on the same task has decided them all
+    method, rounds, outside = baseline(draft.algo), env.channel.rounds > 0, bool(env.trust_name)
+
+    def is_free(name: str, value: Any) -> bool:
+        return name not in chosen and method.allows(name, value, rounds)
+
+    for reason, news, _ in adapt(env.spec(), traits_of(env), usual, is_free, outside):
+        changed = {n: v for n, v in news.items() if v != settings.values.get(n, usual.get(n))}
+        settings.set(changed, f"{ADAPTED}: {reason}")
+
+
+def _inherited(draft: Draft) -> dict[str, Any]:
+    """All of its start's settings or, on another task or method, those of its networks."""
+    if not (start := draft.start):
+        return {}
+    config = start.config
+    weights = {f"{name}_weight" for name in config.losses}
+    same_method = (start.algo, config.update) == (draft.algo, _update(draft))
+    if same_method and draft.same_task:
+        kept = config.docs().keys() - config.marked("one_run").keys()
+        if config.message_policy and not start.partners:  # so it was asked for
+            kept.add("message_policy")
+    else:
+        kept = actor_settings(config) | ({"update", "losses", *weights} if same_method else set())
+    if "losses" in draft.request.settings:
+        kept -= weights
+    return {name: value for name, value in config.as_dict().items() if name in kept}
+
+
+def _check_start_is_this_method(draft: Draft) -> None:
+    """A start's networks go on as they are, so they must be those that the run is named for."""
+    start, method, rounds = draft.start, baseline(draft.algo), draft.env.channel.rounds > 0
+    if not start or start.algo == draft.algo:
+        return
+    theirs, other = start.config.as_dict(), start.algo in baselines() and baseline(start.algo)
+    ours = make_config({}, {**draft.settings.values, "update": _update(draft)}).as_dict()
+    defining = (method.defining(rounds) & actor_settings(start.config)) & ours.keys()
+    for name in sorted(defining - draft.request.settings.keys()):
+        # A variant that defines the start's baseline would make the run that baseline.
+        is_other = other and name in other.defines and other.settings.get(name) == theirs[name]
+        if theirs[name] != ours[name] and (
+            is_other or not method.allows(name, theirs[name], rounds)
+        ):
+            raise ValueError(
+                f"{draft.algo} has {name} = {ours[name]}, and the networks of "
+                f"{draft.request.init.name} have {theirs[name]}; leave out {keyword('algo')} "
+                f"to go on with them, or {keyword('init')} to train {draft.algo}"
+            )

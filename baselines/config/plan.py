@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import functools
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from marl_comm.baselines.config import experiment, method
+from marl_comm.baselines.config.catalog import baseline
 from marl_comm.baselines.config.compose import make_config
-from marl_comm.baselines.config.environment import EnvConfig, full_name
-from marl_comm.baselines.config.experiment import resolve_experiment, seated
-from marl_comm.baselines.config.method import Method
+from marl_comm.baselines.config.draft import DEFAULT, FILE, START, TASK, Draft
+from marl_comm.baselines.config.environment import EnvConfig, env_config, full_name
 from marl_comm.baselines.config.request import Request
-from marl_comm.baselines.config.saved import FindPartners, Partner, TeamRef
 from marl_comm.baselines.config.settings import Config
-from marl_comm.baselines.config.sources import DEFAULT, FILE, PRESET, START, TASK
 from marl_comm.baselines.config.validate import validate
 from marl_comm.core.channel import Channel
 from marl_comm.core.support.errors import whole_number
@@ -29,7 +29,7 @@ class Plan:
     algo: str
     config: Config
     seed: int
-    init: TeamRef | None = None
+    init: SavedTeam | None = None
     partners: Mapping[str, tuple[Partner, ...]] = field(default_factory=dict)  # by agent
     sources: Mapping[str, str] = field(default_factory=dict, compare=False, repr=False)
     """Where each value of `flat` came from. Runs before format 3 did not keep this."""
@@ -45,9 +45,16 @@ class Plan:
             | self.config.as_dict()
         )
 
-    def trained_partners(self) -> set[TeamRef]:
-        """The saved teams that fill its seats."""
-        return {one for pool in self.partners.values() for one in pool if isinstance(one, TeamRef)}
+    def trained_partners(self) -> set[SavedTeam]:
+        """The saved teams that play some of its agents."""
+        return {
+            one for pool in self.partners.values() for one in pool if isinstance(one, SavedTeam)
+        }
+
+    def saved_teams(self) -> list[SavedTeam]:
+        """Its start and its trained partners, in that order."""
+        pools = [self.init], *self.partners.values()
+        return [one for pool in pools for one in pool if isinstance(one, SavedTeam)]
 
     def with_sources(self, known: Mapping[str, str]) -> Plan:
         """With these sources. The other values are the task's own, or defaults."""
@@ -56,9 +63,41 @@ class Plan:
         return replace(self, sources=sources)
 
 
+@dataclass(frozen=True)
+class SavedTeam:
+    """Another run's team, to start from or to play beside. Its weights tell it from others."""
+
+    digest: str
+    name: str = field(compare=False)  # as the user gave it
+    read: Callable[[], tuple[Plan, Mapping[str, Any]]] = field(compare=False, repr=False)
+    """Gives its plan, and its state: the actors' "weights", and any "learner", such as a critic."""
+
+    @functools.cached_property
+    def plan(self) -> Plan:
+        """That of its own run. A copy within another run keeps no seed, start or partners."""
+        return self.read()[0]
+
+    @property
+    def state(self) -> Mapping[str, Any]:
+        """Read anew each time, since it may be large."""
+        return self.read()[1]
+
+    @property
+    def channel(self) -> Channel:
+        """The one that it trained on."""
+        return self.plan.env.channel
+
+    def __str__(self) -> str:
+        return f"{self.name} ({self.digest[:6]})"
+
+
+Partner = SavedTeam | str  # or "scripted" or "random"
+FindPartners = Callable[[Sequence[Any], str], Sequence[Partner]]  # from their names, for an agent
+
+
 def make_plan(request: Request, find: FindPartners = lambda pool, _: pool) -> Plan:
     """The plan, or a refusal with the reason. `init` must have been found already."""
-    start = request.init.load() if request.init else None
+    start = request.init.plan if request.init else None
     if request.task is None and start is None:
         raise ValueError("name a task to train on; `marl-comm list` shows them")
     task = start.env.task if start and request.task is None else full_name(request.task)
@@ -66,21 +105,23 @@ def make_plan(request: Request, find: FindPartners = lambda pool, _: pool) -> Pl
     seed = whole_number("seed", 0 if request.seed is None else request.seed, 0)
     if seed >= 2**63:
         raise ValueError(f"seed must be below 2**63, not {seed}")
+    baseline(algo)  # refuses an unknown name
 
-    method = Method(request, task, algo, start)
-    experiment = resolve_experiment(request, task, start, method.entry.asks, find)
-    channel, of_channel = experiment.carrying(method.shape(experiment), algo)
-    aids = method.aids(experiment, channel)
-    env = experiment.env.changed(channel=channel, **aids)
-    env = env.spelt_out() if aids else env
-    config, of_settings = method.config(env, bool(experiment.partners))
-    validate(env, config, experiment.partners)
+    draft = Draft(request, algo, start, env_config(task))
+    experiment.choose_task(draft)
+    experiment.choose_partners(draft, find)
+    experiment.choose_channel_rules(draft)
+    method.choose_message(draft)
+    method.choose_aids(draft)
+    config = method.choose_settings(draft)
+    validate(draft.env, config, draft.partners)
 
     named = [n for n in ("task", "algo", "seed", "init") if getattr(request, n) is not None]
-    sources = dict.fromkeys(("task", "algo") if start else (), START)
-    sources |= {name: request.source(name) for name in named} | experiment.sources | of_channel
-    sources |= {f"task.{name}": PRESET for name in aids} | of_settings
-    plan = Plan(env, algo, config, seed, request.init, experiment.partners)
+    sources = dict.fromkeys(("task", "algo") if start else (), START) | draft.sources
+    sources |= {name: request.source(name) for name in named} | draft.settings.sources
+    for table, part in (("task", draft.options), ("channel", draft.channel)):
+        sources |= {f"{table}.{name}": source for name, source in part.sources.items()}
+    plan = Plan(draft.env, algo, config, seed, request.init, draft.partners)
     return replace(plan, preset=request.preset or "task").with_sources(sources)
 
 
@@ -110,7 +151,8 @@ def check_agrees(
         **request.channel_fields()
     )
     compare({f"channel.{name}": value for name, value in channel.as_dict().items()})
-    compare({f"partner.{a}": pool for a, pool in seated(request.partner, env, find).items()})
+    pools = experiment.partners_by_agent(request.partner, env, find)
+    compare({f"partner.{agent}": pool or None for agent, pool in pools.items()})
     if "steps" in request.settings:  # by itself, since it may lie below an earlier end
         compare({"steps": validated(Config, "steps", request.settings["steps"])})
     optional = {n: v for n, v in request.optional.items() if n != "message_head"}

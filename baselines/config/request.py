@@ -9,10 +9,10 @@ from typing import Any
 
 from marl_comm.adapters.foreign.given import env_name
 from marl_comm.baselines.config.compose import all_settings
+from marl_comm.baselines.config.draft import FILE, GIVEN
 from marl_comm.baselines.config.files import read_toml
 from marl_comm.baselines.config.migrations import split_settings
 from marl_comm.baselines.config.settings import RuntimeConfig
-from marl_comm.baselines.config.sources import FILE, GIVEN
 from marl_comm.core.channel import Channel
 from marl_comm.core.support.errors import unknown
 

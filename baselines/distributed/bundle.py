@@ -21,7 +21,6 @@ from marl_comm.adapters.foreign.names import gymnasium_id
 from marl_comm.baselines.config.compose import chosen_parts
 from marl_comm.baselines.config.plan import Plan
 from marl_comm.baselines.config.registry import REGISTRIES, is_built_in
-from marl_comm.baselines.config.saved import TeamRef
 from marl_comm.baselines.provenance.reach import is_installed
 from marl_comm.core.jit.compiler import rule, rules_of
 from marl_comm.core.support.imports import user_imports
@@ -49,12 +48,9 @@ class CodeBundle:
 
     @classmethod
     def pack(cls, plans: Iterable[Plan]) -> Self:
-        names, refs, parts = set[str](), set[Any](), dict[tuple[str, str], type]()
+        names, parts = set[str](), dict[tuple[str, str], type]()
         for plan in plans:
-            named = {plan.init, *(partner for pool in plan.partners.values() for partner in pool)}
-            teams: list[Any] = [ref.load() for ref in named - refs if isinstance(ref, TeamRef)]
-            refs |= named
-            for run in [plan, *teams]:
+            for run in [plan, *(team.plan for team in plan.saved_teams())]:
                 names.update(run.env.tasks)
                 chosen = chosen_parts(run.config)
                 parts |= {(r.kind, name): part for r, name, part in chosen if not is_built_in(part)}

@@ -7,8 +7,8 @@ from types import ModuleType
 from typing import Any
 
 from marl_comm.baselines.config.catalog import baseline, baselines, catalog_entries
+from marl_comm.baselines.config.draft import USERS
 from marl_comm.baselines.config.plan import Plan
-from marl_comm.baselines.config.sources import USERS
 from marl_comm.baselines.provenance.reach import Digests, reached_code
 from marl_comm.core.support.wording import keyword, switch
 

@@ -38,7 +38,7 @@ def is_installed(path: Path) -> bool:
 def reached_code(plan: Plan, read: Read) -> Digests:
     """The digests of all that the run reaches. Imports its environment, and nothing else."""
     reach, named = _Reach(read), dict[str, Any]()
-    for config in (plan.config, *(ref.load().config for ref in plan.trained_partners())):
+    for config in (plan.config, *(team.plan.config for team in plan.trained_partners())):
         named |= {f"the {r.kind} {name}": part for r, name, part in chosen_parts(config)}
     if not plan.env.trust_name:
         named |= {f"the task {task}": task_class(task) for task in plan.env.tasks}

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
+from marl_comm.baselines.config.draft import USERS
 from marl_comm.baselines.config.plan import Plan, check_agrees
 from marl_comm.baselines.config.registry import UnregisteredError
 from marl_comm.baselines.config.request import Request
-from marl_comm.baselines.config.sources import USERS
 from marl_comm.baselines.policy import find_partners
 from marl_comm.baselines.runs.folder import RunFolder, run_name
 from marl_comm.core.support.wording import keyword

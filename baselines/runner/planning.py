@@ -7,9 +7,8 @@ from typing import Any
 import torch
 
 from marl_comm.baselines.config.explain import taken_over
-from marl_comm.baselines.config.plan import Plan, check_agrees, make_plan
+from marl_comm.baselines.config.plan import Plan, SavedTeam, check_agrees, make_plan
 from marl_comm.baselines.config.request import Request
-from marl_comm.baselines.config.saved import TeamRef
 from marl_comm.baselines.config.settings import Config
 from marl_comm.baselines.leaks.finding import check_no_leak
 from marl_comm.baselines.models.team import TeamNetwork
@@ -17,7 +16,8 @@ from marl_comm.baselines.policy import check_trust, find_partners, find_team, pa
 from marl_comm.baselines.provenance.changes import UserCode, check_registration
 from marl_comm.baselines.runner.warm_start import load_start
 from marl_comm.baselines.runs.folder import RunFolder
-from marl_comm.core.play.partners import seats_of
+from marl_comm.core.play.bystanders import on_channel, stands_by
+from marl_comm.core.play.partners import by_seat
 from marl_comm.core.play.smoke_test import smoke_test_task
 from marl_comm.core.support.settings import validated
 from marl_comm.core.support.wording import keyword
@@ -28,28 +28,29 @@ _log = logging.getLogger("marl_comm")
 def new_plan(request: Request) -> Plan:
     """The plan of a run that is yet to begin. Writes nothing."""
     if request.init is not None:
-        start, theirs = find_team(request.init, with_learner=True)
+        start = find_team(request.init, with_learner=True)
         if request.task is None:
-            check_trust(theirs.env, None, "name it as the task")
+            check_trust(start.plan.env, None, "name it as the task")
         request = replace(request, init=start)
     plan = make_plan(request, find_partners)
     spec = plan.env.spec()
     for partner in {partner for pool in plan.partners.values() for partner in pool}:
-        if isinstance(partner, TeamRef):
-            partners_network(partner, spec)
+        if isinstance(partner, SavedTeam):
+            apart = stands_by(spec, by_seat(spec, plan.partners), partner)
+            its_spec = on_channel(spec, apart, plan.env.make_task()) if apart else spec
+            partners_network(partner, its_spec)
         elif partner in ("scripted", "silent") and not hasattr(plan.env.make_task(), "script"):
             raise ValueError(f"{spec.name} has no script to be a partner; use a run, or random")
     if plan.init:
         with torch.random.fork_rng(devices=[]):
             load_start(plan.init, TeamNetwork(spec, plan.config))
-        _warn_of_empty_seats(plan, plan.init)
     check_no_leaks(plan)
     return plan
 
 
 def check_no_leaks(plan: Plan) -> None:
     """Refuse a run whose agents, or trained partners, share more than their messages."""
-    for config in (plan.config, *(ref.load().config for ref in plan.trained_partners())):
+    for config in (plan.config, *(team.plan.config for team in plan.trained_partners())):
         check_no_leak(plan.env, config)
 
 
@@ -57,19 +58,6 @@ def tell_of_start(plan: Plan) -> None:
     """Say what a start brings to the experiment, which the command line does not show."""
     if plan.init and (values := taken_over(plan)):
         _log.info("The experiment has %s, as %s had", ", ".join(values), plan.init.name)
-
-
-def _warn_of_empty_seats(plan: Plan, start: TeamRef) -> None:
-    """Freezing all the others is how one trains a newcomer on purpose."""
-    spec = plan.env.spec()
-    frozen = {spec.agents[seat] for who in plan.config.freeze for seat in seats_of(spec, who)}
-    left = [agent for agent in start.load().partnered if agent not in plan.partners]
-    if left and frozen != set(spec.agents) - set(left):
-        _log.warning(
-            "Partners played %s in %s, and --init does not take them over, so a network that did "
-            "not learn there plays now. To keep them, add --partner %s=%s",
-            *(", ".join(left), start.name, left[0], start.name),
-        )
 
 
 def stored_plan(request: Request, folder: RunFolder, may_extend: bool = False) -> Plan:
@@ -81,7 +69,7 @@ def stored_plan(request: Request, folder: RunFolder, may_extend: bool = False) -
     check_trust(plan.env, request.task, "name it as the task")
     request = replace(request, options=folder.upgraded(request.options))
     if request.init is not None:
-        request = replace(request, init=find_team(request.init)[0])
+        request = replace(request, init=find_team(request.init))
     steps = plan.config.steps
     asked = validated(Config, "steps", request.settings.get("steps", steps))
     if may_extend and isinstance(asked, int) and asked > steps and folder.finished:

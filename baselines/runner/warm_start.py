@@ -5,8 +5,7 @@ from contextlib import closing
 import torch
 
 from marl_comm.baselines.algorithms.base import Algorithm
-from marl_comm.baselines.config.plan import Plan
-from marl_comm.baselines.config.saved import SavedTeam, TeamRef
+from marl_comm.baselines.config.plan import Plan, SavedTeam
 from marl_comm.baselines.models.loading import check_channel, copy_by_agent, load_network
 from marl_comm.baselines.models.normalising import PowerSums
 from marl_comm.baselines.models.team import TeamNetwork
@@ -18,20 +17,20 @@ _LONGEST_HORIZON = 1_000_000  # steps; a run of this length has whole schedules 
 _PRIMING_SEEDS = 2**65  # apart from those of training and of scores
 
 
-def start_from(ref: TeamRef, task: str, algorithm: Algorithm) -> None:
+def start_from(ref: SavedTeam, task: str, algorithm: Algorithm) -> None:
     """Take its actors and, where they mean the same here, its critic and its losses' weights.
 
     Exploration and a high learning rate undo what a team has learned, and a short run has no time
     to learn it again. So on the team's own task, such a run gets only the end of each schedule.
     """
-    saved = ref.load()
+    saved, learner = ref.plan, ref.state["learner"]
     if saved.env.task == task:
-        trained = max(saved.config.steps, saved.learner.get("horizon", 0))
+        trained = max(saved.config.steps, learner.get("horizon", 0))
         algorithm.horizon = min(trained, _LONGEST_HORIZON)
     before = load_start(ref, algorithm.net)
     own, theirs = algorithm.config.as_dict(), saved.config.as_dict()
     decisive = [name for name in own if "critic" in name] + ["update", "losses", "reward_scale"]
-    learner = saved.learner if all(own[name] == theirs.get(name) for name in decisive) else {}
+    learner = learner if all(own[name] == theirs.get(name) for name in decisive) else {}
     if learner:
         # The actors come first among the flat weights.
         rest = learner["optimiser"]["weights"][_size(before) :]
@@ -63,12 +62,12 @@ def prime_norms(plan: Plan, algorithm: Algorithm) -> None:
         algorithm.update_norms(total, only_new=True)
 
 
-def load_start(ref: TeamRef, net: TeamNetwork) -> TeamNetwork:
+def load_start(ref: SavedTeam, net: TeamNetwork) -> TeamNetwork:
     """Put the team's weights into `net`, or say why they do not fit. Returns its own networks."""
-    saved: SavedTeam = ref.load()
+    saved = ref.plan
     try:
         check_channel(saved.env.channel, net.spec.channel)
-        before = load_network(net.spec, saved.config, saved.weights)
+        before = load_network(net.spec, saved.config, ref.state["weights"])
         copy_by_agent(before, net)
     except ValueError as error:
         raise ValueError(f"cannot start from {ref.name}: {error}") from None

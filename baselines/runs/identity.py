@@ -18,8 +18,7 @@ from typing import Any, NamedTuple
 
 from marl_comm.adapters.foreign.given import is_trusted
 from marl_comm.baselines.config.environment import EnvConfig
-from marl_comm.baselines.config.plan import Plan
-from marl_comm.baselines.config.saved import TeamRef
+from marl_comm.baselines.config.plan import Plan, SavedTeam
 from marl_comm.baselines.runs.finding import UNREADABLE, find_runs
 from marl_comm.baselines.runs.folder import RunFolder
 from marl_comm.baselines.runs.teams import Location, locate, refer_to
@@ -57,21 +56,19 @@ class Origin:
 
 @dataclass(frozen=True)
 class Identity:
-    """Two runs with equal identities are copies."""
+    """A plan in the form in which runs are compared."""
 
-    experiment: Values  # the task, its options and time limit; the channel's rules; partners
-    method: Values  # the baseline, its settings, the shape of a message, and any start
-    aids: Values  # those in use
-    recording: Values  # what is measured and kept on the way, which changes no weight
-    seed: int
+    values: Values  # all that the seeds of one team share
     teams: tuple[str, ...]  # digests of the very start and partners, which vary as a seed does
     weights: str | None  # a digest; None for a run that is only planned
+    seed: int
+    recording: Values  # what is measured and kept on the way, which changes no weight
     plan: Plan = field(compare=False, repr=False)
 
-    @functools.cached_property
-    def values(self) -> Values:
-        """All that the seeds of one team share."""
-        return {**self.experiment, **self.method, **self.aids}
+    @property
+    def aids(self) -> Values:
+        """The training aids that are in use."""
+        return _prefixed("task.", self.plan.env.aids())
 
     @functools.cached_property
     def recipe(self) -> Hashable:
@@ -108,22 +105,20 @@ def identify(plan: Plan, weights: str | None = None, known: Mapping[str, Plan] =
     env, channel = plan.env, plan.env.channel
     aids, shape = env.aids(), channel.shape()
     options = {n: x for n, x in options_of(env.without_aids()).items() if n not in aids}
-    pools = {f"partner.{agent}": pool for agent, pool in plan.partners.items()}
-    teams = [x for pool in ([plan.init], *pools.values()) for x in pool if isinstance(x, TeamRef)]
-    origins: dict[Any, Origin] = {team: _origin(team, known) for team in teams}
-    experiment = (
+    origins: dict[Any, Origin] = {team: _origin(team, known) for team in plan.saved_teams()}
+    values = (
         {"task": env.task, "max_cycles": env.max_cycles}
         | _prefixed("task.", options)
         | _prefixed("channel.", {n: x for n, x in channel.as_dict().items() if n not in shape})
-        | {name: tuple(origins.get(x, x) for x in pool) for name, pool in pools.items()}
+        | {f"partner.{a}": tuple(origins.get(x, x) for x in of) for a, of in plan.partners.items()}
+        | {"algo": plan.algo, "init": origins.get(plan.init)}
+        | _prefixed("channel.", shape)
+        | _prefixed("", plan.config.as_dict())
+        | _prefixed("task.", aids)
     )
-    method = {"algo": plan.algo, "init": origins.get(plan.init)} | _prefixed("channel.", shape)
-    method |= _prefixed("", plan.config.as_dict())
-    recording = {name: method.pop(name) for name in _RECORDING}
-    digests = tuple(team.digest for team in teams)
-    return Identity(
-        experiment, method, _prefixed("task.", aids), recording, plan.seed, digests, weights, plan
-    )
+    recording = {name: values.pop(name) for name in _RECORDING}
+    teams = tuple(team.digest for team in plan.saved_teams())
+    return Identity(values, teams, weights, plan.seed, recording, plan)
 
 
 def options_of(env: EnvConfig) -> dict[str, Any]:
@@ -231,32 +226,27 @@ def _standing_for(seeds: Sequence[Identity]) -> Identity:
             return replace(first, name=f"{start}*")
         return first
 
-    experiment, method = (
-        {name: merged([own.values[name] for own in seeds]) for name in part}
-        for part in (seeds[0].experiment, seeds[0].method)
-    )
-    return replace(seeds[0], experiment=experiment, method=method)
+    values = {name: merged([seed.values[name] for seed in seeds]) for name in seeds[0].values}
+    return replace(seeds[0], values=values)
 
 
-def _origin(team: TeamRef, known: Mapping[str, Plan]) -> Origin:
+def _origin(team: SavedTeam, known: Mapping[str, Plan]) -> Origin:
     """A run's copy of a team does not say what that team started from, so its own run is sought."""
     tag = team.name.rpartition("@")[2] if "@" in team.name else ""
     with suppress(*UNREADABLE):
         plan = known.get(team.digest) or _plan_on_disk(team)
-        if plan is None:
-            saved = team.load()
-            plan = Plan(saved.env, saved.algo, saved.config, 0)
+        plan = plan or replace(team.plan, init=None, partners={})
         others = {digest: other for digest, other in known.items() if digest != team.digest}
         return Origin((identify(plan, None, others).recipe, tag), team.name)
     return Origin(team.digest, team.name)
 
 
-def _plan_on_disk(team: TeamRef) -> Plan | None:
+def _plan_on_disk(team: SavedTeam) -> Plan | None:
     with suppress(*UNREADABLE):
         location = locate(team.name)
         plan = location.folder.plan()
-        own = [plan.init, *(x for pool in plan.partners.values() for x in pool)]
-        if team not in own and weights_digest(plan, location.weights()) == team.digest:
+        is_same = weights_digest(plan, location.weights()) == team.digest
+        if is_same and team not in plan.saved_teams():
             return plan
     return None
 

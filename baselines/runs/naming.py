@@ -122,8 +122,8 @@ def _changes(run: Identity) -> dict[str, Any]:
     usual |= by_itself
     if usual["update"] != config.update:  # which brings defaults of its own
         usual |= _by_itself(run, {"update": config.update}, preset) | {"update": usual["update"]}
-    own = config.as_dict()
-    changes = {n: run.method[n] for n in own if n in run.method and own[n] != usual[n]}
+    changed = [name for name, value in config.as_dict().items() if value != usual[name]]
+    changes = {name: run.values[name] for name in changed if name in run.values}
     matters = preset != "task" and by_itself != _by_itself(run, {}, "task")
     return ({"preset": preset} if matters else {}) | changes
 

@@ -13,12 +13,11 @@ from typing import Any
 
 import marl_comm
 from marl_comm.baselines.config.compose import make_config
+from marl_comm.baselines.config.draft import DEFAULT, GIVEN
 from marl_comm.baselines.config.environment import EnvConfig, env_config
 from marl_comm.baselines.config.files import content_digest, files_at
-from marl_comm.baselines.config.plan import Plan
-from marl_comm.baselines.config.saved import Partner, SavedTeam, TeamRef
+from marl_comm.baselines.config.plan import Partner, Plan, SavedTeam
 from marl_comm.baselines.config.settings import Config
-from marl_comm.baselines.config.sources import DEFAULT, GIVEN
 from marl_comm.baselines.runs.files import FORMAT, encode_state, load_state
 from marl_comm.baselines.runs.migrations import (
     Record,
@@ -48,14 +47,12 @@ def to_record(plan: Plan) -> tuple[Record, dict[str, bytes]]:
     def team(ref: Partner, is_start: bool = False) -> Any:
         if isinstance(ref, str):
             return ref
-        saved = ref.load()
-        state = _describe(saved.env, saved.algo, saved.config) | {"weights": dict(saved.weights)}
-        state["learner"] = dict(saved.learner) if is_start else {}
+        state = _describe(ref.plan) | dict(ref.state) | ({} if is_start else {"learner": {}})
         file = f"teams/{'init' if is_start else ref.digest}.safetensors"
         copies[file] = encode_state("team", ref.digest, state)
         return {"from": ref.name, "digest": ref.digest, "file": file}
 
-    record = _describe(plan.env, plan.algo, plan.config)
+    record = _describe(plan)
     record["options"] |= {
         n: copied(n, v) for n, v in plan.env.options.items() if isinstance(v, Path)
     }
@@ -84,7 +81,7 @@ def to_plan(record: Record, folder: Path) -> Plan:
         if entry in (None, *UNTRAINED):
             return entry
         path = folder / "teams" / Path(entry["file"]).name
-        return TeamRef(entry["digest"], entry["from"], partial(_load_team, path, entry["digest"]))
+        return SavedTeam(entry["digest"], entry["from"], partial(_load_team, path, entry["digest"]))
 
     record = upgrade_record(record)
     env, algo, config = _read(record)
@@ -127,8 +124,9 @@ def _by_source(sources: Mapping[str, str]) -> dict[str, list[str]]:
     return {kind: [name for name, source in sources.items() if source == kind] for kind in kinds}
 
 
-def _describe(env: EnvConfig, algo: str, config: Config) -> Record:
+def _describe(plan: Plan) -> Record:
     """All but the options that name files."""
+    env, config = plan.env, plan.config
     options = {name: value for name, value in env.options.items() if not isinstance(value, Path)}
     return {
         "format": FORMAT,
@@ -136,7 +134,7 @@ def _describe(env: EnvConfig, algo: str, config: Config) -> Record:
         "options": to_json(options, env.options_class),
         "channel": env.channel.as_dict(),
         "max_cycles": env.max_cycles,
-        "algo": algo,
+        "algo": plan.algo,
         "settings": to_json(config.as_dict(), type(config)),
     }
 
@@ -149,11 +147,13 @@ def _read(record: Record) -> tuple[EnvConfig, str, Config]:
     return env, str(record["algo"]), make_config(settings, record["implicit"])
 
 
-def _load_team(path: Path, digest: str) -> SavedTeam:
+def _load_team(path: Path, digest: str) -> tuple[Plan, dict[str, Any]]:
     if not path.is_file():
         raise ValueError(f"{path} is missing; put the run's own back")
     state = load_state(path, "team", [digest])
-    return SavedTeam(*_read(upgrade_record(state)), state["weights"], state["learner"])
+    return Plan(*_read(upgrade_record(state)), seed=0), {
+        n: state[n] for n in ("weights", "learner")
+    }
 
 
 def _is_copy(value: Any) -> bool:

@@ -2,13 +2,13 @@
 
 import hashlib
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from marl_comm.baselines.config.plan import Plan
-from marl_comm.baselines.config.saved import SavedTeam, TeamRef
+from marl_comm.baselines.config.plan import Plan, SavedTeam
 from marl_comm.baselines.runs.folder import RunFolder
 from marl_comm.core.support.wording import keyword, switch
 from marl_comm.envs import full_id
@@ -53,15 +53,13 @@ def locate(name: Path | str) -> Location:
     return Location(folder, folder.snapshot(int(steps)))
 
 
-def refer_to(name: str, plan: Plan, weights: Mapping[str, Any], learner: Any = None) -> TeamRef:
+def refer_to(name: str, plan: Plan, weights: Mapping[str, Any], learner: Any = None) -> SavedTeam:
     """A team, for another run to start from or to play beside."""
     digest = hashlib.sha256(repr(plan.env.channel.changed()).encode())
     for key in sorted(weights):
         digest.update(np.ascontiguousarray(weights[key]).tobytes())
-    saved = SavedTeam(
-        plan.env, plan.algo, plan.config, weights, learner or {}, tuple(plan.partners)
-    )
-    return TeamRef(digest.hexdigest()[:16], name, saved.itself)
+    state = {"weights": dict(weights), "learner": dict(learner or {})}
+    return SavedTeam(digest.hexdigest()[:16], name, partial(tuple, (plan, state)))  # can be pickled
 
 
 def _shipped(name: str, task: str, variant: str) -> Path:

@@ -10,9 +10,9 @@ from importlib import resources
 from typing import Any
 
 from marl_comm.baselines.config.compose import all_settings
+from marl_comm.baselines.config.draft import ADAPTED, BASELINE, PRESET, USERS
 from marl_comm.baselines.config.plan import Plan
 from marl_comm.baselines.config.request import Request
-from marl_comm.baselines.config.sources import ADAPTED, BASELINE, PRESET, USERS
 from marl_comm.baselines.provenance.changes import registration
 from marl_comm.baselines.runner.planning import stored_plan
 from marl_comm.baselines.runs.folder import RunFolder

@@ -12,11 +12,11 @@ import filelock
 import numpy as np
 import tomli_w
 
+from marl_comm.baselines.config.draft import BASELINE
 from marl_comm.baselines.config.files import FORMAT
 from marl_comm.baselines.config.objective import check_can_be_ranked, objective_of
 from marl_comm.baselines.config.plan import Plan
 from marl_comm.baselines.config.request import Request
-from marl_comm.baselines.config.sources import BASELINE
 from marl_comm.baselines.policy import load_policy
 from marl_comm.baselines.provenance.changes import UserCode, check_registration, registration
 from marl_comm.baselines.runner.planning import new_plan

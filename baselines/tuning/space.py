@@ -9,11 +9,11 @@ import tomli_w
 
 from marl_comm.baselines.config.catalog import baseline
 from marl_comm.baselines.config.compose import chosen_parts, make_config, unused_settings
+from marl_comm.baselines.config.draft import ADAPTED, PRESET, START, USERS
 from marl_comm.baselines.config.plan import Plan
 from marl_comm.baselines.config.registry import COMMUNICATORS, HEADS, READERS
 from marl_comm.baselines.config.request import Request
 from marl_comm.baselines.config.settings import Config
-from marl_comm.baselines.config.sources import ADAPTED, PRESET, START, USERS
 from marl_comm.baselines.policy import Policy
 from marl_comm.core.channel import Channel
 

@@ -84,10 +84,10 @@ class Subject:
         for team in (x for x in teams if x is not None and x not in UNTRAINED):
             from marl_comm.baselines.policy import find_team
 
-            plan = find_team(team)[1]
+            plan = find_team(team).plan
             yield plan.env
             earlier = [plan.init, *(x for pool in plan.partners.values() for x in pool)]
-            yield from (x.load().env for x in earlier if x and not isinstance(x, str))
+            yield from (x.plan.env for x in earlier if x and not isinstance(x, str))
 
 
 def script_is_mute(worlds: Worlds) -> bool:

@@ -8,8 +8,8 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+from marl_comm.baselines.config.draft import BASELINE, GIVEN, PRESET, TASK, USERS
 from marl_comm.baselines.config.request import PRESETS
-from marl_comm.baselines.config.sources import BASELINE, GIVEN, PRESET, TASK, USERS
 from marl_comm.baselines.runs import naming
 from marl_comm.baselines.runs.identity import Identity, RunSet
 

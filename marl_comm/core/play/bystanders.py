@@ -15,7 +15,7 @@ from marl_comm.core.task import Task
 from marl_comm.core.worlds import ROUND, Spec, Step, Worlds
 
 
-def _unheard_seats(spec: Spec, pools: Mapping[int, Sequence[Any]]) -> set[int]:
+def unheard_seats(spec: Spec, pools: Mapping[int, Sequence[Any]]) -> set[int]:
     """Of these seats, those with no team-mate, and those of a team of silent saved partners."""
 
     def is_silent(seat: int) -> bool:
@@ -35,7 +35,7 @@ def stands_by(spec: Spec, pools: Mapping[int, Sequence[Any]], partner: Any) -> C
     if own is None or (own.shape(), own.rounds) == (here.shape(), here.rounds):
         return None
     seats = {seat for seat, pool in pools.items() if partner in pool}
-    return own if seats <= _unheard_seats(spec, pools) else None
+    return own if seats <= unheard_seats(spec, pools) else None
 
 
 def _channel_of(partner: Any) -> Channel | None:

@@ -26,3 +26,12 @@ def keyword(name: str, value: object = "") -> str:
 def switch(name: str) -> str:
     """Such as "--resume", or "resume=True"."""
     return keyword(name) if _commands else f"{name}=True"
+
+
+def entry(table: str, name: str, value: object = ...) -> str:
+    """One entry of "channel" or "partner", such as "--channel.flip 0", or "channel={'flip': 0}"."""
+    if not _commands:
+        return f"{table}={{{name!r}: {'...' if value is ... else repr(value)}}}"
+    if table == "partner":
+        return f"--partner {name}={value}"
+    return f"--{table}.{name} {'X' if value is ... else str(value).lower()}"

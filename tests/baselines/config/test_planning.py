@@ -104,7 +104,7 @@ def test_a_fault_of_words_is_not_escaped_by_vectors(signal_with):
 
 def test_the_tasks_of_a_mix_must_agree_on_their_faults(signal_with):
     mix = f"signal+{signal_with(loss=0.5)}"
-    with pytest.raises(ValueError, match=r"differ in their channels' loss.*--channel\.loss"):
+    with pytest.raises(ValueError, match=r"differ in their channels' loss.*channel=\{'loss'"):
         plan_run(mix)
     assert plan_run(mix, channel={"loss": 0.1}).env.channel.loss == 0.1
 

@@ -57,3 +57,14 @@ def test_cross_play_pairs_each_runs_predators_with_each_runs_prey(teams, who, si
     rows = cross_play(teams.values(), who=who, metric="return/prey", episodes=20).rows
     own = {name: team.score(20)["return/prey"].mean() for name, team in teams.items()}
     assert len(set(own.values())) > 1 and all(row["mean"] == own[row[side]] for row in rows)
+
+
+def test_predators_learn_to_talk_against_a_silent_runs_prey_and_resume(teams, tmp_path):
+    given = BRIEF | {"partner": {"prey": teams["silent"]}}
+    whole = train(GAME, out=tmp_path / "whole", **given)
+    train(GAME, out=tmp_path / "parts", callbacks=[lambda status: status.stop()], **given)
+    parts = train(GAME, out=tmp_path / "parts", resume=True)
+    assert whole.channel.on
+    assert all(w.equal(parts.net.state_dict()[n]) for n, w in whole.net.state_dict().items())
+    own = teams["silent"].score(20)["return/prey"]
+    assert parts.score(20)["return/prey"].tolist() == own.tolist()

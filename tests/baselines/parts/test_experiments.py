@@ -9,7 +9,7 @@ import pytest
 import torch
 
 from marl_comm import Channel
-from marl_comm.baselines import Callback, Policy, load_policy, run_sweep, train
+from marl_comm.baselines import Callback, Policy, load_policy, plan_run, run_sweep, train
 from marl_comm.baselines.runs.files import read_header
 from marl_comm.baselines.runs.folder import RunFolder
 from marl_comm.baselines.runs.logs import read_csv
@@ -130,14 +130,30 @@ def test_a_run_speaks_as_its_partners_do_unless_it_is_told_otherwise(tmp_path):
     assert load_policy(mute.folder).plan.partners == {"speaker": ("silent",)}
 
 
-def test_a_start_says_when_it_leaves_its_partners_behind(first, tmp_path, caplog):
+def test_a_start_brings_its_partners_unless_their_agent_is_to_learn(first, tmp_path):
     pupil = train("signal", out=tmp_path / "a", options=THREE, partner={"speaker": first}, **SMALL)
-    kept = train(init=pupil, out=tmp_path / "b", partner={"speaker": pupil})
-    assert kept.plan.partners == pupil.plan.partners
-    assert not train(init=pupil, out=tmp_path / "c", freeze="listener").plan.config.message_policy
-    assert "--partner" not in caplog.text
-    train(init=pupil, out=tmp_path / "d")
-    assert f"add --partner speaker={pupil.folder}" in caplog.text
+    later = train(init=pupil.folder, out=tmp_path / "b").plan
+    assert later.partners == pupil.plan.partners
+    assert later.sources["partner.speaker"] == "init"
+    assert plan_run(init=pupil, partner={"speaker": "random"}).partners == {"speaker": ("random",)}
+    assert list(plan_run(init=pupil, partner={"listener": pupil}).partners) == ["listener"]
+    newcomer = plan_run(init=pupil, freeze="listener")
+    assert not (newcomer.partners or newcomer.config.message_policy)
+    words = ["train", "--init", str(pupil.folder), "--partner", "speaker=none"]
+    for _ in range(2):
+        assert main([*words, "--out", str(tmp_path / "c"), "--resume"]) == 0
+    assert not load_policy(tmp_path / "c").plan.partners
+    with pytest.raises(ValueError, match=r"has partner\.speaker = "):
+        train(out=tmp_path / "b", resume=True, partner={"speaker": None})
+
+
+def test_on_another_task_a_start_must_be_told_what_becomes_of_its_partners(tmp_path):
+    pupil = train("geo_lift", out=tmp_path, partner={"square": "random"}, **SMALL)
+    with pytest.raises(ValueError, match=r"or train square with partner=\{'square': 'none'\}"):
+        plan_run("geo_split", init=pupil)
+    assert not plan_run("geo_split", init=pupil, partner={"square": "none"}).partners
+    kept = plan_run("geo_split", init=pupil, partner={"square": pupil})
+    assert kept.partners == {"square": ("random",)}
 
 
 def test_a_start_keeps_what_was_asked_for_and_drops_a_replaced_parts_settings(tmp_path):

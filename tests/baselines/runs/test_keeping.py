@@ -143,7 +143,7 @@ def test_a_full_disk_does_not_lose_the_team_that_a_run_would_replace(role, run, 
         train("signal", out=run, overwrite=True, **asked)
     assert contents(run) == before
     plan = train("signal", out=run, overwrite=True, **asked).plan
-    kept = (plan.init or plan.partners["speaker"][0]).load().weights
+    kept = (plan.init or plan.partners["speaker"][0]).state["weights"]
     torch.testing.assert_close(kept, dict(finished.net.state_dict()), atol=0, rtol=0)
 
 
