@@ -6,10 +6,10 @@ from marl_comm.core.support.lazy import lazy_names
 
 if TYPE_CHECKING:
     from marl_comm.baselines.config.explain import explain
-    from marl_comm.baselines.diagnosis import diagnose
     from marl_comm.baselines.export.writing import export_team
     from marl_comm.baselines.policy import Policy, load_policy
     from marl_comm.baselines.runner.callbacks import Callback, Status
+    from marl_comm.baselines.runner.diagnosis import diagnose
     from marl_comm.baselines.sweep.running import run_sweep
     from marl_comm.baselines.sweep.table import results_table
     from marl_comm.baselines.training import plan_run, train
@@ -35,7 +35,7 @@ _HOMES = {
     "Callback": "runner.callbacks",
     "Policy": "policy",
     "Status": "runner.callbacks",
-    "diagnose": "diagnosis",
+    "diagnose": "runner.diagnosis",
     "explain": "config.explain",
     "export_team": "export.writing",
     "load_policy": "policy",

@@ -33,6 +33,7 @@ from marl_comm.core.play.partners import (
 )
 from marl_comm.core.support.errors import unknown, whole_number
 from marl_comm.core.support.omissions import refusing_omissions
+from marl_comm.core.support.wording import keyword
 from marl_comm.core.worlds import Spec, Team, Worlds
 from marl_comm.envs import full_id
 
@@ -94,9 +95,9 @@ class Policy:
     ) -> Any:
         """All agents of batched worlds.
 
-        `partner` seats others, by agent or role: a run, a `Policy`, "scripted", "silent", "random"
-        or the class of an agent of your own, or a list of these to draw from. Seats that partners
-        filled in training are theirs by default.
+        `partner` has others play an agent or role: a run, a `Policy`, "scripted", "silent",
+        "random" or the class of an agent of your own, or a list of these to draw from. By default,
+        the run's own partners play the agents that they played in training.
         """
         net, seed = self._net_for(worlds.spec), seed and whole_number("seed", seed, 0)
         team = TrainedTeam(net, worlds.spec, worlds.num_envs, seed, self._greedy(greedy))
@@ -143,7 +144,7 @@ def load_policy(run: Path | str, *, trust: Any = None) -> Policy:
     """
     location = locate(run)
     plan = location.folder.plan()
-    check_trust(plan.env, trust, "pass it as --trust, or trust=")
+    check_trust(plan.env, trust, f"pass it as {keyword('trust')}")
     net = load_network(plan.env.spec(), plan.config, location.weights())
     return Policy(plan, net, location.folder.path)
 
@@ -201,13 +202,13 @@ def seat_partners(pools: Mapping[int, Sequence[Any]], worlds: Worlds, seed: int 
         net = partners_network(partner, worlds.spec)
         return TrainedTeam(net, worlds.spec, worlds.num_envs, seed, net.config.greedy)
 
-    def saved(seat: int, partner: Any) -> Sequence[Any]:
+    def saved(slot: int, partner: Any) -> Sequence[Any]:
         return (
-            [partner] if callable(partner) else find_partners([partner], worlds.spec.agents[seat])
+            [partner] if callable(partner) else find_partners([partner], worlds.spec.agents[slot])
         )
 
     pools = with_own_agents(pools)
-    found = {seat: [one for x in pool for one in saved(seat, x)] for seat, pool in pools.items()}
+    found = {slot: [one for x in pool for one in saved(slot, x)] for slot, pool in pools.items()}
     return make_partners(found, worlds, seed, make)
 
 

@@ -232,7 +232,7 @@ def _run(
     starts: list[int] = []
     while not folder.finished:
         try:
-            _sit(folder, algorithm, runtime, callbacks, starts.append)
+            _train_session(folder, algorithm, runtime, callbacks, starts.append)
             break
         except WorkerLostError as lost:
             if starts.count(starts[-1]) >= _MOST_LOSSES:
@@ -245,14 +245,14 @@ def _run(
         algorithm = _algorithm(folder.plan(), runtime)
 
 
-def _sit(
+def _train_session(
     folder: RunFolder,
     algorithm: Algorithm,
     runtime: RuntimeConfig,
     callbacks: Sequence[Callback],
     note_start: Callable[[int], None],
 ) -> None:
-    """One sitting: from the folder's checkpoint to the end, a stop or an error."""
+    """One training session: from the folder's checkpoint to the end, a stop or an error."""
     plan = folder.plan()  # which names the run's own copies of the user's files
     if saved := folder.load_checkpoint():
         saved = dealt_anew(saved, algorithm, _shares(plan, runtime))

@@ -28,11 +28,10 @@ from filelock import FileLock
 from marl_comm.analysis.output.pages import describe_channel
 from marl_comm.baselines import load_policy
 from marl_comm.baselines.config.plan import Plan
-from marl_comm.baselines.config.settings import RuntimeConfig
 from marl_comm.baselines.runs.identity import identify
 from marl_comm.baselines.runs.naming import SIZES, message_bits, spell
 from marl_comm.baselines.sweep.grid import Run, read_sweep
-from marl_comm.baselines.sweep.running import train_runs, unfinished
+from marl_comm.baselines.sweep.running import TrainerPool
 from marl_comm.core.channel import Channel
 from marl_comm.core.support.files import write_bytes
 
@@ -153,11 +152,12 @@ def bring_up_to_date(study: str, only: str, out: Path, jobs: int | None) -> list
 def train_and_record(study: str, runs: Sequence[Run], out: Path, jobs: int | None) -> list[str]:
     """Returns the failures, none of which stops the other runs."""
     by_folder, failures = {folder_name(run): run for run in runs}, []
-    left = unfinished([replace(run, name=name) for name, run in by_folder.items()], out)
+    pool = TrainerPool(out, jobs=jobs)
+    left = pool.left_of([replace(run, name=name) for name, run in by_folder.items()])
     for name in sorted(by_folder.keys() - {run.name for run in left}):
         record(study, by_folder[name], rows_of(by_folder[name], out / name))
     if left:
-        with closing(train_runs(left, out, RuntimeConfig(), jobs, None)) as all_news:
+        with closing(pool.train(left)) as all_news:
             for news in all_news:
                 if news.error:
                     failures.append(f"{study} {news.name}: {news.error}")

@@ -13,13 +13,14 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from marl_comm.baselines.benchmark.repeating import timed_here, train_again
+from repeating import timed_here, train_again
+from staleness import fingerprint, why_stale
+
 from marl_comm.baselines.benchmark.results import MethodResult, stored_path, stored_results
 from marl_comm.baselines.benchmark.running import Campaign, processor
-from marl_comm.baselines.benchmark.staleness import fingerprint, why_stale
 from marl_comm.baselines.benchmark.suite import built_in_entrants, load_suite
 from marl_comm.baselines.config.catalog import baseline
-from marl_comm.baselines.config.settings import RuntimeConfig
+from marl_comm.baselines.sweep.running import TrainerPool
 from marl_comm.envs import full_id
 
 SUITE = load_suite()
@@ -34,8 +35,10 @@ def run(args: argparse.Namespace) -> None:
                 if all(stored_path(entrant.name, track, budget).exists() for track in tracks):
                     continue
                 out = args.out / entrant.name
-                campaign = Campaign(SUITE, entrant, tracks[:1], budget, out)
-                (result,) = campaign.run(RuntimeConfig(), args.jobs, None, lambda news: None)
+                campaign = Campaign(
+                    SUITE, entrant, tracks[:1], budget, TrainerPool(out, jobs=args.jobs)
+                )
+                (result,) = campaign.run(lambda news: None)
                 for task, own in result.tasks.items():
                     own.fingerprint = fingerprint(SUITE, result, task)
                 for track in tracks:

@@ -16,7 +16,7 @@ from marl_comm.analysis.output.pages import table
 from marl_comm.baselines.config.catalog import baseline, baselines
 from marl_comm.baselines.config.compose import all_settings
 from marl_comm.baselines.config.registry import ALGORITHMS, LOSSES, REGISTRIES
-from marl_comm.baselines.config.settings import Config, RuntimeConfig
+from marl_comm.baselines.config.settings import UNLISTED, Config, RuntimeConfig
 from marl_comm.core.support.settings import Settings
 
 FOLDER = Path(__file__).parent / "baselines"
@@ -123,7 +123,7 @@ def _lineage(kind: type) -> list[str]:
 
 def _own_rows(kind: type[Settings]) -> Iterable[tuple[str, ...]]:
     for field in dataclasses.fields(kind):
-        if field.name in kind.__annotations__:
+        if field.name in kind.__annotations__ and field.name not in UNLISTED:
             bounds = ", ".join(f"{SIGNS[sign]} {n}" for sign, n in kind.bounds(field.name).items())
             search, doc = kind.search(field.name) or [], kind.docs()[field.name]
             searched = (" to " if isinstance(search, tuple) else ", ").join(map(_value, search))

@@ -1,15 +1,14 @@
 """One method on one task of one track: its search, and then its final seeds."""
 
 from dataclasses import replace
-from pathlib import Path
 
 from marl_comm.baselines.benchmark.results import SeedResult, TaskResult
 from marl_comm.baselines.benchmark.scoring import score_run
 from marl_comm.baselines.benchmark.suite import Entrant, Suite
-from marl_comm.baselines.provenance.changes import UserCode
 from marl_comm.baselines.runs.naming import message_bits
 from marl_comm.baselines.sweep.grid import Run
-from marl_comm.baselines.sweep.scheduler import RunProgress, note_accepted, unfinished
+from marl_comm.baselines.sweep.running import TrainerPool
+from marl_comm.baselines.sweep.scheduler import RunProgress, unfinished
 from marl_comm.baselines.tuning.record import Trial
 from marl_comm.baselines.tuning.search import continued, new_record
 from marl_comm.baselines.tuning.trials import CHECKS, RECORD, Trials
@@ -26,17 +25,17 @@ class Cell:
         budget: str,
         task: str,
         first: int,
-        root: Path,
-        code: UserCode,
+        pool: TrainerPool,
     ) -> None:
         """`first` is the first final seed. It plans, and writes nothing."""
         self.track, self.task, self.name = track, task, f"{track}-{budget}/{task}"
-        self._root, self._episodes, own = root, suite.episodes, suite.budgets[budget]
+        self._pool, self._episodes, given = pool, suite.episodes, suite.budgets[budget]
         request, self.plan = entrant.entered(suite, track, budget, task)
-        record = continued(new_record(request, self.plan, code), self.plan, root / self.name, code)
-        self._search, self._code = Trials(record, self.plan, root / self.name), code
-        self._trials = own.trials if self._search.record.space else 0
-        self._seeds = range(first, first + own.seeds)
+        out, code = pool.out / self.name, pool.code
+        record = continued(new_record(request, self.plan, code), self.plan, out, code)
+        self._search = Trials(record, self.plan, out)
+        self._trials = given.trials if self._search.record.space else 0
+        self._seeds = range(first, first + given.seeds)
         self._searching = False  # one of its trials is in training
         self._finals: list[Run] | None = None  # those that are yet to be begun, once it is tuned
         self._errors: dict[str, str] = {}
@@ -64,7 +63,7 @@ class Cell:
         if self._search.record.code_changes:
             self._search.record.write(self._search.out / RECORD)
         if self._finals is not None:
-            note_accepted(self._final_runs(), self._root, self._code)
+            self._pool.left_of(self._final_runs())
 
     def next_trial(self) -> Run | None:
         """The next stretch of its search, unless one is in training."""
@@ -93,7 +92,7 @@ class Cell:
         for seed in self._seeds:
             name = self._final_name(seed)
             failed = SeedResult(seed, error=error) if (error := self._errors.get(name)) else None
-            seeds.append(failed or score_run(self._root / name, self._episodes))
+            seeds.append(failed or score_run(self._pool.out / name, self._episodes))
         failures = sum(trial.state == "failed" for trial in record.trials)
         bits = message_bits(self.plan.env.channel)
         return TaskResult(self._search.table(best), record.changes(best), failures, bits, seeds)
@@ -112,5 +111,5 @@ class Cell:
         return [self._search.run(self._best(), self._final_name(s), s, 0) for s in self._seeds]
 
     def _plan_finals(self) -> None:
-        self._finals = unfinished(runs := self._final_runs(), self._root, self._code)
+        self._finals = unfinished(runs := self._final_runs(), self._pool.out, self._pool.code)
         self._shares = {run.name: 1.0 for run in runs} | {run.name: 0.0 for run in self._finals}

@@ -29,7 +29,7 @@ class SeedResult:
 
 @dataclass
 class Fingerprint:
-    """Of a stored result's run; see `staleness`."""
+    """Of a stored result's run, by which `benchmarks/staleness.py` tells if it is out of date."""
 
     entry: str
     settings: str
@@ -77,7 +77,7 @@ class MethodResult:
 
     def failures(self) -> Iterator[tuple[str, SeedResult]]:
         """Each failed run, with its task."""
-        return ((t, one) for t, own in self.tasks.items() for one in own.seeds if one.error)
+        return ((t, one) for t, task in self.tasks.items() for one in task.seeds if one.error)
 
     def write(self, path: Path) -> None:
         write_bytes(path, json.dumps(asdict(self), indent=1).encode() + b"\n")

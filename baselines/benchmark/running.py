@@ -3,7 +3,6 @@
 import platform
 from collections.abc import Callable, Sequence
 from contextlib import closing
-from pathlib import Path
 from typing import NamedTuple
 
 import torch
@@ -11,11 +10,9 @@ import torch
 from marl_comm.baselines.benchmark.cells import Cell
 from marl_comm.baselines.benchmark.results import MethodResult
 from marl_comm.baselines.benchmark.suite import Entrant, Suite
-from marl_comm.baselines.config.settings import RuntimeConfig
-from marl_comm.baselines.provenance.changes import UserCode
+from marl_comm.baselines.runs.files import locked
 from marl_comm.baselines.sweep.grid import Run
-from marl_comm.baselines.sweep.running import train_for_scores
-from marl_comm.baselines.tuning.search import locked
+from marl_comm.baselines.sweep.running import TrainerPool
 from marl_comm.baselines.tuning.trials import TUNING_SEEDS
 from marl_comm.core.support.errors import unknown, whole_number
 
@@ -39,9 +36,8 @@ class Campaign:
         entrant: Entrant,
         tracks: Sequence[str],
         budget: str,
-        out: Path,
+        pool: TrainerPool,
         seed: int | None = None,
-        code: UserCode | None = None,
     ) -> None:
         for track in set(tracks) - suite.tracks.keys():
             raise ValueError(unknown("track", track, suite.tracks))
@@ -51,53 +47,29 @@ class Campaign:
         if seed >= 2**62:  # which leaves room for the seeds that follow it
             raise ValueError(f"seed must be below 2**62, not {seed}")
         self.suite, self.entrant, self.tracks, self.budget = suite, entrant, tracks, budget
-        self._out, self._seed, self._code = out, seed, code or UserCode()
+        self._pool, self._seed = pool, seed
         self._cells = self._planned()
 
     def progress(self) -> BenchmarkProgress:
         return BenchmarkProgress(sum(c.done for c in self._cells), sum(c.runs for c in self._cells))
 
-    def run(
-        self,
-        runtime: RuntimeConfig,
-        jobs: int | None,
-        address: str | None,
-        tell: Callable[[BenchmarkProgress], object],
-    ) -> list[MethodResult]:
+    def run(self, tell: Callable[[BenchmarkProgress], object]) -> list[MethodResult]:
         """Train what is left, and score each track. A run that failed before is tried again."""
-        with locked(self._out):
+        with locked(self._pool.out):
             self._cells = self._planned()  # another process may have held the folder until now
             for cell in self._cells:
                 cell.note_accepted()
             tell(self.progress())
-            if first := self._next_run():
-                training = train_for_scores(
-                    [first], self._out, runtime, jobs, address, self._next_run, self._code
-                )
-                with closing(training) as all_news:
-                    for news in all_news:
-                        next(c for c in self._cells if news.name.startswith(f"{c.name}/")).note(
-                            news
-                        )
-                        tell(
-                            BenchmarkProgress(
-                                *self.progress()[:2], news.name, news.over, news.error
-                            )
-                        )
+            first = [run] if (run := self._next_run()) else []
+            with closing(self._pool.train_for_scores(first, self._next_run)) as all_news:
+                for news in all_news:
+                    next(c for c in self._cells if news.name.startswith(f"{c.name}/")).note(news)
+                    tell(BenchmarkProgress(*self.progress()[:2], news.name, news.over, news.error))
             return [self._result(track) for track in self.tracks]
 
     def _planned(self) -> list[Cell]:
         return [
-            Cell(
-                self.suite,
-                self.entrant,
-                track,
-                self.budget,
-                task,
-                self._seed,
-                self._out,
-                self._code,
-            )
+            Cell(self.suite, self.entrant, track, self.budget, task, self._seed, self._pool)
             for track in self.tracks
             for task in self.suite.tasks
         ]

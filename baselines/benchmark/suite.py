@@ -71,7 +71,7 @@ def load_suite() -> Suite:
     """The suite of this version of the package."""
     table = tomllib.loads(resources.files(__package__).joinpath("suite.toml").read_text("utf-8"))
     for key, kind in (("tracks", Track), ("budgets", Budget), ("tasks", SuiteTask)):
-        table[key] = {name: kind(**own) for name, own in table[key].items()}
+        table[key] = {name: kind(**fields) for name, fields in table[key].items()}
     return Suite(**table)
 
 
@@ -90,15 +90,15 @@ class Entrant:
     @property
     def name(self) -> str:
         """Such as "mappo", or "ndq+ppo"."""
-        own = self.update in (None, baseline(self.algo).update)
-        return self.algo if own else f"{self.algo}+{self.update}"
+        is_usual = self.update in (None, baseline(self.algo).update)
+        return self.algo if is_usual else f"{self.algo}+{self.update}"
 
     def entered(self, suite: Suite, track: str, budget: str, task: str) -> tuple[Request, Plan]:
         """Its run before any tuning. Raises `ValueError` if no message of its fits the track."""
-        own, refusals = suite.tasks[task], []
-        settings: dict[str, Any] = {"steps": round(own.steps * suite.budgets[budget].share)}
+        marks, refusals = suite.tasks[task], []
+        settings: dict[str, Any] = {"steps": round(marks.steps * suite.budgets[budget].share)}
         settings |= {"update": self.update} if self.name != self.algo else {}
-        table = {"task": task, "algo": self.algo, "preset": "none", "options": dict(own.options)}
+        table = {"task": task, "algo": self.algo, "preset": "none", "options": dict(marks.options)}
         for channel in self._channels(suite.tracks[track], task):
             given = {"channel": channel, "settings": settings | self._shorter_key(channel)}
             try:
@@ -117,12 +117,12 @@ class Entrant:
 
     def _channels(self, track: Track, task: str) -> Iterator[dict[str, Any]]:
         """Its own shape of message, cut to the track's bits; or else numbers, and then words."""
-        own = baseline(self.algo).channel
-        if own == "off":
+        usual = baseline(self.algo).channel
+        if usual == "off":
             yield {}
             return
         shapes = [Channel(vector=_WIDEST), make_task(task).channel]
-        for shape in shapes if isinstance(own, str) else [Channel(**own)]:
+        for shape in shapes if isinstance(usual, str) else [Channel(**usual)]:
             yield _within(shape, track.bits) | {"rounds": track.rounds, "loss": track.loss}
 
 

@@ -41,19 +41,19 @@ def chosen_parts(config: Config) -> list[_Choice]:
 def actor_settings(config: Config) -> set[str]:
     """Those under which its actors' weights mean what they do."""
     within = [part for registry, _, part in chosen_parts(config) if registry.in_actors]
-    own = {name for part in within for name in part.Config.docs()} - Config.docs().keys()
-    return own | config.marked("shapes_actors").keys()
+    of_parts = {name for part in within for name in part.Config.docs()} - Config.docs().keys()
+    return of_parts | config.marked("shapes_actors").keys()
 
 
 def learning_settings() -> set[str]:
     """Those that are tuned for one update, and need not suit another."""
     updates = [part.Config for part in ALGORITHMS.all().values()]
-    own = {
+    of_updates = {
         name
         for kind in updates
         for name in kind.docs().keys() - kind.marked("shapes_actors").keys()
     }
-    return (own - Config.docs().keys()) | Config.marked("of_update").keys()
+    return (of_updates - Config.docs().keys()) | Config.marked("of_update").keys()
 
 
 def unused_settings(values: Mapping[str, Any]) -> dict[str, str]:

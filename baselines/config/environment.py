@@ -88,8 +88,10 @@ class EnvConfig:
 
     def changed(self, **keywords: Any) -> Self:
         """With another `channel`, `max_cycles` or task options."""
-        own = {name: keywords.pop(name) for name in ("channel", "max_cycles") if name in keywords}
-        return replace(self, options={**self.options, **keywords}, **own)
+        fields = {
+            name: keywords.pop(name) for name in ("channel", "max_cycles") if name in keywords
+        }
+        return replace(self, options={**self.options, **keywords}, **fields)
 
     def spec(self) -> Spec:
         """The worlds' spec. For our own tasks this compiles nothing."""

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from marl_comm.baselines.config.plan import Plan
 from marl_comm.core.play.partners import seats_of
 from marl_comm.core.play.sides import headlines_of, returns_of
+from marl_comm.core.support.wording import entry
 
 
 class Objective(NamedTuple):
@@ -25,10 +26,10 @@ class Objective(NamedTuple):
 def objective_of(plan: Plan, task: str | None = None) -> Objective:
     """On one of its tasks, by default the first."""
     env = plan.env.only(task or plan.env.tasks[0])
-    spec, seats = env.spec(), learning_seats(plan, task)
-    headlines = headlines_of(spec, env.make_task() if any(spec.teams) else None, seats)
+    spec, slots = env.spec(), learning_seats(plan, task)
+    headlines = headlines_of(spec, env.make_task() if any(spec.teams) else None, slots)
     sign = -1 if headlines[0] in spec.lower_is_better else 1
-    return Objective(headlines, returns_of(spec, seats), sign)
+    return Objective(headlines, returns_of(spec, slots), sign)
 
 
 def followed_metrics(plan: Plan) -> list[str]:
@@ -40,17 +41,17 @@ def followed_metrics(plan: Plan) -> list[str]:
 def evaluated(plan: Plan, row: Mapping[str, float]) -> Iterator[tuple[float, int, float]]:
     """From a log's row with an evaluation: each task's headline, its sign, and the return.
 
-    A figure that opposing learners would contest is 0, so that it decides nothing.
+    A metric that opposing learners would contest is 0, so that it decides nothing.
     """
     for task in plan.env.tasks:
         (headlines, returns, sign), suffix = objective_of(plan, task), f"/{task}"
-        headline, own = (
+        headline, episode_return = (
             row.get(f"eval_{name}" + suffix * (len(plan.env.tasks) > 1), math.nan)
             if not others
             else 0.0
             for name, *others in (headlines, returns)
         )
-        yield headline, sign, own
+        yield headline, sign, episode_return
 
 
 def check_can_be_ranked(plan: Plan) -> None:
@@ -60,15 +61,16 @@ def check_can_be_ranked(plan: Plan) -> None:
             last = plan.env.only(task).spec().roles[learning_seats(plan, task)[-1]]
             raise ValueError(
                 f"opposing teams of {task} learn together, so no score says which settings are "
-                f"better; let one team learn, and seat the others, as with --partner {last}=RUN"
+                f"better; let one team learn, and make the others partners, as with "
+                f"{entry('partner', last, 'RUN')}"
             )
 
 
 def learning_seats(plan: Plan, task: str | None = None) -> list[int]:
-    """Those of the agents that are neither frozen nor partners."""
+    """The slots of the agents that are neither frozen nor partners."""
     spec = plan.env.only(task or plan.env.tasks[0]).spec()
     # The tasks of a mix have no partners, and each may lack the agents that are frozen.
     names = {*plan.config.freeze, *plan.partners} & {*spec.agents, *spec.roles}
-    still = {seat for who in names for seat in seats_of(spec, who)}
+    still = {slot for who in names for slot in seats_of(spec, who)}
     everyone = list(range(len(spec.agents)))
-    return [seat for seat in everyone if seat not in still] or everyone
+    return [slot for slot in everyone if slot not in still] or everyone

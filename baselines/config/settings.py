@@ -15,6 +15,9 @@ from marl_comm.core.worlds import Spec
 MAX_LAYER = 8192
 MAX_SNAPSHOTS = 1000
 
+UNLISTED = ("extended_from", "gate_entropy")
+"""Fields that the help and the manual leave out: a run's state, and what only stored runs need."""
+
 Layers = tuple[int, ...]
 Names = tuple[str, ...]
 

@@ -26,7 +26,7 @@ def validate(env: EnvConfig, config: Config, partnered: Collection[str] = ()) ->
             part.check(spec, config)
     if config.num_envs < len(env.tasks):
         raise ValueError(f"num_envs must be at least {len(env.tasks)}, one for each task")
-    still = {seat for who in (*config.freeze, *partnered) for seat in seats_of(spec, who)}
+    still = {slot for who in (*config.freeze, *partnered) for slot in seats_of(spec, who)}
     if len(still) == len(spec.agents):
         raise ValueError("every agent is frozen or a partner; leave one free to learn")
     _check_memory(spec, config)

@@ -34,8 +34,8 @@ def changed_by(code: CodeType) -> Iterator[str]:
     steps = list(dis.get_instructions(code))
     for index, step in enumerate(steps):
         following = steps[index + 1 : index + 3]
-        grows = any(own.argval in _MUTATORS for own in following[:1] if isinstance(own.argval, str))
-        is_set = [own.opname for own in following[1:]] == ["STORE_SUBSCR"]
+        grows = any(op.argval in _MUTATORS for op in following[:1] if isinstance(op.argval, str))
+        is_set = [op.opname for op in following[1:]] == ["STORE_SUBSCR"]
         is_read = step.opname in ("LOAD_GLOBAL", "LOAD_DEREF", "LOAD_ATTR")
         counts = step.opname == "STORE_ATTR" and steps[index - 1].opname == "SWAP"  # as by +=
         if (
@@ -52,8 +52,8 @@ def spelt(thing: Any, state: set[str], meet: Meet) -> str:
         members = {n: v for n, v in vars(thing).items() if _functions(v) or _is_value(n, state)}
         parts = [_value(thing.__bases__, meet)]
         for name, member in members.items():
-            own = [spelt(function, state, meet) for function in _functions(member)]
-            parts.append(f"{name}={own or _value(member, meet)}")
+            bodies = [spelt(function, state, meet) for function in _functions(member)]
+            parts.append(f"{name}={bodies or _value(member, meet)}")
         return " ".join(parts)
     steps = [
         (step.opname, "" if isinstance(step.argval, CodeType) else step.argval)

@@ -42,11 +42,11 @@ def reached_code(plan: Plan, read: Read) -> Digests:
         named |= {f"the {r.kind} {name}": part for r, name, part in chosen_parts(config)}
     if not plan.env.trust_name:
         named |= {f"the task {task}": task_class(task) for task in plan.env.tasks}
-    named = {label: own for label, own in named.items() if not is_built_in(own)}
+    named = {label: kind for label, kind in named.items() if not is_built_in(kind)}
     for root in [*named.values(), *(_makers(plan.env.task) if plan.env.trust_name else ())]:
         reach.meet(root, is_root=True)
     # One name may be given to another class of the same file.
-    classes = {label: digest_of(f"{label} {own.__qualname__}") for label, own in named.items()}
+    classes = {label: digest_of(f"{label} {kind.__qualname__}") for label, kind in named.items()}
     return reach.digests() | classes
 
 
@@ -57,7 +57,7 @@ def _makers(task: str) -> Iterator[Any]:
     yield (isinstance(factory, partial) and _entry_point(gymnasium_id(name) or name)) or factory
     if module.endswith(".py"):
         place = Path(module).resolve()
-        yield from (own for own in list(sys.modules.values()) if _file(own, module) == place)
+        yield from (one for one in list(sys.modules.values()) if _file(one, module) == place)
     elif module != "__main__":
         yield sys.modules.get(module)
 
@@ -132,7 +132,7 @@ class _Reach:
                 live.spelt(thing, set(), self.meet)
         else:
             held = [_held(cell) for cell in getattr(thing, "__closure__", None) or ()]
-            wraps = [own for own in held if isinstance(own, FunctionType | type)]
+            wraps = [value for value in held if isinstance(value, FunctionType | type)]
             self._add(name, is_root and not wraps, module)
             for inner in wraps:  # as PettingZoo's parallel_env does
                 self.meet(inner, is_root)

@@ -81,7 +81,7 @@ class _Driving:
                     fed |= _names(line)
                     body.remove(line)
         while found := next(
-            (own for own in _lines(scope) if self._goes(own[1], scope, fed, results)), None
+            (pair for pair in _lines(scope) if self._goes(pair[1], scope, fed, results)), None
         ):
             body, line = found
             if not isinstance(line, _BLOCKS) and self._drives(line, results):

@@ -19,7 +19,7 @@ class Status:
 
     total: int
     steps: int = 0
-    seconds: float = 0.0  # of training, over all its sittings
+    seconds: float = 0.0  # of training, over all its sessions
     began: float = field(default_factory=time.time)
     rows: list[Row] = field(default_factory=list)  # of metrics.csv
     policy: Policy = field(init=False, repr=False, compare=False)  # with the live weights
@@ -43,7 +43,7 @@ class Callback:
     """Override any of these. A plain function in its place is called as `on_log`."""
 
     def on_start(self, status: Status) -> None:
-        """Before the first update of this sitting."""
+        """Before the first update of this training session."""
 
     def on_update(self, status: Status) -> None:
         """After every update."""

@@ -21,6 +21,7 @@ from marl_comm.baselines.runner.sources import Source
 from marl_comm.baselines.runs.files import save_state
 from marl_comm.baselines.runs.folder import RunFolder
 from marl_comm.baselines.runs.logs import Row, write_csv, write_curves, write_events
+from marl_comm.core.support.wording import switch
 
 ROWS = 100  # of the log, at most
 _CHOOSING_SEEDS = 2**63  # apart from those of training, and from any that a score is reported on
@@ -36,7 +37,7 @@ class Loop:
         self.status = Status(plan.config.steps)
         self.policy = Policy(plan, algorithm.net, folder.path)
         self._pending = MetricAccumulator()  # since the last row
-        self._best: dict[str, Any] | None = None  # its merit, steps and weights
+        self._best: dict[str, Any] | None = None  # its "steps", "weights" and objective, as "merit"
         self._torch_rng = torch.Generator().manual_seed(plan.seed).get_state()
         self._run_id, self._warned = folder.run_id, False
 
@@ -53,7 +54,7 @@ class Loop:
             call("on_start")
             while status.steps < status.total and not status.stopped:
                 start, rows = time.monotonic(), len(status.rows)
-                with self._own_torch_rng():
+                with self._private_torch_rng():
                     self._iterate()
                 now = time.monotonic()
                 status.seconds += now - start
@@ -65,7 +66,7 @@ class Loop:
                     call("on_end")
                     raise KeyboardInterrupt(
                         f"stopped at step {status.steps:,} and saved in {self.folder.path}; "
-                        "--resume goes on"
+                        f"{switch('resume')} goes on"
                     )
                 # Save now if one more round like this one would overrun the interval.
                 if 2 * now - start - saved >= checkpoint_seconds:
@@ -85,7 +86,7 @@ class Loop:
             self._pending, self._best = MetricAccumulator(state["pending"]), state.get("best")
             for row in self.status.rows:  # so that old and new teams are judged by one rule
                 if self._best and row["steps"] == self._best["steps"]:
-                    self._best["merit"] = self._merit(row)
+                    self._best["merit"] = self._objective(row)
             self._torch_rng = state.get("torch_rng", self._torch_rng)
         except (KeyError, RuntimeError, TypeError, ValueError) as error:
             raise ValueError(
@@ -94,7 +95,7 @@ class Loop:
             ) from error
 
     @contextmanager
-    def _own_torch_rng(self) -> Iterator[None]:
+    def _private_torch_rng(self) -> Iterator[None]:
         """For parts that draw from torch's global generator, as dropout does."""
         theirs = torch.get_rng_state()
         torch.set_rng_state(self._torch_rng)
@@ -131,7 +132,7 @@ class Loop:
                 self._save_team(self.folder.snapshot(mark))
 
     def _evaluate(self) -> Row:
-        """From normal starts. Of teams with equal merit, the later is kept as the best."""
+        """From normal starts. Of teams with an equal objective, the later is kept as the best."""
         scores: Row = {}
         for policy in self.policy.each_task():
             episodes = policy.score(
@@ -140,15 +141,15 @@ class Loop:
             means = {name: float(values.mean()) for name, values in episodes.items()}
             suffix = f"/{policy.task}" if len(self.plan.env.tasks) > 1 else ""
             scores |= {f"eval_{name}{suffix}": mean for name, mean in means.items()}
-        merit = self._merit(scores)
-        if self._best is None or merit >= self._best["merit"]:
+        objective = self._objective(scores)
+        if self._best is None or objective >= self._best["merit"]:
             weights = {name: w.clone() for name, w in self.algorithm.net.state_dict().items()}
-            self._best = {"merit": merit, "steps": self.status.steps, "weights": weights}
+            self._best = {"merit": objective, "steps": self.status.steps, "weights": weights}
         return scores
 
-    def _merit(self, row: Row) -> list[float]:
+    def _objective(self, row: Row) -> list[float]:
         """The headline and then the return, of the agents that learn."""
-        parts = [(sign * headline, own) for headline, sign, own in evaluated(self.plan, row)]
+        parts = [(sign * headline, ret) for headline, sign, ret in evaluated(self.plan, row)]
         return [-math.inf if math.isnan(x) else x for x in map(sum, zip(*parts, strict=True))]
 
     def _save(self) -> None:
@@ -178,8 +179,10 @@ class Loop:
     def _finish(self) -> None:
         if self._warned:
             self._write_logs()
-        mixed, own = len(self.plan.env.tasks) > 1, objective_of(self.plan)
-        columns = ["return"] if mixed else list(dict.fromkeys(own.headlines + own.returns))
+        mixed, objective = len(self.plan.env.tasks) > 1, objective_of(self.plan)
+        columns = (
+            ["return"] if mixed else list(dict.fromkeys(objective.headlines + objective.returns))
+        )
         title = f"{self.plan.algo} on {self.plan.env.task}"
         write_curves(self.folder.curve, title, {"in training": self.status.rows}, columns)
         self._save_team(self.folder.policy, finished=True)

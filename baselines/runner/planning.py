@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 
+from marl_comm.baselines.config.draft import ADAPTED, BASELINE, PRESET, START, USERS
 from marl_comm.baselines.config.explain import taken_over
 from marl_comm.baselines.config.plan import Plan, SavedTeam, check_agrees, make_plan
 from marl_comm.baselines.config.request import Request
@@ -13,9 +14,12 @@ from marl_comm.baselines.config.settings import Config
 from marl_comm.baselines.leaks.finding import check_no_leak
 from marl_comm.baselines.models.team import TeamNetwork
 from marl_comm.baselines.policy import check_trust, find_partners, find_team, partners_network
-from marl_comm.baselines.provenance.changes import UserCode, check_registration
+from marl_comm.baselines.provenance.changes import UserCode, check_registration, registration
 from marl_comm.baselines.runner.warm_start import load_start
 from marl_comm.baselines.runs.folder import RunFolder
+from marl_comm.baselines.runs.identity import differences, identify
+from marl_comm.baselines.runs.migrations import was_usual
+from marl_comm.baselines.runs.naming import as_label
 from marl_comm.core.play.bystanders import on_channel, stands_by
 from marl_comm.core.play.partners import by_seat
 from marl_comm.core.play.smoke_test import smoke_test_task
@@ -86,6 +90,35 @@ def stored_plan(request: Request, folder: RunFolder, may_extend: bool = False) -
         check_registration(folder.registered, plan, f"the run in {folder.path}")
     check_no_leaks(plan)
     return plan
+
+
+def check_same_run(request: Request, plan: Plan, folder: RunFolder) -> None:
+    """Refuse a folder that holds another run than `plan`, which is that of `request`.
+
+    A sweep spells each run out in full, so a value that it no longer gives counts as changed.
+    Only what a release has retuned may differ: such a run goes on under its own values.
+    """
+    stored = stored_plan(request, folder)
+    for name, (had, now) in differences(identify(stored), identify(plan)).items():
+        if not _is_retuned(name, stored, plan):
+            raise ValueError(
+                f"the run in {folder.path} has {name} = {as_label(had)}, and would now have "
+                f"{as_label(now)}; give it that value again, move the run away, or use another "
+                "folder"
+            )
+
+
+def _is_retuned(name: str, stored: Plan, plan: Plan) -> bool:
+    then, now = stored.sources.get(name, ""), plan.sources.get(name, "")
+    if now in USERS or then in USERS or stored.preset != plan.preset:
+        return False
+    if now == BASELINE and name in (registration(plan) or ()):
+        return False
+    if now == START and name.startswith("partner."):  # earlier releases left a start's behind
+        return False
+    if not stored.sources:
+        return was_usual(name, stored)
+    return any(x.startswith((PRESET, ADAPTED)) for x in (then, now)) or name not in stored.flat()
 
 
 def has_passed(folder: RunFolder, plan: Plan, steps: Any) -> bool:

@@ -28,6 +28,24 @@ def write_atomically(path: Path, write: Callable[[Path], object]) -> None:
     files.write_atomically(path, write, fix=_AFTER_A_FAILURE)
 
 
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Make a folder, and keep other trainers out of it. The lock dies with its process."""
+    import filelock
+
+    if folder.exists() and not folder.is_dir():
+        raise ValueError(f"{folder} is a file; name a folder")
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        held = filelock.FileLock(folder / ".lock", timeout=0).acquire()
+    except filelock.Timeout:
+        raise ValueError(
+            f"another process is training in {folder}; wait for it, or use another folder"
+        ) from None
+    with held:
+        yield
+
+
 def check_format(version: object, path: Path) -> None:
     """Refuse a file from a later release."""
     if not isinstance(version, int) or version < 1:

@@ -2,8 +2,8 @@
 
 import json
 import re
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Mapping
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +12,13 @@ from marl_comm.baselines.config.plan import Plan
 from marl_comm.baselines.config.registry import UnregisteredError
 from marl_comm.baselines.provenance.changes import UserCode, registration
 from marl_comm.baselines.provenance.reach import Digests
-from marl_comm.baselines.runs.files import check_format, load_state, read_header, write_bytes
+from marl_comm.baselines.runs.files import (
+    check_format,
+    load_state,
+    locked,
+    read_header,
+    write_bytes,
+)
 from marl_comm.baselines.runs.logs import read_csv, write_growing
 from marl_comm.baselines.runs.migrations import Record, upgrade_asked, whole_numbers
 from marl_comm.baselines.runs.record import copies_of, run_ids, to_plan, to_record
@@ -42,7 +48,6 @@ class RunFolder:
         self.metrics = self.path / "metrics.csv"
         self.events = self.path / "events.out.tfevents.0.marl-comm"
         self.curve = self.path / "curve.png"
-        self._lock = self.path / ".lock"
 
     @property
     def holds_run(self) -> bool:
@@ -82,25 +87,9 @@ class RunFolder:
         stems = (path.stem for path in self.snapshot(0).parent.glob("*.safetensors"))
         return sorted(int(stem) for stem in stems if stem.isdecimal())
 
-    @contextmanager
-    def locked(self) -> Iterator[None]:
-        """Make the folder, and keep other trainers out. The lock dies with its process."""
-        import filelock
-
-        if self.path.exists() and not self.path.is_dir():
-            raise ValueError(f"{self.path} is a file; name a folder for the run")
-        self.path.mkdir(parents=True, exist_ok=True)
-        lock = filelock.FileLock(self._lock, timeout=0)
-        try:
-            lock.acquire()
-        except filelock.Timeout:
-            raise ValueError(
-                f"another process is training in {self.path}; wait for it, or use another folder"
-            ) from None
-        try:
-            yield
-        finally:
-            lock.release()
+    def locked(self) -> AbstractContextManager[None]:
+        """Make the folder, and keep other trainers out."""
+        return locked(self.path)
 
     def begin(self, plan: Plan, *, overwrite: bool = False, code: UserCode | None = None) -> None:
         """Write the plan and copy its files in. Of what is there, removes only a run's files."""

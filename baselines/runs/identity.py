@@ -9,8 +9,7 @@ import functools
 import hashlib
 import logging
 import os
-import re
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
@@ -24,6 +23,7 @@ from marl_comm.baselines.runs.folder import RunFolder
 from marl_comm.baselines.runs.teams import Location, locate, refer_to
 from marl_comm.baselines.runs.versions import by_version
 from marl_comm.core.channel import Channel
+from marl_comm.core.support.wording import keyword
 
 Values = Mapping[str, Any]
 """By the names of their flags. Each value is hashable."""
@@ -153,7 +153,8 @@ def read_runs(folders: Iterable[Path | str] | Path | str, trust: Any = None) -> 
         plan = folder.plan()
         if plan.env.trust_name and not is_trusted(plan.env.trust_name, trust):
             raise ValueError(
-                f"scoring would import {plan.env.task}; if you trust that, pass it as --trust"
+                f"scoring would import {plan.env.task}; if you trust that, pass it as "
+                f"{keyword('trust')}"
             )
         plan.env.spec()
         read[folder.path] = plan, weights_digest(plan, Location(folder, folder.policy).weights())
@@ -162,9 +163,9 @@ def read_runs(folders: Iterable[Path | str] | Path | str, trust: Any = None) -> 
     known = {weights: plan for plan, weights in read.values()}
     runs: dict[Hashable, StoredRun] = {}
     for folder in found:
-        own = identify(*read[folder.path], known)
-        key = own.recipe, _frozen(own.recording), own.seed, own.teams, own.weights
-        if (first := runs.setdefault(key, StoredRun(folder, own))).folder is not folder:
+        run = identify(*read[folder.path], known)
+        key = run.recipe, _frozen(run.recording), run.seed, run.teams, run.weights
+        if (first := runs.setdefault(key, StoredRun(folder, run))).folder is not folder:
             _log.warning("Leaving out %s, a copy of %s", folder.path, first.folder.path)
     return list(runs.values())
 
@@ -173,12 +174,12 @@ def into_sets(runs: Iterable[StoredRun]) -> list[RunSet]:
     """Runs that differ only in their seed, or in the seeds of their starts and partners.
 
     Runs of different versions of the user's code are different teams. So are runs that share even
-    their seeds and have other weights, which are parted by where they lie.
+    their seeds and have other weights, which are told apart by their folders.
     """
     alike: dict[Hashable, dict[Hashable, StoredRun]] = {}
     for run in runs:
-        own = run.identity
-        alike.setdefault(own.recipe, {}).setdefault((own.seed, own.teams, own.weights), run)
+        key = run.identity.seed, run.identity.teams, run.identity.weights
+        alike.setdefault(run.identity.recipe, {}).setdefault(key, run)
     sets = []
     for distinct in alike.values():
         for version, same in by_version(distinct.values(), lambda run: run.folder).items():
@@ -190,28 +191,19 @@ def into_sets(runs: Iterable[StoredRun]) -> list[RunSet]:
 
 
 def _by_place(runs: Sequence[StoredRun]) -> dict[str, list[StoredRun]]:
-    """By the coarsest description of their folders under which no seed occurs twice."""
+    """All together; or, if a seed occurs twice, by the folders that hold them; or one by one."""
     paths = [run.folder.path.resolve() for run in runs]
-    try:
-        top = Path(os.path.commonpath([path.parent for path in paths]))
+    with suppress(ValueError):  # on different drives
+        top = os.path.commonpath([path.parent for path in paths])
         paths = [path.relative_to(top) for path in paths]
-    except ValueError:  # on different drives
-        pass
-    ways: list[Callable[[Path, int], str]] = [
-        lambda path, seed: "",
-        lambda path, seed: f"{path.parts[0]}/" if len(path.parts) > 1 else path.name,
-        lambda path, seed: re.sub(rf"(.*)(?<!\d)0*{seed}(?!\d)", r"\1*", path.as_posix(), count=1),
-        lambda path, seed: path.as_posix(),
-    ]
-    if any(len(path.parts) == 1 for path in paths):
-        del ways[1]
-    for way in ways:
-        groups: dict[str, list[StoredRun]] = {}
-        for run, path in zip(runs, paths, strict=True):
-            groups.setdefault(way(path, run.identity.seed), []).append(run)
-        seeds = [{(x.identity.seed, x.identity.teams) for x in own} for own in groups.values()]
-        if sum(map(len, seeds)) == len(runs):
+    holders = [f"{path.parts[0]}/" if len(path.parts) > 1 else path.name for path in paths]
+    seeds = [(run.identity.seed, run.identity.teams) for run in runs]
+    for places in ([""] * len(runs), holders, [path.as_posix() for path in paths]):
+        if len(set(zip(places, seeds, strict=True))) == len(runs):
             break
+    groups: dict[str, list[StoredRun]] = {}
+    for place, run in zip(places, runs, strict=True):
+        groups.setdefault(place, []).append(run)
     return groups
 
 

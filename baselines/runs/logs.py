@@ -1,4 +1,4 @@
-"""A run's rows of figures, as CSV, TensorBoard events and a picture.
+"""A run's rows of metrics, as CSV, TensorBoard events and a picture.
 
 A run has a bounded number of rows, which its checkpoint holds. The files are written whole from
 them, so a resumed run cannot double a row.
@@ -6,9 +6,7 @@ them, so a resumed run cannot double a row.
 
 import csv
 import io
-import re
 from collections.abc import Mapping, Sequence
-from itertools import zip_longest
 from pathlib import Path
 
 from marl_comm.baselines.runs.files import write_atomically, write_bytes
@@ -17,54 +15,30 @@ from marl_comm.core.support.text import decode_text
 
 Row = dict[str, float]
 
-_NUMBER = re.compile(r"[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|nan|inf)", re.IGNORECASE | re.ASCII)
-_FIGURE = re.compile(r"^\W*(\d|(nan|inf)\s*$)", re.IGNORECASE)  # or an attempt at one
-
 
 def write_csv(path: Path, rows: Sequence[Row]) -> None:
-    """A column for each name. A cell is empty where a row has no such figure."""
+    """A column for each name. A cell is empty where a row has no such metric."""
     names = list({name: None for row in rows for name in row})
     save_csv(path, [names, *([row.get(name) for name in names] for row in rows)], digits=10)
 
 
 def read_csv(path: Path) -> list[Row]:
-    """The inverse of `write_csv`, also after a spreadsheet has sorted and saved the file."""
+    """The inverse of `write_csv`."""
     try:
-        lines = [line for line in decode_text(path.read_bytes()).split("\n") if line.strip(",;\t ")]
-        delimiter = csv.Sniffer().sniff(lines[0], ",;\t").delimiter if lines else ","
-        header, *table = list(csv.reader(lines, delimiter=delimiter, strict=True)) or [["steps"]]
-        names = [name.strip().removeprefix("'") for name in header]
+        lines = decode_text(path.read_bytes()).strip().splitlines() or ["steps"]
+        names, *table = csv.reader(lines, strict=True)
+        names = [name.removeprefix("'") for name in names]
         if "steps" not in names:
-            raise ValueError("its first line must name the columns, and one of them steps")
-        if delimiter == ";":  # as it is where the decimal mark is a comma
-            table = [[cell.replace(",", ".") for cell in cells] for cells in table]
-        rows = [_row(names, cells, n) for n, cells in enumerate(_less_notes(names, table), 1)]
+            raise ValueError("its first line must name the columns, with commas between them")
+        cells = [dict(zip(names, line, strict=True)) for line in table if any(line)]
+        rows = [{name: float(cell) for name, cell in row.items() if cell} for row in cells]
+        if not all(row["steps"].isdecimal() for row in cells):
+            raise ValueError("its steps must be whole numbers, written as 16000")
     except (csv.Error, ValueError) as error:
-        raise ValueError(f"{path} is not a run's table of numbers: {error}") from None
+        raise ValueError(
+            f"{path} is not a run's table of numbers: {error}; restore it, and edit only a copy"
+        ) from None
     return sorted(rows, key=lambda row: row["steps"])
-
-
-def _less_notes(names: Sequence[str], table: Sequence[list[str]]) -> list[list[str]]:
-    """A column that has only words is the user's own."""
-    figures = {i for cells in table for i, cell in enumerate(cells) if _FIGURE.search(cell)}
-    figures.add(names.index("steps"))
-    return [[cell * (i in figures) for i, cell in enumerate(cells)] for cells in table]
-
-
-def _row(names: Sequence[str], cells: Sequence[str], number: int) -> Row:
-    row = {}
-    for name, cell in zip_longest(names, cells, fillvalue=""):
-        if cell.strip():
-            if not (name and _NUMBER.fullmatch(cell.strip())):
-                raise ValueError(
-                    f"row {number} has {cell!r} under {name or 'no name'}; write plain numbers "
-                    "with a decimal point, one under each name"
-                )
-            row[name] = float(cell)
-    grouped = "steps" in row and re.fullmatch(r"\s*\d{1,3}\.000\s*", cells[names.index("steps")])
-    if grouped or not row.get("steps", 0.5).is_integer():
-        raise ValueError(f"row {number} has no whole number of steps, written as 16000")
-    return row
 
 
 def write_events(path: Path, rows: Sequence[Row], began: float) -> None:

@@ -6,12 +6,17 @@ to the next.
 
 import contextlib
 import copy
+import functools
 import itertools
+import json
 import re
 from collections.abc import Mapping
+from importlib import resources
 from typing import Any
 
 from marl_comm.adapters.foreign.names import is_foreign
+from marl_comm.baselines.config.compose import all_settings
+from marl_comm.baselines.config.plan import Plan
 from marl_comm.envs import make_task
 
 Record = dict[str, Any]
@@ -91,6 +96,27 @@ def upgrade_asked(stored: Mapping[str, Any], asked: Mapping[str, Any]) -> dict[s
         return dict(asked)
     had, now = stored["options"], _outside_options(stored["options"])
     return {n: now[n] if n in had and had[n] == value else value for n, value in asked.items()}
+
+
+def was_usual(name: str, stored: Plan) -> bool:
+    """Formats 1 and 2 did not keep who chose a value. Could their release have, by itself?"""
+    value, table, task = stored.flat().get(name), _earlier_values(), stored.env.task
+    if is_foreign(task) and (option := name.removeprefix("task.")) in _outside_options({}):
+        return value in (_outside_options({})[option], *["painted"] * (option == "read_images"))
+    if name not in table:  # if it is a setting, it came later
+        return name in all_settings()
+    value = list(value) if isinstance(value, tuple) else value
+    for usual, algos, tasks in table[name]:
+        listed = task.removesuffix("-v0") in tasks.split()
+        if usual == value and stored.algo in algos.split() and listed != tasks.startswith("but"):
+            return True
+    return value is None and name not in stored.flat()  # of a part that it lacks
+
+
+@functools.cache
+def _earlier_values() -> dict[str, list[tuple[Any, str, str]]]:
+    """By setting: a value, the baselines that took it, and on which tasks, or all "but" which."""
+    return json.loads(resources.files(__package__).joinpath("earlier_values.json").read_bytes())
 
 
 def as_first_written(record: Mapping[str, Any]) -> list[dict[str, Any]]:

@@ -34,8 +34,8 @@ def title_of(env: EnvConfig, without: str = "") -> str:
 
 def label_sets(sets: Sequence[RunSet], ignoring: Collection[str] = ()) -> list[str]:
     """`label_runs` for sets, each with its place if it has one."""
-    labels = label_runs([own.identity for own in sets], ignoring)
-    return [x + f", in {own.place}" * bool(own.place) for x, own in zip(labels, sets, strict=True)]
+    labels = label_runs([seeds.identity for seeds in sets], ignoring)
+    return [x + f", in {one.place}" * bool(one.place) for x, one in zip(labels, sets, strict=True)]
 
 
 def label_runs(runs: Sequence[Identity], ignoring: Collection[str] = ()) -> list[str]:
@@ -153,7 +153,7 @@ def _shared(runs: Sequence[Identity], changes: Sequence[Values]) -> dict[str, An
         numbers = value if isinstance(value, tuple) else (value,)
         return bool(value) and all(type(number) in (int, float) for number in numbers)
 
-    changed = {name: value for own in changes for name, value in own.items() if is_tuning(value)}
+    changed = {name: value for one in changes for name, value in one.items() if is_tuning(value)}
     return {n: x for n, x in changed.items() if all(run.values.get(n) == x for run in runs)}
 
 

@@ -47,7 +47,8 @@ def to_record(plan: Plan) -> tuple[Record, dict[str, bytes]]:
     def team(ref: Partner, is_start: bool = False) -> Any:
         if isinstance(ref, str):
             return ref
-        state = _describe(ref.plan) | dict(ref.state) | ({} if is_start else {"learner": {}})
+        state = _describe(ref.plan) | dict(ref.state)
+        state["learner"] = state["learner"] if is_start else {}
         file = f"teams/{'init' if is_start else ref.digest}.safetensors"
         copies[file] = encode_state("team", ref.digest, state)
         return {"from": ref.name, "digest": ref.digest, "file": file}

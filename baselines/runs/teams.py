@@ -59,7 +59,12 @@ def refer_to(name: str, plan: Plan, weights: Mapping[str, Any], learner: Any = N
     for key in sorted(weights):
         digest.update(np.ascontiguousarray(weights[key]).tobytes())
     state = {"weights": dict(weights), "learner": dict(learner or {})}
-    return SavedTeam(digest.hexdigest()[:16], name, partial(tuple, (plan, state)))  # can be pickled
+    return SavedTeam(digest.hexdigest()[:16], name, partial(_in_memory, plan, state))
+
+
+def _in_memory(plan: Plan, state: Mapping[str, Any]) -> tuple[Plan, Mapping[str, Any]]:
+    """Unlike a lambda, this can be sent to a worker."""
+    return plan, state
 
 
 def _shipped(name: str, task: str, variant: str) -> Path:

@@ -27,9 +27,9 @@ def by_version(runs: Iterable[Run], folder: Callable[[Run], RunFolder]) -> dict[
         name = "an unrecorded version"
         if code is not None:
             first = versions[frozenset(code.values())]
-            own = {file: digest for file, digest in first.items() if digest not in shared}
-            digest = digest_of(" ".join(sorted(own.values())))[:6]
-            name = f"version {digest} of {' and '.join(sorted(own)[:3]) or 'the code'}"
+            changed = {file: digest for file, digest in first.items() if digest not in shared}
+            digest = digest_of(" ".join(sorted(changed.values())))[:6]
+            name = f"version {digest} of {' and '.join(sorted(changed)[:3]) or 'the code'}"
         parted.setdefault(name, []).append(run)
     return parted
 

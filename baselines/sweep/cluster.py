@@ -5,7 +5,7 @@ import tempfile
 import threading
 from collections.abc import Generator, Sequence
 from contextlib import suppress
-from pathlib import Path
+from functools import partial
 from typing import Any
 
 import ray
@@ -14,9 +14,9 @@ from ray.exceptions import RayError
 from marl_comm.baselines.config.settings import RuntimeConfig
 from marl_comm.baselines.distributed.bundle import CodeBundle
 from marl_comm.baselines.distributed.session import cluster_cores, last_line, ray_session
-from marl_comm.baselines.provenance.changes import UserCode
 from marl_comm.baselines.runs.folder import RunFolder
 from marl_comm.baselines.sweep.grid import Run
+from marl_comm.baselines.sweep.running import TrainerPool
 from marl_comm.baselines.sweep.scheduler import (
     Mishap,
     More,
@@ -34,26 +34,16 @@ Files = dict[str, bytes]
 
 
 def train_on_cluster(
-    runs: Sequence[Run],
-    out: Path,
-    runtime: RuntimeConfig,
-    jobs: int | None,
-    address: str,
-    more: More | None,
-    code: UserCode,
+    pool: TrainerPool, bundle: CodeBundle, runs: Sequence[Run], more: More | None
 ) -> Generator[RunProgress, None, None]:
-    """Train `jobs` runs at a time, by default one for each of the cluster's cores."""
-    with ray_session(address):
-        bundle = ray.put(CodeBundle.pack(run.plan for run in runs))
-        yield from schedule(
-            runs,
-            out,
-            lambda: _Actor(bundle, runtime),
-            lambda: jobs or max(1, cluster_cores()),
-            MAX_DEATHS,
-            more,
-            code,
-        )
+    """Train the pool's `jobs` runs at a time, by default one for each of the cluster's cores."""
+
+    def jobs() -> int:
+        return pool.jobs or max(1, cluster_cores())
+
+    with ray_session(pool.address):
+        make = partial(_Actor, ray.put(bundle), pool.runtime)
+        yield from schedule(runs, pool.out, make, jobs, MAX_DEATHS, more, pool.code)
 
 
 class _Actor:

@@ -96,7 +96,7 @@ def _laid_over(grid: dict[str, Any], shared: dict[str, Any]) -> dict[str, Any]:
     merged = shared | grid
     for table in TABLES:
         pairs = itertools.product(_alternatives(shared, table), _alternatives(grid, table))
-        merged[table] = [base | own for base, own in pairs]
+        merged[table] = [base | changes for base, changes in pairs]
     return merged
 
 

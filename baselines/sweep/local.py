@@ -11,44 +11,25 @@ import queue
 import signal
 import subprocess
 import threading
-from collections.abc import Generator, Sequence
 from contextlib import suppress
-from pathlib import Path
 from typing import IO, Any
 
 from marl_comm.baselines.config.settings import RuntimeConfig
 from marl_comm.baselines.distributed.bundle import CodeBundle
-from marl_comm.baselines.provenance.changes import UserCode
 from marl_comm.baselines.runs.folder import RunFolder
-from marl_comm.baselines.sweep.grid import Run
 from marl_comm.baselines.sweep.scheduler import (
     Mishap,
-    More,
     OnProgress,
-    RunProgress,
     TrainerDiedError,
     one_line,
-    schedule,
     train_one,
 )
-from marl_comm.core.support.processes import how_it_ended, start_python, usable_cores
+from marl_comm.core.support.processes import how_it_ended, start_python
 
 
-def train_here(
-    runs: Sequence[Run],
-    out: Path,
-    runtime: RuntimeConfig,
-    jobs: int | None,
-    more: More | None,
-    code: UserCode,
-    tries: int,
-) -> Generator[RunProgress, None, None]:
-    """Train `jobs` runs at a time, by default one a core. `tries` trainers may die on a run."""
-    bundle, count = CodeBundle.pack(run.plan for run in runs), jobs or usable_cores()
-    return schedule(runs, out, lambda: _Process(bundle, runtime), lambda: count, tries, more, code)
+class TrainerProcess:
+    """A `Trainer` on this machine."""
 
-
-class _Process:
     def __init__(self, bundle: CodeBundle, runtime: RuntimeConfig) -> None:
         self._order = bundle, runtime
         self._process: Any = start_python(__name__, stdin=subprocess.PIPE, stdout=subprocess.PIPE)

@@ -1,17 +1,23 @@
-"""`run_sweep`: a grid of runs, trained from Python."""
+"""`run_sweep`: a grid of runs, and the pool of trainers that searches and benchmarks use too."""
 
 from collections.abc import Callable, Generator, Mapping, Sequence
 from contextlib import closing
+from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from marl_comm.baselines.config.settings import RuntimeConfig
+from marl_comm.baselines.distributed.bundle import CodeBundle
 from marl_comm.baselines.distributed.machine import check_device
 from marl_comm.baselines.provenance.changes import UserCode
+from marl_comm.baselines.runner.planning import accept_code
+from marl_comm.baselines.runs.folder import RunFolder
+from marl_comm.baselines.sweep import local
 from marl_comm.baselines.sweep.grid import Run, read_sweep
-from marl_comm.baselines.sweep.local import train_here
-from marl_comm.baselines.sweep.scheduler import Mishap, More, RunProgress, note_accepted, unfinished
+from marl_comm.baselines.sweep.scheduler import Mishap, More, RunProgress, schedule, unfinished
 from marl_comm.core.support.errors import require_extra, whole_number
+from marl_comm.core.support.processes import usable_cores
 from marl_comm.core.support.wording import keyword
 
 _TRIES = 3  # of trainers that die on one run of a search
@@ -35,20 +41,16 @@ def run_sweep(
     other code than yours is now are refused, unless you `accept_code_change`.
     """
     runtime = RuntimeConfig(device=device, checkpoint_seconds=checkpoint_seconds)
-    check_trainers(runtime, jobs, ray_address, report)
-    code = UserCode(accept_code_change)
-    runs, out = read_sweep(sweep), sweep_folder(sweep, out)
-    left, failures = unfinished(runs, out, code), []
-    note_accepted(runs, out, code)
-    if left:
-        with closing(train_runs(left, out, runtime, jobs, ray_address, code=code)) as all_news:
-            for news in all_news:
-                failures += [f"{news.name}: {news.error}"] if news.error else []
-                if report:
-                    report(news)
+    code, tell = UserCode(accept_code_change), reporter(report)
+    pool = TrainerPool(sweep_folder(sweep, out), runtime, jobs, ray_address, code)
+    runs, failures = read_sweep(sweep), []
+    with closing(pool.train(pool.left_of(runs))) as all_news:
+        for news in all_news:
+            failures += [f"{news.name}: {news.error}"] if news.error else []
+            tell(news)
     if failures:
         raise RuntimeError("\n".join([f"{len(failures)} of {len(runs)} runs failed", *failures]))
-    return [out / run.name for run in runs]
+    return [pool.out / run.name for run in runs]
 
 
 def sweep_folder(sweep: Path | str | Mapping[str, Any], out: Path | str | None) -> Path:
@@ -57,57 +59,74 @@ def sweep_folder(sweep: Path | str | Mapping[str, Any], out: Path | str | None) 
     return Path(out).expanduser() if out else Path("runs", name)
 
 
-def check_trainers(
-    runtime: RuntimeConfig, jobs: int | None, address: str | None, report: object = None
-) -> None:
-    """Refuse what `train_runs` could not train with, before anything is written."""
-    if jobs is not None:
-        whole_number("jobs", jobs, 1)
+def reporter(report: Callable[[Any], object] | None) -> Callable[[Any], object]:
+    """The user's function for progress, or one that does nothing."""
     if report is not None and not callable(report):
         raise TypeError(f"report must be a function, not {report!r}")
-    if address is None:
-        check_device(runtime.device)
-        return
-    if runtime.device != "cpu":
-        raise ValueError(f"a sweep on a cluster trains on its CPUs; drop {keyword('device')}")
-    require_extra("ray", "a sweep on a cluster")
-    from marl_comm.baselines.distributed.session import check_address
-
-    check_address(address)
+    return report or (lambda news: None)
 
 
-def train_runs(
-    runs: Sequence[Run],
-    out: Path,
-    runtime: RuntimeConfig,
-    jobs: int | None,
-    address: str | None,
-    more: More | None = None,
-    code: UserCode | None = None,
-    tries: int = 1,
-) -> Generator[RunProgress, None, None]:
-    """Here or, with an address, on that cluster. `tries` trainers may die here on one run."""
-    check_trainers(runtime, jobs, address)
-    code = code or UserCode()
-    for run in runs:
-        code.of(run.plan)  # now, as the trainers get it, and not as each run begins
-    if address is None:
-        return train_here(runs, out, runtime, jobs, more, code, tries)
-    from marl_comm.baselines.sweep.cluster import train_on_cluster
+@dataclass(frozen=True)
+class TrainerPool:
+    """Trains runs into folders under `out`. Making it checks the machine, and writes nothing."""
 
-    return train_on_cluster(runs, out, runtime, jobs, address, more, code)
+    out: Path
+    runtime: RuntimeConfig = field(default_factory=RuntimeConfig)
+    jobs: int | None = None  # runs at once; by default one a core
+    address: str | None = None  # of a Ray cluster; by default the runs train here
+    code: UserCode = field(default_factory=UserCode)
 
+    def __post_init__(self) -> None:
+        if self.jobs is not None:
+            whole_number("jobs", self.jobs, 1)
+        if self.address is None:
+            check_device(self.runtime.device)
+            return
+        if self.runtime.device != "cpu":
+            raise ValueError(f"a sweep on a cluster trains on its CPUs; drop {keyword('device')}")
+        require_extra("ray", "a sweep on a cluster")
+        from marl_comm.baselines.distributed.session import check_address
 
-def train_for_scores(
-    runs: Sequence[Run], out: Path, *arguments: Any, **keywords: Any
-) -> Generator[RunProgress, None, None]:
-    """`train_runs`, where a run that fails counts against its settings. So a mishap stops all."""
-    keywords["tries"] = _TRIES
-    with closing(train_runs(runs, out, *arguments, **keywords)) as all_news:
-        for news in all_news:
-            if isinstance(news.error, Mishap):
-                raise OSError(
-                    f"{out / news.name} could not go on: {news.error}. Nothing is lost; once that "
-                    "is mended, the same command goes on"
-                )
-            yield news
+        check_address(self.address)
+
+    def left_of(self, runs: Sequence[Run]) -> list[Run]:
+        """Those that are unfinished. An accepted change of code is recorded in the others."""
+        left = unfinished(runs, self.out, self.code)
+        for run in runs if self.code.accept else ():
+            if (folder := RunFolder(self.out / run.name)).finished:
+                with folder.locked():
+                    accept_code(folder, run.plan, self.code)
+        return left
+
+    def train(
+        self, runs: Sequence[Run], more: More | None = None, tries: int = 1
+    ) -> Generator[RunProgress, None, None]:
+        """Give news of each run as it trains. `tries` trainers may die here on one run."""
+        if not runs:
+            return
+        for run in runs:
+            self.code.of(run.plan)  # now, as the trainers get it, and not as each run begins
+        bundle = CodeBundle.pack(run.plan for run in runs)
+        if self.address is not None:
+            from marl_comm.baselines.sweep.cluster import train_on_cluster
+
+            yield from train_on_cluster(self, bundle, runs, more)
+            return
+        make, jobs = (
+            partial(local.TrainerProcess, bundle, self.runtime),
+            self.jobs or usable_cores(),
+        )
+        yield from schedule(runs, self.out, make, lambda: jobs, tries, more, self.code)
+
+    def train_for_scores(
+        self, runs: Sequence[Run], more: More | None = None
+    ) -> Generator[RunProgress, None, None]:
+        """`train`, where a run that fails counts against its settings. So a mishap stops all."""
+        with closing(self.train(runs, more, _TRIES)) as all_news:
+            for news in all_news:
+                if isinstance(news.error, Mishap):
+                    raise OSError(
+                        f"{self.out / news.name} could not go on: {news.error}. Nothing is lost; "
+                        "once that is mended, the same command goes on"
+                    )
+                yield news

@@ -13,10 +13,9 @@ from marl_comm.baselines.config.settings import RuntimeConfig
 from marl_comm.baselines.provenance.changes import UserCode
 from marl_comm.baselines.runner.callbacks import Status, as_callback
 from marl_comm.baselines.runner.interrupts import deferred_stop
-from marl_comm.baselines.runner.planning import accept_code, check_code
+from marl_comm.baselines.runner.planning import accept_code, check_code, check_same_run
 from marl_comm.baselines.runs.folder import RunFolder
 from marl_comm.baselines.sweep.grid import Run
-from marl_comm.baselines.sweep.matching import check_same_run
 from marl_comm.baselines.training import resume_run
 from marl_comm.core.support.errors import is_out_of_memory
 
@@ -73,14 +72,6 @@ def unfinished(runs: Sequence[Run], out: Path, code: UserCode | None = None) -> 
         if not folder.finished:
             left.append(run)
     return left
-
-
-def note_accepted(runs: Sequence[Run], out: Path, code: UserCode) -> None:
-    """Record a change of code that was accepted in the finished runs, which no trainer visits."""
-    for run in runs if code.accept else ():
-        if (folder := RunFolder(out / run.name)).finished:
-            with folder.locked():
-                accept_code(folder, run.plan, code)
 
 
 def schedule(

@@ -31,11 +31,11 @@ def results_table(
     whole_number("seed", seed, 0)
     runs, rows = read_runs(folders, trust), []
     labels = _labels(runs)
-    for folder, own in runs:
-        files = {name: value for name, value in own.values.items() if isinstance(value, File)}
+    for folder, run in runs:
+        files = {name: value for name, value in run.values.items() if isinstance(value, File)}
         row = {"run": str(folder.path)}
-        row |= {name: _cell(value) for name, value in (own.plan.flat() | files).items()}
-        row |= {"team": labels[own.recipe, own.weights], "weights": str(own.weights)}
+        row |= {name: _cell(value) for name, value in (run.plan.flat() | files).items()}
+        row |= {"team": labels[run.recipe, run.weights], "weights": str(run.weights)}
         try:
             rows.append(row | _scores(load_policy(folder.path, trust=trust), episodes, seed))
         except UNREADABLE as error:

@@ -65,8 +65,8 @@ def is_weak(record: Record, trial: Trial) -> bool:
         study = optuna.create_study(direction="maximize", pruner=pruner)
         for other in record.trials:
             if other is not trial and len(other.merits) > check:
-                merit = other.merits[check]
-                study.add_trial(create_trial(value=merit, intermediate_values={check: merit}))
+                value = other.merits[check]
+                study.add_trial(create_trial(value=value, intermediate_values={check: value}))
         judged = study.ask()
         judged.report(trial.merits[check], check)
         return judged.should_prune()

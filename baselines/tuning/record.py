@@ -22,7 +22,7 @@ class Trial:
     values: dict[str, Any]  # of each setting in the space
     state: Literal["running", "stopped", "finished", "failed"] = "running"
     scores: list[float] = field(default_factory=list)  # the headline, at each check so far
-    merits: list[float] = field(default_factory=list)  # the same, such that more is better
+    merits: list[float] = field(default_factory=list)  # the objective at each: higher is better
     error: str | None = None
 
 
@@ -73,7 +73,7 @@ class Record:
         try:
             stored = json.loads(decode_text(path.read_bytes()))
             if (version := stored.pop("format")) in range(1, FORMAT + 1):
-                return cls(**stored | {"trials": [Trial(**own) for own in stored["trials"]]})
+                return cls(**stored | {"trials": [Trial(**one) for one in stored["trials"]]})
         except (AttributeError, KeyError, TypeError, ValueError) as error:
             raise ValueError(
                 f"{path} is not the record of a search, or is damaged ({error}); restore it, or "

@@ -20,12 +20,12 @@ def rescore(record: Record, plan: Plan, out: Path) -> None:
         rows = read_csv(log) if log.exists() else []
         for check, share in enumerate(CHECKS[: len(trial.scores)]):
             later = (n for n, row in enumerate(rows) if row["steps"] >= share * plan.config.steps)
-            score, merit = latest_score(plan, rows[: next(later, len(rows)) + 1])
-            if not math.isfinite(merit):
+            score, objective = latest_score(plan, rows[: next(later, len(rows)) + 1])
+            if not math.isfinite(objective):
                 raise ValueError(
                     f"the search in {out} scored its trials over both sides, and {log} lacks the "
                     f"learners' own scores; restore it, or use another {keyword('out')}"
                 )
-            trial.scores[check], trial.merits[check] = score, merit
+            trial.scores[check], trial.merits[check] = score, objective
         if trial.state == "stopped":
             trial.state = "running"

@@ -1,14 +1,12 @@
 """`tune`: search, write the best config, and score it on fresh seeds beside the defaults."""
 
 import hashlib
-from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Callable
+from contextlib import closing
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import filelock
 import numpy as np
 import tomli_w
 
@@ -20,22 +18,22 @@ from marl_comm.baselines.config.request import Request
 from marl_comm.baselines.policy import load_policy
 from marl_comm.baselines.provenance.changes import UserCode, check_registration, registration
 from marl_comm.baselines.runner.planning import new_plan
+from marl_comm.baselines.runs.files import locked
 from marl_comm.baselines.runs.folder import run_name
 from marl_comm.baselines.sweep.grid import MAX_RUNS
-from marl_comm.baselines.sweep.running import check_trainers, train_for_scores
-from marl_comm.baselines.sweep.scheduler import note_accepted, unfinished
+from marl_comm.baselines.sweep.running import TrainerPool, reporter
 from marl_comm.baselines.training import gather
 from marl_comm.baselines.tuning.record import Record, Trial
 from marl_comm.baselines.tuning.rescoring import rescore
 from marl_comm.baselines.tuning.space import asked_table, search_space, tuned_settings
-from marl_comm.baselines.tuning.trials import RECORD, TUNING_SEEDS, TrainRuns, Trials
+from marl_comm.baselines.tuning.trials import RECORD, TUNING_SEEDS, Trials
 from marl_comm.core.play.episodes import reported
 from marl_comm.core.support.errors import whole_number
 from marl_comm.core.support.files import check_output, write_bytes
 from marl_comm.core.support.wording import keyword
 
 BEST = "best.toml"
-_MOST_FRESH_SEEDS = 100
+_MOST_SEEDS = 100
 _EPISODES_PER_CHECK = 8  # a fresh seed is scored on this many times `eval_episodes`
 
 
@@ -87,53 +85,32 @@ def tune(
         keywords: As for `train`, less `seed` and `workers`. A setting that is given stays as it is.
     """
     trials, count = whole_number("trials", trials, 1), whole_number("fresh_seeds", fresh_seeds, 1)
-    for name, value, most in (
-        ("trials", trials, MAX_RUNS),
-        ("fresh_seeds", count, _MOST_FRESH_SEEDS),
-    ):
+    for name, value, most in ("trials", trials, MAX_RUNS), ("fresh_seeds", count, _MOST_SEEDS):
         if value > most:
             raise ValueError(f"{name} must be at most {most:,}, not {value:,}")
     address, code = keywords.pop("ray_address", None), UserCode(accept_code_change)
     request, runtime = gather(task=task, algo=algo, **keywords)
     if request.seed is not None or runtime.workers:
         raise ValueError("tune chooses each run's seed, and gives it one core; leave these out")
-    check_trainers(runtime, jobs, address, report)
     check_can_be_ranked(plan := new_plan(request))
+    out = Path(out or f"runs/tune-{run_name(plan).rpartition('-')[0]}").expanduser()
+    pool, tell = TrainerPool(out, runtime, jobs, address, code), reporter(report)
     record = new_record(request, plan, code)
     if not record.space:
         raise ValueError("every setting that has a range is given, so there is nothing to tune")
-    out = Path(out or f"runs/tune-{run_name(plan).rpartition('-')[0]}").expanduser()
-    train = partial(
-        train_for_scores, out=out, runtime=runtime, jobs=jobs, address=address, code=code
-    )
-    tell = report or (lambda news: None)
     with locked(out):
         record = continued(record, plan, out, code)
         check_output(out / BEST, lambda data: _digest(data) in record.written)
         search = Trials(record, plan, out)
-        for trial, share in search.train(trials, train):
+        for trial, share in search.train(trials, pool):
             tell(TuningProgress(f"trials/{trial.number}", share, trial, record.changes(trial)))
         if (best := record.best) is None:
             raise ValueError(f"every trial failed; the first with: {record.trials[0].error}")
         _write_best(search, best)
         seeds = list(range(TUNING_SEEDS, TUNING_SEEDS + count))
-        scores = _fresh_scores(search, best, seeds, train, tell, code)
+        scores = _fresh_scores(search, best, seeds, pool, tell)
     (metric, *_), _, sign = objective_of(plan)
     return Tuned(out / BEST, record.changes(best), metric, sign < 0, seeds, *scores)
-
-
-@contextmanager
-def locked(out: Path) -> Iterator[None]:
-    """Keep other processes out of a folder."""
-    if out.exists() and not out.is_dir():
-        raise ValueError(f"{out} is a file; name a folder")
-    out.mkdir(parents=True, exist_ok=True)
-    try:
-        held = filelock.FileLock(out / ".lock", timeout=0).acquire()
-    except filelock.Timeout:
-        raise ValueError(f"another process is using {out}; wait, or use another folder") from None
-    with held:
-        yield
 
 
 def new_record(request: Request, plan: Plan, code: UserCode) -> Record:
@@ -178,8 +155,8 @@ def continued(new: Record, plan: Plan, out: Path, code: UserCode) -> Record:
 
 def _flat(table: dict[str, Any]) -> dict[str, Any]:
     flat = {key: value for key, value in table.items() if not isinstance(value, dict)}
-    inner = {key: own for key, own in table.items() if key not in flat}
-    return flat | {f"{key}.{n}": value for key, own in inner.items() for n, value in own.items()}
+    inner = {key: value for key, value in table.items() if key not in flat}
+    return flat | {f"{key}.{n}": value for key in inner for n, value in inner[key].items()}
 
 
 def _write_best(search: Trials, best: Trial) -> None:
@@ -193,12 +170,7 @@ def _write_best(search: Trials, best: Trial) -> None:
 
 
 def _fresh_scores(
-    search: Trials,
-    best: Trial,
-    seeds: list[int],
-    train: TrainRuns,
-    tell: Callable[[TuningProgress], object],
-    code: UserCode,
+    search: Trials, best: Trial, seeds: list[int], pool: TrainerPool, tell: Callable[..., object]
 ) -> list[list[float]]:
     """Of the best trial's values, and then of the defaults. A run that fails scores NaN."""
     rows = [
@@ -206,15 +178,10 @@ def _fresh_scores(
         for trial in (best, search.record.trials[0])
     ]
     runs, failed = {run.name: run for row in rows for run in row}, set()
-    left = unfinished(list(runs.values()), search.out, code)
-    note_accepted(list(runs.values()), search.out, code)
-    if left:
-        with closing(train(left)) as all_news:
-            for news in all_news:
-                failed |= {news.name} if news.error else set()
-                tell(
-                    TuningProgress(news.name, 1.0 if news.over else min(news.share, 0.99), None, {})
-                )
+    with closing(pool.train_for_scores(pool.left_of(list(runs.values())))) as all_news:
+        for news in all_news:
+            failed |= {news.name} if news.error else set()
+            tell(TuningProgress(news.name, 1.0 if news.over else min(news.share, 0.99), None, {}))
     scores = {n: _score(search.out / n, search.plan) for n in runs.keys() - failed}
     return [[scores.get(run.name, np.nan) for run in row] for row in rows]
 

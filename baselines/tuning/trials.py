@@ -2,8 +2,9 @@
 
 import math
 from collections import deque
-from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 
 from marl_comm.baselines.config.objective import evaluated
@@ -13,6 +14,7 @@ from marl_comm.baselines.runner.planning import new_plan
 from marl_comm.baselines.runs.folder import RunFolder
 from marl_comm.baselines.runs.logs import read_csv
 from marl_comm.baselines.sweep.grid import Run
+from marl_comm.baselines.sweep.running import TrainerPool
 from marl_comm.baselines.sweep.scheduler import RunProgress
 from marl_comm.baselines.tuning.choosing import is_weak, propose
 from marl_comm.baselines.tuning.record import Record, Trial
@@ -26,8 +28,6 @@ _SEEDS_OF_A_LEADER = 3
 _EARLY = 8  # trials in which a leader gets one seed fewer, or a short search would try little else
 _ATTEMPTS = 50  # to draw values that are new, and that planning does not refuse
 _TIE_BREAK = 1e-6  # the weight of the return beside the headline
-
-TrainRuns = Callable[..., Generator[RunProgress, None, None]]
 
 
 class Trials:
@@ -65,10 +65,10 @@ class Trials:
                 self._waiting.append(trial)
         return trial, (0, *CHECKS)[len(trial.scores)] if news.over else news.share
 
-    def train(self, count: int, train_runs: TrainRuns) -> Iterator[tuple[Trial, float]]:
+    def train(self, count: int, pool: TrainerPool) -> Iterator[tuple[Trial, float]]:
         """Go on until `count` trials have ended. Gives each as it advances, with its share done."""
         if (first := self.next_run(count)) is not None:
-            with closing(train_runs([first], more=lambda: self.next_run(count))) as all_news:
+            with closing(pool.train_for_scores([first], lambda: self.next_run(count))) as all_news:
                 yield from map(self.note, all_news)
 
     def defaults(self) -> Trial:
@@ -105,18 +105,18 @@ class Trials:
     def _next_stretch(self, trial: Trial) -> Run:
         run = self.run(trial, f"trials/{trial.number}", trial.number % TUNING_SEEDS, _EVALUATIONS)
         until = math.ceil(CHECKS[len(trial.scores)] * run.plan.config.steps)
-        return Run(run.name, run.request, run.plan, until)
+        return replace(run, until=until)
 
     def _judge(self, trial: Trial, error: str | None) -> None:
         if not error:
             log = RunFolder(self.out / f"trials/{trial.number}").metrics
-            score, merit = latest_score(self.plan, read_csv(log))
-            error = None if math.isfinite(merit) else "its score is not a number"
+            score, objective = latest_score(self.plan, read_csv(log))
+            error = None if math.isfinite(objective) else "its score is not a number"
         if error:
             trial.state, trial.error = "failed", error
             return
         trial.scores.append(score)
-        trial.merits.append(merit)
+        trial.merits.append(objective)
         if len(trial.scores) == len(CHECKS):
             trial.state = "finished"
         elif (
@@ -126,8 +126,8 @@ class Trials:
 
 
 def latest_score(plan: Plan, rows: Sequence[Mapping[str, float]]) -> tuple[float, float]:
-    """The last score in a run's log, as the mean over its tasks, and its merit."""
+    """The last score in a run's log, as the mean over its tasks, and the search's objective."""
     row = next((row for row in reversed(rows) if any(n.startswith("eval_") for n in row)), {})
     tasks = list(evaluated(plan, row))
-    merit = sum(sign * score + _TIE_BREAK * math.asinh(own) for score, sign, own in tasks)
-    return sum(score for score, _, _ in tasks) / len(tasks), merit
+    objective = sum(sign * score + _TIE_BREAK * math.asinh(ret) for score, sign, ret in tasks)
+    return sum(score for score, _, _ in tasks) / len(tasks), objective

@@ -45,15 +45,17 @@ def run(args: argparse.Namespace) -> int:
     cores = usable_cores() if args.jobs is None else whole_number("--jobs", args.jobs, 1)
     budget = load_suite().budgets["quick" if args.quick else "full"]
     lines = _Lines(budget.seconds, cores, out)
-    own = ("track", "quick", "update", "seed", "jobs", "ray_address", "accept_code_change")
-    keywords = {name: getattr(args, name) for name in own} | figures.style(args)
+    flags = ("track", "quick", "update", "seed", "jobs", "ray_address", "accept_code_change")
+    keywords = {name: getattr(args, name) for name in flags} | figures.style(args)
     data = benchmark(args.algo, out=out, report=lines, **keywords)
     print(*data["findings"], sep="\n")
     print(f"Wrote {out / PAGE}, {DATA}, and figures and tables in {PAPER}/")
     results = [methods[data["method"]] for methods in data["tracks"].values()]
-    failed_trials = [task["failed_trials"] for own in results for task in own["runs"].values()]
+    failed_trials = [
+        task["failed_trials"] for result in results for task in result["runs"].values()
+    ]
     untuned = budget.trials and budget.trials in failed_trials
-    return SOME_FAILED if untuned or any(own["failed"] for own in results) else 0
+    return SOME_FAILED if untuned or any(result["failed"] for result in results) else 0
 
 
 class _Lines:

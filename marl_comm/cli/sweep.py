@@ -46,8 +46,8 @@ def run(args: argparse.Namespace) -> int:
     require_extra("baselines", "a sweep")
     from marl_comm.baselines.provenance.changes import UserCode
     from marl_comm.baselines.sweep.grid import read_sweep
-    from marl_comm.baselines.sweep.running import check_trainers, sweep_folder, train_runs
-    from marl_comm.baselines.sweep.scheduler import note_accepted, unfinished
+    from marl_comm.baselines.sweep.running import TrainerPool, sweep_folder
+    from marl_comm.baselines.sweep.scheduler import unfinished
     from marl_comm.baselines.sweep.table import check_table_path, results_table, write_table
 
     if args.jobs is not None:
@@ -62,12 +62,9 @@ def run(args: argparse.Namespace) -> int:
     if args.check:
         _list(runs, left)
         return 0
-    check_trainers(runtime, args.jobs, args.ray_address)
-    note_accepted(runs, out, code)
-    if left:
-        with closing(
-            train_runs(left, out, runtime, args.jobs, args.ray_address, code=code)
-        ) as news:
+    pool = TrainerPool(out, runtime, args.jobs, args.ray_address, code)
+    if left := pool.left_of(runs):
+        with closing(pool.train(left)) as news:
             failures = _follow(_with_bars(news, len(left)) if sys.stdout.isatty() else news, left)
         print(
             f"{len(runs) - len(failures)} of {len(runs)} runs are finished, in {out}.", flush=True

@@ -9,7 +9,7 @@ from marl_comm.baselines.config.catalog import baselines
 from marl_comm.baselines.config.compose import all_settings
 from marl_comm.baselines.config.registry import IMPORT_HINT
 from marl_comm.baselines.config.request import PRESETS
-from marl_comm.baselines.config.settings import Config, RuntimeConfig
+from marl_comm.baselines.config.settings import UNLISTED, Config, RuntimeConfig
 from marl_comm.cli.flags import (
     Parser,
     add_code_flag,
@@ -70,6 +70,7 @@ def add_run_flags(parser: Parser, machine: Mapping[str, str]) -> None:
     docs = {
         n: doc for n, doc in (Config.docs() if plain else all_settings()).items() if n != "freeze"
     }
+    docs |= dict.fromkeys(UNLISTED, argparse.SUPPRESS)
     add_settings(parser, docs, "settings", title="settings (defaults: the preset's)")
 
 

@@ -37,8 +37,8 @@ def run(args: argparse.Namespace) -> None:
     require_extra("baselines", "tuning")
     from marl_comm.baselines import tune
 
-    own = {name: getattr(args, name) for name in ("trials", "jobs", "fresh_seeds")}
-    tuned = tune(args.task, args.algo, report=_Lines(args.trials), **own, **run_keywords(args))
+    search = {name: getattr(args, name) for name in ("trials", "jobs", "fresh_seeds")}
+    tuned = tune(args.task, args.algo, report=_Lines(args.trials), **search, **run_keywords(args))
     print(_summary(tuned))
     words = ["marl-comm", "train", "--config", str(tuned.config)]
     words += [word for module in args.imports for word in ("--import", module)]

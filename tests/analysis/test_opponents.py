@@ -84,7 +84,7 @@ def test_one_learning_side_is_judged_by_its_own_return(tmp_path):
 
 
 def test_tune_refuses_two_learning_sides(tmp_path):
-    with pytest.raises(ValueError, match=r"opposing teams.*--partner"):
+    with pytest.raises(ValueError, match=r"opposing teams.*partner="):
         tune(GAME, out=tmp_path / "search", **BRIEF)
     assert not (tmp_path / "search").exists()
 

@@ -52,7 +52,7 @@ def test_a_curve_that_is_still_rising(tmp_path):
     settings = QUICK | {"channel": {"vector": 8}, "lr": 3e-3, "lr_end": 1.0}
     [finding] = diagnose(train("hidden_reward", out=tmp_path, **settings))
     assert finding.kind == "rising"
-    assert "--resume --steps 120000" in finding.advice
+    assert "resume=True steps=120000" in finding.advice
 
 
 def test_the_command_says_so_when_nothing_was_learned(tmp_path, capsys):

@@ -350,7 +350,8 @@ def test_help_lists_every_setting(capsys):
     with pytest.raises(SystemExit, match="0"):
         main(["train", "--help"])
     flags = set(capsys.readouterr().out.split())
-    assert {f"--{n.replace('_', '-')}" for n in all_settings()} <= flags
+    unlisted = {f"--{n.replace('_', '-')}" for n in all_settings()} - flags
+    assert unlisted == {"--extended-from", "--gate-entropy"}  # a run's state, and old runs' rule
 
 
 @pytest.mark.parametrize(

@@ -29,16 +29,17 @@ def load(path, monkeypatch):
 def scripts(tmp_path, monkeypatch):
     """Both on a file of their own, with the runs trained in this process."""
 
-    def train_here(runs, out, *_):
+    def train_here(pool, runs):
         for run in runs:
             scores.trained.append(run.name)
-            train_request(run.request, out / run.name, RuntimeConfig())
+            train_request(run.request, pool.out / run.name, RuntimeConfig())
             yield RunProgress(run.name, 1.0, over=True)
 
     scores, tables = (
         load(ROOT / name, monkeypatch) for name in ("benchmarks/scores.py", "docs/build_results.py")
     )
-    scores.ROOT, scores.EPISODES, scores.train_runs, scores.trained = tmp_path, 8, train_here, []
+    scores.ROOT, scores.EPISODES, scores.trained = tmp_path, 8, []
+    monkeypatch.setattr(scores.TrainerPool, "train", train_here)
     scores.SCORES = tables.SCORES = tmp_path / "scores.csv"
     scores.SCORES.touch()
     (tmp_path / "benchmarks/sweeps").mkdir(parents=True)

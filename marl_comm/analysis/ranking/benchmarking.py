@@ -14,9 +14,8 @@ from marl_comm.analysis.ranking.sections import about, findings, sections
 from marl_comm.baselines.benchmark.results import FORMAT
 from marl_comm.baselines.benchmark.running import BenchmarkProgress, Campaign
 from marl_comm.baselines.benchmark.suite import Entrant, load_suite
-from marl_comm.baselines.config.settings import RuntimeConfig
 from marl_comm.baselines.provenance.changes import UserCode
-from marl_comm.baselines.sweep.running import check_trainers
+from marl_comm.baselines.sweep.running import TrainerPool, reporter
 from marl_comm.core.support.files import check_output, write_all
 
 PAPER = "paper"
@@ -60,11 +59,10 @@ def benchmark(
     kinds, style, out = check_formats(formats), Style(size, labels), folder_of(entrant, quick, out)
     check_output(out / PAGE, lambda data: f"<title>{_TITLE}".encode() in data)
     output_folder(out / PAPER, "the figures and tables")
-    check_trainers(RuntimeConfig(), jobs, ray_address, report)
     tracks, code = [track] if track else list(suite.tracks), UserCode(accept_code_change)
+    pool, tell = TrainerPool(out, jobs=jobs, address=ray_address, code=code), reporter(report)
     EarlierReports(out, suite, entrant, budget).check_code(tracks, code)
-    campaign = Campaign(suite, entrant, tracks, budget, out, seed, code)
-    results = campaign.run(RuntimeConfig(), jobs, ray_address, report or (lambda news: None))
+    results = Campaign(suite, entrant, tracks, budget, pool, seed).run(tell)
     earlier = EarlierReports(out, suite, entrant, budget)  # another process may have added to them
     earlier.check_code(tracks, code, note=True)
     by_track = earlier.results() | {result.track: result for result in results}

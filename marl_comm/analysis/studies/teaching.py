@@ -120,8 +120,7 @@ def ease_of_teaching(
 
 def _check_kept(folder: RunFolder, run: Mapping[str, Any], settings: Mapping[str, Any]) -> None:
     """Resuming alone would take a setting that has been left out since as it was."""
-    from marl_comm.baselines.runner.planning import new_plan
-    from marl_comm.baselines.sweep.matching import check_same_run
+    from marl_comm.baselines.runner.planning import check_same_run, new_plan
 
     of_run = {name: value for name, value in settings.items() if name in all_settings()}
     request = Request(**run, settings=of_run, preset=settings.get("preset"))

@@ -20,7 +20,11 @@ def keyword(name: str, value: object = "") -> str:
     """Such as "--out runs/a", or "out='runs/a'"."""
     if _commands:
         return f"--{name.replace('_', '-')} {value}".strip()
-    return f"{name}={str(value)!r}" if value else f"{name}="
+    return (
+        f"{name}={value if isinstance(value, int | float) else str(value)!r}"
+        if value
+        else f"{name}="
+    )
 
 
 def switch(name: str) -> str:

@@ -102,7 +102,7 @@ def test_other_weights_of_one_seed_are_another_team_and_a_copy_is_none():
     for name in ("old", "new"):
         shutil.copytree(f"r/{name}/1", f"flat/{name}-1")
         shutil.copytree(f"r/{name}/0", f"flat/{name}-0")
-    assert teams("flat") == {"mappo, in new-*": 2, "mappo, in old-*": 2}
+    assert teams("flat") == {f"mappo, in {n}": 1 for n in ("new-0", "new-1", "old-0", "old-1")}
 
 
 def test_fine_tunes_of_different_seeds_are_one_team_and_a_longer_chain_another():

@@ -6,6 +6,8 @@ from pathlib import Path
 
 import pytest
 from pydantic import TypeAdapter
+from repeating import timed_here, train_again
+from staleness import fingerprint, why_stale
 
 from marl_comm import Channel, parts
 from marl_comm.analysis import benchmark
@@ -13,15 +15,13 @@ from marl_comm.analysis.ranking import benchmarking
 from marl_comm.analysis.ranking.board import Board
 from marl_comm.baselines import train
 from marl_comm.baselines.benchmark import results, suite
-from marl_comm.baselines.benchmark.repeating import timed_here, train_again
 from marl_comm.baselines.benchmark.running import Campaign, processor
 from marl_comm.baselines.benchmark.scoring import play
-from marl_comm.baselines.benchmark.staleness import fingerprint, why_stale
 from marl_comm.baselines.benchmark.suite import Budget, Entrant, SuiteTask, load_suite
 from marl_comm.baselines.config import catalog
-from marl_comm.baselines.config.settings import RuntimeConfig
 from marl_comm.baselines.runner.planning import new_plan
 from marl_comm.baselines.runs.naming import message_bits
+from marl_comm.baselines.sweep.running import TrainerPool
 from marl_comm.cli import main
 
 SUITE = load_suite()
@@ -52,8 +52,8 @@ def tiny(monkeypatch, tmp_path):
 
 
 def store(algo, budget, out):
-    campaign = Campaign(TINY, Entrant(algo), ["open"], budget, out)
-    (result,) = campaign.run(RuntimeConfig(), 1, None, lambda news: None)
+    campaign = Campaign(TINY, Entrant(algo), ["open"], budget, TrainerPool(out, jobs=1))
+    (result,) = campaign.run(lambda news: None)
     result.write(results.stored_path(algo, "open", budget))
     return result
 

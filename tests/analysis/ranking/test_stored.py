@@ -1,9 +1,9 @@
 """The built-in methods' results that the package holds are still what its code gives."""
 
 import pytest
+from staleness import why_stale
 
 from marl_comm.baselines.benchmark.results import STORED, MethodResult, stored_path, stored_results
-from marl_comm.baselines.benchmark.staleness import why_stale
 from marl_comm.baselines.benchmark.suite import built_in_entrants, load_suite
 
 SUITE = load_suite()

@@ -22,10 +22,10 @@ import pytest
 from marl_comm.baselines import run_sweep, train, tune
 from marl_comm.baselines.benchmark.running import Campaign
 from marl_comm.baselines.benchmark.suite import Budget, Entrant, SuiteTask, load_suite
-from marl_comm.baselines.config.settings import RuntimeConfig
 from marl_comm.baselines.distributed.bundle import CodeBundle
 from marl_comm.baselines.runs.folder import RunFolder
 from marl_comm.baselines.runs.logs import read_csv
+from marl_comm.baselines.sweep.running import TrainerPool
 from marl_comm.cli import main
 from marl_comm.core.support.imports import import_user_module
 
@@ -222,8 +222,14 @@ def test_a_benchmark_gives_the_same_result_on_the_cluster(cluster, home):
     suite = replace(load_suite(), episodes=64, budgets={"full": Budget(3, 2, 1.0, 1)}, tasks=tasks)
 
     def scores(out, address):
-        campaign = Campaign(suite, Entrant("mappo"), ["narrow"], "full", home / out)
-        (result,) = campaign.run(RuntimeConfig(), 1, address, lambda news: None)
+        campaign = Campaign(
+            suite,
+            Entrant("mappo"),
+            ["narrow"],
+            "full",
+            TrainerPool(home / out, jobs=1, address=address),
+        )
+        (result,) = campaign.run(lambda news: None)
         assert not list(result.failures())
         return result.scores(suite), result.tasks["signal-v0"].config
 

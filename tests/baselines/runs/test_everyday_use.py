@@ -94,22 +94,25 @@ def test_an_outside_environments_options_may_be_respelt_in_format_1(runs):
     assert run_ids(record)[1] in run_ids(respelt)
 
 
-@pytest.mark.parametrize(("delimiter", "mark"), [(",", "."), (";", "."), (";", ","), ("\t", ".")])
-def test_a_log_reads_the_same_after_a_spreadsheet(delimiter, mark, copy):
+def test_a_log_reads_the_same_once_it_is_sorted_and_saved_again(copy):
     path = copy("1/finished").metrics
     rows, (header, *table) = read_csv(path), csv.reader(path.read_text().splitlines())
-    table = [[*(cell.replace(".", mark) for cell in cells), "see run 2"] for cells in table]
     with path.open("w", encoding="utf-8-sig", newline="") as file:
-        csv.writer(file, delimiter=delimiter).writerows(
-            [[*header, "notes"], *table[::-1], [""] * 3]
-        )
+        csv.writer(file).writerows([header, *table[::-1], [""] * 3])
     assert read_csv(path) == rows
 
 
-@pytest.mark.parametrize("row", ["16,000;1", "16.000;1", "1,024;1", "many;1", "16;1.024,5", "16;-"])
-def test_a_cell_in_doubt_is_named(row, tmp_path):
-    (tmp_path / "metrics.csv").write_text(f"steps;return\n8;0,5\n{row}\n")
-    with pytest.raises(ValueError, match="row 2 has"):
+@pytest.mark.parametrize(
+    "text",
+    ["steps;return\n8;0,5"]
+    + [
+        f"steps,return\n{row}"
+        for row in ('"16,000",1', "16.000,1", "many,1", "16,0,5", "16,-", ",1")
+    ],
+)
+def test_a_log_in_doubt_is_refused(text, tmp_path):
+    (tmp_path / "metrics.csv").write_text(text)
+    with pytest.raises(ValueError, match="is not a run's table of numbers"):
         read_csv(tmp_path / "metrics.csv")
 
 

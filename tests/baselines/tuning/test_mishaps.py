@@ -31,7 +31,7 @@ def troubles(monkeypatch):
         def close(self):
             pass
 
-    monkeypatch.setattr(local, "_Process", Trainer)
+    monkeypatch.setattr(local, "TrainerProcess", Trainer)
     return coming
 
 

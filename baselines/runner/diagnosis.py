@@ -11,6 +11,7 @@ from marl_comm.baselines.config.objective import objective_of
 from marl_comm.baselines.policy import Policy
 from marl_comm.baselines.runs.folder import RunFolder
 from marl_comm.baselines.runs.logs import Row, read_csv
+from marl_comm.core.support.wording import keyword, switch
 
 _MOST_FINDINGS = 3
 _LEAST_ROWS = 8  # of a log that can show a trend
@@ -33,7 +34,7 @@ class Finding(NamedTuple):
 
 
 class _Played(NamedTuple):
-    scores: np.ndarray  # the merit of each episode that ended
+    scores: np.ndarray  # the headline of each episode that ended, signed so that higher is better
     heeded: float | None  # the share of a listener's moves that another episode's messages change
 
 
@@ -49,18 +50,18 @@ def diagnose(policy: Policy) -> list[Finding]:
             rows = read_csv(RunFolder(policy.folder).metrics)
     objective = objective_of(policy.plan)
     metric, sign = objective.headlines[0], objective.sign
-    merits, returns = sign * _column(rows, metric), [_column(rows, x) for x in objective.returns]
+    scores, returns = sign * _column(rows, metric), [_column(rows, x) for x in objective.returns]
     if len(rows) < _LEAST_ROWS:
         return []
     if not len(returns[0]):
-        advice = "a time limit, with --max-cycles, or more --steps"
+        advice = f"a time limit, with {keyword('max_cycles')}, or more {keyword('steps')}"
         return [Finding("endless", "Some worlds never finished an episode", advice)]
-    if len(merits) < _LEAST_ROWS:
+    if len(scores) < _LEAST_ROWS:
         return []
-    first, last = merits[0], _part(merits, 0.9, 1).mean()
+    first, last = scores[0], _part(scores, 0.9, 1).mean()
     if metric == "success" and last >= _SOLVED:
         return []
-    if not any(map(np.ptp, (merits, *returns))):
+    if not any(map(np.ptp, (scores, *returns))):
         always = f"The {objective.returns[0]} was {returns[0][0]:g} in every episode"
         seen = f"{always}, so there was nothing to learn from"
         return [Finding("reward", seen, "a reward for progress, or easier starts")]
@@ -68,44 +69,50 @@ def diagnose(policy: Policy) -> list[Finding]:
     if objective.contested:
         return list(_of_talk(rows, played))
     best = played.scores.max(initial=-np.inf)
-    learned = last - first > _SIGNIFICANT * _noise(merits)
+    learned = last - first > _SIGNIFICANT * _noise(scores)
     near_best = len(played.scores) and played.scores.mean() - first >= _SOLVED * (best - first)
     if learned and near_best and metric != "success":
         return []
-    findings = [*_of_talk(rows, played), *_of_learning(rows, merits, metric)]
+    findings = [*_of_talk(rows, played), *_of_learning(rows, scores, metric)]
     if not (findings or learned):
         seen = f"The {metric} did not improve, and ended at {sign * last:.3g}"
         lacks = "" if spec.channel.on or spec.largest_team == 1 else "a channel, "
-        advice = f"{lacks}--memory gru if a view is not enough to act on, or marl-comm tune"
+        memory = keyword("memory", "gru")
+        advice = f"{lacks}{memory} if a view is not enough to act on, or marl-comm tune"
         findings.append(Finding("flat", seen, advice))
     return findings[:_MOST_FINDINGS]
 
 
 def _of_talk(rows: Sequence[Row], played: _Played) -> Iterator[Finding]:
     varied = [_part(_column(rows, name), 0.75, 1) for name in ("message_std", "message_entropy")]
-    if any(len(own) and own.mean() < 0.01 for own in varied):
+    if any(len(values) and values.mean() < 0.01 for values in varied):
         seen = "The messages hardly vary, so they tell nothing"
-        yield Finding("speakers", seen, "another --message-gain, or words with --losses signalling")
+        gain, loss = keyword("message_gain"), keyword("losses", "signalling")
+        yield Finding("speakers", seen, f"another {gain}, or words with {loss}")
     elif played.heeded is not None and played.heeded < 0.02:
         seen = f"Listeners ignore their inbox: other messages change {played.heeded:.0%} of moves"
-        advice = "--message-gain 3, --losses listening or fewer faults, if the task needs talk"
+        gain, loss = keyword("message_gain", 3), keyword("losses", "listening")
+        advice = f"{gain}, {loss} or fewer faults, if the task needs talk"
         yield Finding("listeners", seen, advice)
 
 
-def _of_learning(rows: Sequence[Row], merits: np.ndarray, metric: str) -> Iterator[Finding]:
+def _of_learning(rows: Sequence[Row], scores: np.ndarray, metric: str) -> Iterator[Finding]:
     entropy, explained = _column(rows, "entropy"), _column(rows, "explained_variance")
-    since = _gain(merits, (0.2, 0.4), (0.75, 1))
+    since = _gain(scores, (0.2, 0.4), (0.75, 1))
     if len(entropy) and not since and 0 <= _part(entropy, 0.2, 0.4).mean() < 0.02:
         seen = "The policy stopped exploring early, and the score has not moved since"
-        yield Finding("entropy", seen, "--entropy-target 0.7, or a lower --lr")
+        yield Finding(
+            "entropy", seen, f"{keyword('entropy_target', 0.7)}, or a lower {keyword('lr')}"
+        )
     is_long = _part(_column(rows, "length"), 0.5, 1).mean() > 8  # or a critic matters little
     if is_long and not since and len(explained) and _part(explained, 0.5, 1).mean() < 0.15:
         seen = "The critic explains little of the returns' variance"
-        yield Finding("critic", seen, "--critic state_view, or a lower --gamma")
-    whole, lately = _part(merits, 0.75, 1).mean() - merits[0], _gain(merits, (0.5, 0.75), (0.75, 1))
+        advice = f"{keyword('critic', 'state_view')}, or a lower {keyword('gamma')}"
+        yield Finding("critic", seen, advice)
+    whole, lately = _part(scores, 0.75, 1).mean() - scores[0], _gain(scores, (0.5, 0.75), (0.75, 1))
     if lately > 0.12 * whole > 0:
-        steps = 2 * int(rows[-1]["steps"])
-        advice = f"training on, with --resume --steps {float(f'{steps:.2g}'):.0f}"
+        steps = int(float(f"{2 * rows[-1]['steps']:.2g}"))
+        advice = f"training on, with {switch('resume')} {keyword('steps', steps)}"
         yield Finding("rising", f"The {metric} was still improving near the end", advice)
 
 
@@ -114,8 +121,8 @@ def _play(policy: Policy, metric: str, sign: int) -> _Played:
     talks = policy.channel.on
     count = scoring_worlds(policy.plan.env.task, _WORLDS)
     worlds = [policy.make_worlds(count) for _ in range(1 + talks)]
-    teams = [policy.team(own, seed=0) for own in worlds]
-    steps, spec = [own.reset(_SEED) for own in worlds], worlds[0].spec
+    teams = [policy.team(batch, seed=0) for batch in worlds]
+    steps, spec = [batch.reset(_SEED) for batch in worlds], worlds[0].spec
     changed, counted, scores = np.zeros(len(spec.agents)), np.zeros(len(spec.agents)), []
     for call in range(_MOVES * spec.channel.calls):
         (moves, *said), *others = [team.act(step) for team, step in zip(teams, steps, strict=True)]
