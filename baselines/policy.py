@@ -83,7 +83,7 @@ class Policy:
                 return Actor(
                     net, codec, agent, seed, net.config.greedy if greedy is None else greedy
                 )
-        raise ValueError(f"partners played {agent} in this run; policy.team() seats them")
+        raise ValueError(f"partners played {agent} in this run; use policy.team(), which has them")
 
     def team(
         self,
@@ -185,7 +185,7 @@ def find_partners(pool: Sequence[Any], agent: str) -> list[SavedTeam | str]:
         elif is_own_agent(partner):
             raise ValueError(
                 f"a run cannot keep a partner that is code, as {partner} is; train beside a run, "
-                "scripted or random, and seat your agent in eval, watch or play"
+                "scripted or random, and use your agent in eval, watch or play"
             )
         else:
             team = find_team(partner)

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from marl_comm.baselines.benchmark.results import Fingerprint, MethodResult, TaskResult
-from marl_comm.baselines.benchmark.suite import Entrant, Suite
+from marl_comm.baselines.benchmark.suite import Suite, untuned_run
 from marl_comm.baselines.config.settings import RuntimeConfig
 from marl_comm.baselines.runner.callbacks import Status, as_callback
 from marl_comm.baselines.runner.planning import new_plan
@@ -23,7 +23,7 @@ _TOLERANCE = 0.1  # of the first steps' length; another kind of processor rounds
 
 def entry_digest(suite: Suite, result: MethodResult, task: str) -> str:
     """Of what the method would be given today: its run before tuning, and any search."""
-    _, plan = Entrant.named(result.name).entered(suite, result.track, result.budget, task)
+    _, plan = untuned_run(suite, result.name, result.track, result.budget, task)
     trials = suite.budgets[result.budget].trials
     given = identify(plan).digest(), suite.episodes, trials, search_space(plan) if trials else {}
     return hashlib.sha256(json.dumps(given, sort_keys=True).encode()).hexdigest()[:8]

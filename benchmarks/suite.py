@@ -18,7 +18,7 @@ from staleness import fingerprint, why_stale
 
 from marl_comm.baselines.benchmark.results import MethodResult, stored_path, stored_results
 from marl_comm.baselines.benchmark.running import Campaign, processor
-from marl_comm.baselines.benchmark.suite import built_in_entrants, load_suite
+from marl_comm.baselines.benchmark.suite import built_in_methods, load_suite
 from marl_comm.baselines.config.catalog import baseline
 from marl_comm.baselines.sweep.running import TrainerPool
 from marl_comm.envs import full_id
@@ -27,24 +27,25 @@ SUITE = load_suite()
 
 
 def run(args: argparse.Namespace) -> None:
-    entrants = {entrant.name: entrant for entrant in built_in_entrants()}
     for budget in args.budgets:
-        for entrant in map(entrants.__getitem__, args.names or entrants):
-            silent = baseline(entrant.algo).channel == "off"  # for which all tracks are one
+        for method in args.names or built_in_methods():
+            silent = (
+                baseline(method.partition("+")[0]).channel == "off"
+            )  # for which all tracks are one
             for tracks in [args.tracks] if silent else [[track] for track in args.tracks]:
-                if all(stored_path(entrant.name, track, budget).exists() for track in tracks):
+                if all(stored_path(method, track, budget).exists() for track in tracks):
                     continue
-                out = args.out / entrant.name
+                out = args.out / method
                 campaign = Campaign(
-                    SUITE, entrant, tracks[:1], budget, TrainerPool(out, jobs=args.jobs)
+                    SUITE, method, tracks[:1], budget, TrainerPool(out, jobs=args.jobs)
                 )
                 (result,) = campaign.run(lambda news: None)
                 for task, own in result.tasks.items():
                     own.fingerprint = fingerprint(SUITE, result, task)
                 for track in tracks:
-                    replace(result, track=track).write(stored_path(entrant.name, track, budget))
+                    replace(result, track=track).write(stored_path(method, track, budget))
                 means = (f"{sum(own) / len(own):.2f}" for own in result.scores(SUITE))
-                print(entrant.name, *tracks, budget, *means, *result.failures(), flush=True)
+                print(method, *tracks, budget, *means, *result.failures(), flush=True)
 
 
 def chosen(args: argparse.Namespace) -> Iterator[MethodResult]:

@@ -12,7 +12,7 @@ from marl_comm.analysis.output.charts import Style
 from marl_comm.analysis.output.pages import with_tables
 from marl_comm.analysis.ranking.board import Board
 from marl_comm.analysis.ranking.sections import SCALE, ranking_table, tracks_picture
-from marl_comm.baselines.benchmark.suite import Entrant, load_suite
+from marl_comm.baselines.benchmark.suite import load_suite
 from marl_comm.envs import make_task
 
 DOCS = Path(__file__).parent
@@ -26,7 +26,7 @@ def board(track: str) -> Board:
 
 
 def _linked(method: str) -> str:
-    return f"[`{method}`](baselines/{Entrant.named(method).algo}.md)"
+    return f"[`{method}`](baselines/{method.partition('+')[0]}.md)"
 
 
 def _rows(table: Table) -> Iterator[Sequence[str]]:

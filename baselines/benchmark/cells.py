@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from marl_comm.baselines.benchmark.results import SeedResult, TaskResult
 from marl_comm.baselines.benchmark.scoring import score_run
-from marl_comm.baselines.benchmark.suite import Entrant, Suite
+from marl_comm.baselines.benchmark.suite import Suite, untuned_run
 from marl_comm.baselines.runs.naming import message_bits
 from marl_comm.baselines.sweep.grid import Run
 from marl_comm.baselines.sweep.running import TrainerPool
@@ -20,7 +20,7 @@ class Cell:
     def __init__(
         self,
         suite: Suite,
-        entrant: Entrant,
+        method: str,
         track: str,
         budget: str,
         task: str,
@@ -30,7 +30,7 @@ class Cell:
         """`first` is the first final seed. It plans, and writes nothing."""
         self.track, self.task, self.name = track, task, f"{track}-{budget}/{task}"
         self._pool, self._episodes, given = pool, suite.episodes, suite.budgets[budget]
-        request, self.plan = entrant.entered(suite, track, budget, task)
+        request, self.plan = untuned_run(suite, method, track, budget, task)
         out, code = pool.out / self.name, pool.code
         record = continued(new_record(request, self.plan, code), self.plan, out, code)
         self._search = Trials(record, self.plan, out)

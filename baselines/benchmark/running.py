@@ -9,7 +9,7 @@ import torch
 
 from marl_comm.baselines.benchmark.cells import Cell
 from marl_comm.baselines.benchmark.results import MethodResult
-from marl_comm.baselines.benchmark.suite import Entrant, Suite
+from marl_comm.baselines.benchmark.suite import Suite
 from marl_comm.baselines.runs.files import locked
 from marl_comm.baselines.sweep.grid import Run
 from marl_comm.baselines.sweep.running import TrainerPool
@@ -33,7 +33,7 @@ class Campaign:
     def __init__(
         self,
         suite: Suite,
-        entrant: Entrant,
+        method: str,
         tracks: Sequence[str],
         budget: str,
         pool: TrainerPool,
@@ -46,7 +46,7 @@ class Campaign:
             raise ValueError(f"the seeds below {TUNING_SEEDS} are for tuning; choose a higher one")
         if seed >= 2**62:  # which leaves room for the seeds that follow it
             raise ValueError(f"seed must be below 2**62, not {seed}")
-        self.suite, self.entrant, self.tracks, self.budget = suite, entrant, tracks, budget
+        self.suite, self.method, self.tracks, self.budget = suite, method, tracks, budget
         self._pool, self._seed = pool, seed
         self._cells = self._planned()
 
@@ -69,7 +69,7 @@ class Campaign:
 
     def _planned(self) -> list[Cell]:
         return [
-            Cell(self.suite, self.entrant, track, self.budget, task, self._seed, self._pool)
+            Cell(self.suite, self.method, track, self.budget, task, self._seed, self._pool)
             for track in self.tracks
             for task in self.suite.tasks
         ]
@@ -84,9 +84,7 @@ class Campaign:
 
     def _result(self, track: str) -> MethodResult:
         tasks = {cell.task: cell.result() for cell in self._cells if cell.track == track}
-        return MethodResult(
-            self.entrant.name, self.suite.version, track, self.budget, processor(), tasks
-        )
+        return MethodResult(self.method, self.suite.version, track, self.budget, processor(), tasks)
 
 
 def processor() -> str:

@@ -6,9 +6,9 @@ import tomllib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from importlib import resources
-from typing import Any, Self
+from typing import Any
 
-from marl_comm.baselines.config.catalog import baseline, catalog_entries
+from marl_comm.baselines.config.catalog import Baseline, baseline, catalog_entries
 from marl_comm.baselines.config.plan import Plan
 from marl_comm.baselines.config.request import Request
 from marl_comm.baselines.runner.planning import new_plan
@@ -75,62 +75,50 @@ def load_suite() -> Suite:
     return Suite(**table)
 
 
-@dataclass(frozen=True)
-class Entrant:
-    """A baseline, perhaps under another update than its own."""
-
-    algo: str
-    update: str | None = None
-
-    @classmethod
-    def named(cls, name: str) -> Self:
-        """The one of this `name`."""
-        return cls(*name.split("+", 1))
-
-    @property
-    def name(self) -> str:
-        """Such as "mappo", or "ndq+ppo"."""
-        is_usual = self.update in (None, baseline(self.algo).update)
-        return self.algo if is_usual else f"{self.algo}+{self.update}"
-
-    def entered(self, suite: Suite, track: str, budget: str, task: str) -> tuple[Request, Plan]:
-        """Its run before any tuning. Raises `ValueError` if no message of its fits the track."""
-        marks, refusals = suite.tasks[task], []
-        settings: dict[str, Any] = {"steps": round(marks.steps * suite.budgets[budget].share)}
-        settings |= {"update": self.update} if self.name != self.algo else {}
-        table = {"task": task, "algo": self.algo, "preset": "none", "options": dict(marks.options)}
-        for channel in self._channels(suite.tracks[track], task):
-            given = {"channel": channel, "settings": settings | self._shorter_key(channel)}
-            try:
-                request = Request.from_table(table | given)
-                return request, new_plan(request)
-            except (TypeError, ValueError) as error:
-                refusals.append(error)
-        raise ValueError(f"{self.name} cannot run {task} on the {track} track: {refusals[0]}")
-
-    def _shorter_key(self, channel: Mapping[str, Any]) -> dict[str, int]:
-        """A message that was cut to its attention key would have no room for a value."""
-        entry, numbers = baseline(self.algo), channel.get("vector", 0)
-        cut = isinstance(entry.channel, dict) and numbers < entry.channel.get("vector", 0)
-        key = (entry.settings | entry.fixed).get("key_size", 0)
-        return {"key_size": numbers // 2} if cut and key >= numbers else {}
-
-    def _channels(self, track: Track, task: str) -> Iterator[dict[str, Any]]:
-        """Its own shape of message, cut to the track's bits; or else numbers, and then words."""
-        usual = baseline(self.algo).channel
-        if usual == "off":
-            yield {}
-            return
-        shapes = [Channel(vector=_WIDEST), make_task(task).channel]
-        for shape in shapes if isinstance(usual, str) else [Channel(**usual)]:
-            yield _within(shape, track.bits) | {"rounds": track.rounds, "loss": track.loss}
+def method_name(algo: str, update: str | None = None) -> str:
+    """Such as "mappo"; or "ndq+ppo", for a baseline under another update than its own."""
+    return algo if update in (None, baseline(algo).update) else f"{algo}+{update}"
 
 
-def built_in_entrants() -> list[Entrant]:
+def built_in_methods() -> list[str]:
     """Every baseline of the catalog, and under PPO too those that stand on QMIX."""
     entries = catalog_entries()
-    on_qmix = [algo for algo, entry in entries.items() if entry.get("base") == "qmix"]
-    return [*map(Entrant, entries), *(Entrant(algo, "ppo") for algo in on_qmix)]
+    return [*entries, *(f"{algo}+ppo" for algo in entries if entries[algo].get("base") == "qmix")]
+
+
+def untuned_run(
+    suite: Suite, method: str, track: str, budget: str, task: str
+) -> tuple[Request, Plan]:
+    """A method's run before any tuning. Refuses a method of which no message fits the track."""
+    (algo, plus, update), marks, refusals = method.partition("+"), suite.tasks[task], []
+    settings: dict[str, Any] = {"steps": round(marks.steps * suite.budgets[budget].share)}
+    settings |= {"update": update} if plus else {}
+    table = {"task": task, "algo": algo, "preset": "none", "options": dict(marks.options)}
+    for channel in _channels(baseline(algo), suite.tracks[track], task):
+        given = {"channel": channel, "settings": settings | _shorter_key(baseline(algo), channel)}
+        try:
+            request = Request.from_table(table | given)
+            return request, new_plan(request)
+        except (TypeError, ValueError) as error:
+            refusals.append(error)
+    raise ValueError(f"{method} cannot run {task} on the {track} track: {refusals[0]}")
+
+
+def _shorter_key(entry: Baseline, channel: Mapping[str, Any]) -> dict[str, int]:
+    """A message that was cut to its attention key would have no room for a value."""
+    numbers, key = channel.get("vector", 0), (entry.settings | entry.fixed).get("key_size", 0)
+    cut = isinstance(entry.channel, dict) and numbers < entry.channel.get("vector", 0)
+    return {"key_size": numbers // 2} if cut and key >= numbers else {}
+
+
+def _channels(entry: Baseline, track: Track, task: str) -> Iterator[dict[str, Any]]:
+    """Its own shape of message, cut to the track's bits; or else numbers, and then words."""
+    if entry.channel == "off":
+        yield {}
+        return
+    shapes = [Channel(vector=_WIDEST), make_task(task).channel]
+    for shape in shapes if isinstance(entry.channel, str) else [Channel(**entry.channel)]:
+        yield _within(shape, track.bits) | {"rounds": track.rounds, "loss": track.loss}
 
 
 def _within(shape: Channel, bits: int) -> dict[str, Any]:

@@ -12,6 +12,7 @@ from marl_comm.baselines.config.registry import IMPORT_HINT, UnregisteredError, 
 from marl_comm.baselines.config.settings import Config
 from marl_comm.core.channel import Channel
 from marl_comm.core.support.errors import unknown
+from marl_comm.core.support.wording import entry
 
 SHAPE = ("symbols", "length", "vector", "addressed")
 """The fields of a channel that are the method's. All others are the experiment's."""
@@ -75,12 +76,12 @@ def register_baseline(
     check_name("baseline", name)
     if name in catalog_entries() or name == "all":
         raise ValueError(f"the baseline {name} is built in; choose another name")
-    start, own = baseline(base) if base else Baseline(), dict(settings or {})
-    more = {n: v for n, v in start.with_rounds.items() if n not in own} | dict(with_rounds or {})
-    for values in (own, own | dict(with_rounds or {})):
+    start, fixed = baseline(base) if base else Baseline(), dict(settings or {})
+    more = {n: v for n, v in start.with_rounds.items() if n not in fixed} | dict(with_rounds or {})
+    for values in (fixed, fixed | dict(with_rounds or {})):
         make_config(values, start.settings | start.fixed)  # refuses a misspelt setting or part
-    entry = replace(start, summary=summary, plain=False, fixed=start.fixed | own, with_rounds=more)
-    _registered[name] = replace(entry, **_channel_fields(channel))
+    new = replace(start, summary=summary, plain=False, fixed=start.fixed | fixed, with_rounds=more)
+    _registered[name] = replace(new, **_channel_fields(channel))
 
 
 def _channel_fields(channel: object) -> dict[str, Any]:
@@ -94,7 +95,7 @@ def _channel_fields(channel: object) -> dict[str, Any]:
     for name in sorted(fields.keys() - {*SHAPE, *ASKABLE}):
         raise ValueError(
             f"{name} is the experiment's, so that every method meets the same; leave it out of "
-            f"the baseline's channel, and train with --channel.{name} {fields[name]}"
+            f"the baseline's channel, and train with {entry('channel', name, fields[name])}"
         )
     shape, asks = ({n: fields[n] for n in names if n in fields} for names in (SHAPE, ASKABLE))
     return {"channel": shape or "off", "asks": asks}

@@ -1,12 +1,11 @@
 """What `train --check` prints: each value of a plan, and where it came from."""
 
-from typing import Any
-
 from marl_comm.baselines.config.catalog import ASKABLE, SHAPE
 from marl_comm.baselines.config.compose import unused_settings
 from marl_comm.baselines.config.draft import BASELINE, PARTNER, START
-from marl_comm.baselines.config.plan import Plan
+from marl_comm.baselines.config.plan import Plan, as_flag
 
+_SECTIONS = ("Experiment", "Method", "Training aids", "Run")
 _WIDEST_VALUE = 24  # columns; a longer value pushes its source along
 
 
@@ -16,14 +15,9 @@ def explain(plan: Plan) -> str:
     if values["max_cycles"] is None and (task := plan.env.make_task()):
         values["max_cycles"] = task.max_cycles
     unused = unused_settings(plan.config.as_dict())
-    texts = {name: _text(value) for name, value in values.items() if name not in unused}
+    texts = {name: as_flag(value) for name, value in values.items() if name not in unused}
     names, width = max(map(len, texts)), min(_WIDEST_VALUE, max(map(len, texts.values())))
-    sections: dict[str, list[str]] = {
-        "Experiment": [],
-        "Method": [],
-        "Training aids": [],
-        "Run": [],
-    }
+    sections: dict[str, list[str]] = {title: [] for title in _SECTIONS}
     for name, text in texts.items():
         line = f"  {name:<{names}}  {text:<{width}}  {_source(plan, name)}"
         sections[_section(plan, name)].append(line)
@@ -33,7 +27,7 @@ def explain(plan: Plan) -> str:
 def taken_over(plan: Plan) -> list[str]:
     """The experiment's values that are its start's, where the task alone would give others."""
     return [
-        f"{name} = {_text(value)}"
+        f"{name} = {as_flag(value)}"
         for name, value in plan.flat().items()
         if plan.sources.get(name) == START
         and name != "task"
@@ -59,10 +53,3 @@ def _source(plan: Plan, name: str) -> str:
     if name in [f"channel.{field}" for field in ASKABLE] and source in askers:
         return f"asked for by {askers[source]}"
     return source
-
-
-def _text(value: Any) -> str:
-    """As a flag takes it."""
-    if isinstance(value, list | tuple):
-        return f"[{', '.join(map(_text, value))}]"
-    return str(value).lower() if isinstance(value, bool | None) else str(value)

@@ -136,8 +136,8 @@ def check_agrees(
             form = env.comparable if name.startswith("task.") else lambda value: value
             if form(value) != form(had.get(name)):
                 raise ValueError(
-                    f"the run in {folder} has {name} = {_text(had.get(name))}, not "
-                    f"{_text(value)}; resume without changing it, or train into another folder"
+                    f"the run in {folder} has {name} = {as_flag(had.get(name))}, not "
+                    f"{as_flag(value)}; resume without changing it, or train into another folder"
                 )
 
     named = {n: getattr(request, n) for n in ("algo", "seed", "init", "preset", "max_cycles")}
@@ -168,7 +168,7 @@ def _check_still_in_config(request: Request, plan: Plan, folder: Path) -> None:
         key = "partner" if name.startswith("partner.") else name
         if plan.sources.get(name) == FILE and key not in named:
             raise ValueError(
-                f"the run in {folder} has {name} = {_text(value)} from a config file, and this "
+                f"the run in {folder} has {name} = {as_flag(value)} from a config file, and this "
                 "one leaves that out; put it back, or train into another folder"
             )
 
@@ -181,5 +181,8 @@ def _flat_env(env: EnvConfig) -> dict[str, Any]:
     )
 
 
-def _text(value: Any) -> str:
-    return f"[{', '.join(map(str, value))}]" if isinstance(value, tuple) else str(value)
+def as_flag(value: Any) -> str:
+    """A value of a plan, as a flag takes it."""
+    if isinstance(value, list | tuple):
+        return f"[{', '.join(map(as_flag, value))}]"
+    return str(value).lower() if isinstance(value, bool | None) else str(value)

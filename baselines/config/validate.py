@@ -1,17 +1,24 @@
 """The runs that cannot work, refused before anything starts."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Collection, Sequence
 from itertools import pairwise
+from typing import TYPE_CHECKING
 
 from marl_comm.baselines.config.compose import chosen_parts
 from marl_comm.baselines.config.environment import EnvConfig
 from marl_comm.baselines.config.registry import COMMUNICATORS, HEADS, READERS
 from marl_comm.baselines.config.settings import Config
 from marl_comm.core.link.state import link_bytes
-from marl_comm.core.play.partners import seats_of
+from marl_comm.core.play.partners import by_seat, check_scripts, seats_of
 from marl_comm.core.support.errors import require_memory
+from marl_comm.core.support.omissions import refusing_omissions
 from marl_comm.core.worlds import Spec
+
+if TYPE_CHECKING:
+    from marl_comm.baselines.config.plan import Plan
 
 # Weights, gradients, two moments, a step's temporaries, the best team and a checkpoint's bytes
 _COPIES_OF_WEIGHTS = 12
@@ -30,6 +37,15 @@ def validate(env: EnvConfig, config: Config, partnered: Collection[str] = ()) ->
     if len(still) == len(spec.agents):
         raise ValueError("every agent is frozen or a partner; leave one free to learn")
     _check_memory(spec, config)
+
+
+def check_as_asked(plan: Plan) -> None:
+    """No level is left out, and no script is struck mute. Stored runs are not held to this."""
+    for env in map(plan.env.only, plan.env.tasks):
+        with refusing_omissions():
+            task = env.make_task()
+        if plan.partners:
+            check_scripts(by_seat(env.spec(), plan.partners), env.spec(), task)
 
 
 def frame_bytes(spec: Spec) -> int:

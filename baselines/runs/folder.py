@@ -7,9 +7,9 @@ from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 from typing import Any
 
-from marl_comm.baselines.config.as_asked import check_as_asked
 from marl_comm.baselines.config.plan import Plan
 from marl_comm.baselines.config.registry import UnregisteredError
+from marl_comm.baselines.config.validate import check_as_asked
 from marl_comm.baselines.provenance.changes import UserCode, registration
 from marl_comm.baselines.provenance.reach import Digests
 from marl_comm.baselines.runs.files import (
@@ -112,13 +112,12 @@ class RunFolder:
         paths = {name: self.path / name for name in copies}
         if theirs := [n for n, path in paths.items() if path.exists() and path not in old_copies]:
             record["found"] = theirs  # in place already, so perhaps the user's only copy
-        text = json.dumps(record, indent=2) + "\n"
         for name, data in copies.items():
             self._refuse_to_replace(self.path / name, data, copies, old_copies)
         # The run that is replaced may be the one that this starts from, so nothing goes until the
         # copies are safe. The description then takes its place by a rename, which needs no room.
         staged = self.path / f".{self.description.name}.next"
-        write_all({paths[name]: data for name, data in copies.items()} | {staged: text.encode()})
+        write_all({paths[name]: data for name, data in copies.items()} | {staged: _encoded(record)})
         for path in (*results, *set(old_copies) - set(paths.values())):
             path.unlink(missing_ok=True)
         staged.replace(self.description)
@@ -128,7 +127,7 @@ class RunFolder:
         record = self._record()
         record["extended_to"] = [*record.get("extended_to", ()), steps]  # not part of `run_id`
         kept = {self.snapshot(self.plan().config.steps): self.policy.read_bytes()}
-        write_all(kept | {self.description: (json.dumps(record, indent=2) + "\n").encode()})
+        write_all(kept | {self.description: _encoded(record)})
 
     @property
     def code(self) -> Digests | None:
@@ -150,7 +149,7 @@ class RunFolder:
             steps = read_header(self.policy, "policy")["steps"]
         change = {"steps": steps, "changed": changed, "code": code}
         record["code_changes"] = [*record.get("code_changes", ()), change]
-        write_bytes(self.description, (json.dumps(record, indent=2) + "\n").encode())
+        write_bytes(self.description, _encoded(record))
 
     def plan(self) -> Plan:
         """The plan that the run was begun with, and any steps that were added at its end."""
@@ -256,3 +255,7 @@ class RunFolder:
         version = record.get("format") if isinstance(record, dict) else None
         check_format(whole_numbers(version), self.description)
         return record
+
+
+def _encoded(record: Record) -> bytes:
+    return (json.dumps(record, indent=2) + "\n").encode()

@@ -1,6 +1,5 @@
 """`run.json`: a plan as JSON, with copies of the files and teams that it names."""
 
-import hashlib
 import json
 import platform
 import re
@@ -18,6 +17,7 @@ from marl_comm.baselines.config.environment import EnvConfig, env_config
 from marl_comm.baselines.config.files import content_digest, files_at
 from marl_comm.baselines.config.plan import Partner, Plan, SavedTeam
 from marl_comm.baselines.config.settings import Config
+from marl_comm.baselines.provenance.syntax import digest_of
 from marl_comm.baselines.runs.files import FORMAT, encode_state, load_state
 from marl_comm.baselines.runs.migrations import (
     Record,
@@ -111,8 +111,7 @@ def run_ids(record: Record) -> list[str]:
     """A digest of the plan, which the run's other files carry; and those that format 1 gave it."""
 
     def digest(of: Mapping[str, Any], names: tuple[str, ...]) -> str:
-        text = json.dumps([of.get(name) for name in names], sort_keys=True)
-        return hashlib.sha256(text.encode()).hexdigest()[:16]
+        return digest_of(json.dumps([of.get(name) for name in names], sort_keys=True))
 
     earlier = (record, *as_first_written(record)) if record["format"] == 1 else ()
     today = digest(whole_numbers(record), (*_IDENTITY, "init", "partners"))

@@ -1,6 +1,5 @@
 """`tune`: search, write the best config, and score it on fresh seeds beside the defaults."""
 
-import hashlib
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass
@@ -17,6 +16,7 @@ from marl_comm.baselines.config.plan import Plan
 from marl_comm.baselines.config.request import Request
 from marl_comm.baselines.policy import load_policy
 from marl_comm.baselines.provenance.changes import UserCode, check_registration, registration
+from marl_comm.baselines.provenance.syntax import digest_of
 from marl_comm.baselines.runner.planning import new_plan
 from marl_comm.baselines.runs.files import locked
 from marl_comm.baselines.runs.folder import run_name
@@ -100,7 +100,7 @@ def tune(
         raise ValueError("every setting that has a range is given, so there is nothing to tune")
     with locked(out):
         record = continued(record, plan, out, code)
-        check_output(out / BEST, lambda data: _digest(data) in record.written)
+        check_output(out / BEST, lambda data: digest_of(data) in record.written)
         search = Trials(record, plan, out)
         for trial, share in search.train(trials, pool):
             tell(TuningProgress(f"trials/{trial.number}", share, trial, record.changes(trial)))
@@ -163,8 +163,8 @@ def _write_best(search: Trials, best: Trial) -> None:
     record, path = search.record, search.out / BEST
     head = f"# The best of {len(record.trials)} trials: number {best.number}.\n"
     data = (head + tomli_w.dumps({"format": FORMAT} | search.table(best))).encode()
-    check_output(path, lambda found: _digest(found) in record.written)
-    record.written = [*dict.fromkeys([*record.written, _digest(data)])]
+    check_output(path, lambda found: digest_of(found) in record.written)
+    record.written = [*dict.fromkeys([*record.written, digest_of(data)])]
     record.write(search.out / RECORD)
     write_bytes(path, data)
 
@@ -193,7 +193,3 @@ def _score(folder: Path, plan: Plan) -> float:
         episodes = policy.score(_EPISODES_PER_CHECK * plan.config.eval_episodes)
         means.append(reported(metric, episodes[metric]).mean())
     return float(np.mean(means))
-
-
-def _digest(data: bytes) -> str:
-    return hashlib.sha256(data).hexdigest()[:16]

@@ -39,9 +39,9 @@ def run(args: argparse.Namespace) -> int:
     require_extra("baselines", "the benchmark")
     from marl_comm.analysis.ranking.benchmarking import PAPER, benchmark, folder_of
     from marl_comm.analysis.ranking.earlier import DATA, PAGE
-    from marl_comm.baselines.benchmark.suite import Entrant, load_suite
+    from marl_comm.baselines.benchmark.suite import load_suite, method_name
 
-    out = folder_of(Entrant(args.algo, args.update), args.quick, args.out)
+    out = folder_of(method_name(args.algo, args.update), args.quick, args.out)
     cores = usable_cores() if args.jobs is None else whole_number("--jobs", args.jobs, 1)
     budget = load_suite().budgets["quick" if args.quick else "full"]
     lines = _Lines(budget.seconds, cores, out)

@@ -13,7 +13,7 @@ from marl_comm.analysis.ranking.earlier import DATA, PAGE, EarlierReports
 from marl_comm.analysis.ranking.sections import about, findings, sections
 from marl_comm.baselines.benchmark.results import FORMAT
 from marl_comm.baselines.benchmark.running import BenchmarkProgress, Campaign
-from marl_comm.baselines.benchmark.suite import Entrant, load_suite
+from marl_comm.baselines.benchmark.suite import load_suite, method_name
 from marl_comm.baselines.provenance.changes import UserCode
 from marl_comm.baselines.sweep.running import TrainerPool, reporter
 from marl_comm.core.support.files import check_output, write_all
@@ -55,23 +55,23 @@ def benchmark(
         report: Gets the progress, first before any training.
         formats: Of the figures and tables in `out`/paper. `size` and `labels` are as for `plot`.
     """
-    suite, entrant, budget = load_suite(), Entrant(algo, update), "quick" if quick else "full"
-    kinds, style, out = check_formats(formats), Style(size, labels), folder_of(entrant, quick, out)
+    suite, method, budget = load_suite(), method_name(algo, update), "quick" if quick else "full"
+    kinds, style, out = check_formats(formats), Style(size, labels), folder_of(method, quick, out)
     check_output(out / PAGE, lambda data: f"<title>{_TITLE}".encode() in data)
     output_folder(out / PAPER, "the figures and tables")
     tracks, code = [track] if track else list(suite.tracks), UserCode(accept_code_change)
     pool, tell = TrainerPool(out, jobs=jobs, address=ray_address, code=code), reporter(report)
-    EarlierReports(out, suite, entrant, budget).check_code(tracks, code)
-    results = Campaign(suite, entrant, tracks, budget, pool, seed).run(tell)
-    earlier = EarlierReports(out, suite, entrant, budget)  # another process may have added to them
+    EarlierReports(out, suite, method, budget).check_code(tracks, code)
+    results = Campaign(suite, method, tracks, budget, pool, seed).run(tell)
+    earlier = EarlierReports(out, suite, method, budget)  # another process may have added to them
     earlier.check_code(tracks, code, note=True)
     by_track = earlier.results() | {result.track: result for result in results}
     results = [by_track[name] for name in suite.tracks if name in by_track]
 
     boards = [Board(suite, result.track, budget, [result]) for result in results]
-    data = {"format": FORMAT, "suite": suite.version, "budget": budget, "method": entrant.name}
+    data = {"format": FORMAT, "suite": suite.version, "budget": budget, "method": method}
     data |= {"findings": list(findings(boards)), "tracks": {b.track: b.as_data() for b in boards}}
-    title, blocks = f"{_TITLE}: {entrant.name}", list(sections(boards))
+    title, blocks = f"{_TITLE}: {method}", list(sections(boards))
     page = html_page(title, html_body(title, about(boards[0]), findings(boards), blocks))
     write_all(
         earlier.set_aside()
@@ -83,7 +83,7 @@ def benchmark(
     return data
 
 
-def folder_of(entrant: Entrant, quick: bool, out: Path | str | None) -> Path:
+def folder_of(method: str, quick: bool, out: Path | str | None) -> Path:
     """`out`, or the usual folder, if it can be written to."""
-    usual = f"runs/benchmark-{file_stem(entrant.name)}{'-quick' * quick}"
+    usual = f"runs/benchmark-{file_stem(method)}{'-quick' * quick}"
     return output_folder(out or usual, "the benchmark")

@@ -8,7 +8,7 @@ from typing import Any
 from pydantic import TypeAdapter
 
 from marl_comm.baselines.benchmark.results import FORMAT, MethodResult
-from marl_comm.baselines.benchmark.suite import Entrant, Suite
+from marl_comm.baselines.benchmark.suite import Suite
 from marl_comm.baselines.config.request import Request
 from marl_comm.baselines.provenance.changes import UserCode
 from marl_comm.baselines.runner.planning import accept_code, check_code, stored_plan
@@ -22,8 +22,8 @@ PAGE, DATA = "index.html", "results.json"
 class EarlierReports:
     """The latest, and those of other budgets that were set aside. Refuses another method's."""
 
-    def __init__(self, out: Path, suite: Suite, entrant: Entrant, budget: str) -> None:
-        self._out, self._suite, self._entrant, self._budget = out, suite, entrant, budget
+    def __init__(self, out: Path, suite: Suite, method: str, budget: str) -> None:
+        self._out, self._suite, self._method, self._budget = out, suite, method, budget
         self._latest = self._read(out / DATA)
         aside = {own: self._read(_aside(out / DATA, own)) for own in suite.budgets}
         self._same = self._latest if self._latest.get("budget") == budget else aside[budget]
@@ -31,7 +31,7 @@ class EarlierReports:
 
     def results(self) -> dict[str, MethodResult]:
         """The method's results on this budget, by track."""
-        name, found = self._entrant.name, {}
+        name, found = self._method, {}
         for track, methods in self._same.get("tracks", {}).items():
             try:
                 own = methods[name]
@@ -51,7 +51,7 @@ class EarlierReports:
         for track in self.results().keys() - set(trained):
             for path in sorted((self._out / f"{track}-{self._budget}").glob("*/seed-*/run.json")):
                 folder = RunFolder(path.parent)
-                plan = stored_plan(Request(algo=self._entrant.algo), folder)
+                plan = stored_plan(Request(algo=self._method.partition("+")[0]), folder)
                 if check_code(folder, plan, code) and note:
                     with folder.locked():
                         accept_code(folder, plan, code)
@@ -79,7 +79,7 @@ class EarlierReports:
             )
         if version != FORMAT:
             raise ValueError(f"{path} has format {version!r}, and this marl-comm reads {FORMAT}")
-        if had != (self._entrant.name, self._suite.version):
+        if had != (self._method, self._suite.version):
             raise ValueError(
                 f"{path} holds the results of {had[0]} on suite {had[1]}; use another "
                 f"{keyword('out')}"

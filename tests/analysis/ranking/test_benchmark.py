@@ -17,7 +17,7 @@ from marl_comm.baselines import train
 from marl_comm.baselines.benchmark import results, suite
 from marl_comm.baselines.benchmark.running import Campaign, processor
 from marl_comm.baselines.benchmark.scoring import play
-from marl_comm.baselines.benchmark.suite import Budget, Entrant, SuiteTask, load_suite
+from marl_comm.baselines.benchmark.suite import Budget, SuiteTask, load_suite
 from marl_comm.baselines.config import catalog
 from marl_comm.baselines.runner.planning import new_plan
 from marl_comm.baselines.runs.naming import message_bits
@@ -52,17 +52,17 @@ def tiny(monkeypatch, tmp_path):
 
 
 def store(algo, budget, out):
-    campaign = Campaign(TINY, Entrant(algo), ["open"], budget, TrainerPool(out, jobs=1))
+    campaign = Campaign(TINY, algo, ["open"], budget, TrainerPool(out, jobs=1))
     (result,) = campaign.run(lambda news: None)
     result.write(results.stored_path(algo, "open", budget))
     return result
 
 
-@pytest.mark.parametrize("entrant", suite.built_in_entrants(), ids=lambda entrant: entrant.name)
-def test_every_built_in_method_meets_the_same_experiment_within_the_tracks_bits(entrant):
+@pytest.mark.parametrize("method", suite.built_in_methods())
+def test_every_built_in_method_meets_the_same_experiment_within_the_tracks_bits(method):
     for name, track in SUITE.tracks.items():
         for task, own in SUITE.tasks.items():
-            plan = entrant.entered(SUITE, name, "full", task)[1]
+            plan = suite.untuned_run(SUITE, method, name, "full", task)[1]
             channel = plan.env.channel
             assert (plan.config.steps, plan.preset, plan.env.aids()) == (own.steps, "none", {})
             assert plan.env.options.items() >= own.options.items()

@@ -4,7 +4,7 @@ import pytest
 from staleness import why_stale
 
 from marl_comm.baselines.benchmark.results import STORED, MethodResult, stored_path, stored_results
-from marl_comm.baselines.benchmark.suite import built_in_entrants, load_suite
+from marl_comm.baselines.benchmark.suite import built_in_methods, load_suite
 
 SUITE = load_suite()
 PATHS = sorted(STORED.glob("*/*.json"))
@@ -21,7 +21,7 @@ of_an_earlier_learner = pytest.mark.xfail(
 @pytest.mark.parametrize("track", SUITE.tracks)
 def test_every_built_in_method_has_results(track, budget):
     stored = {result.name for result in stored_results(SUITE, track, budget)}
-    assert stored == {entrant.name for entrant in built_in_entrants()}, MEND
+    assert stored == set(built_in_methods()), MEND
 
 
 @pytest.mark.parametrize("budget", SUITE.budgets)

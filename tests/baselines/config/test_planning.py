@@ -120,7 +120,7 @@ def test_a_baseline_asks_for_rounds_only_where_nobody_else_speaks(own_parts, sig
     plan = plan_run("signal", "eager", channel={"rounds": 0})
     assert (plan.env.channel.rounds, plan.config.hidden) == (0, (64, 64))
     assert plan_run(signal_with(rounds=1), "eager").env.channel == channel.replace(rounds=1)
-    with pytest.raises(ValueError, match=r"loss is the experiment's.*--channel\.loss 0\.1"):
+    with pytest.raises(ValueError, match=r"loss is the experiment's.*channel=\{'loss': 0\.1"):
         parts.register_baseline("lossy", channel=Channel(vector=3, loss=0.1))
 
 

@@ -21,7 +21,7 @@ import pytest
 
 from marl_comm.baselines import run_sweep, train, tune
 from marl_comm.baselines.benchmark.running import Campaign
-from marl_comm.baselines.benchmark.suite import Budget, Entrant, SuiteTask, load_suite
+from marl_comm.baselines.benchmark.suite import Budget, SuiteTask, load_suite
 from marl_comm.baselines.distributed.bundle import CodeBundle
 from marl_comm.baselines.runs.folder import RunFolder
 from marl_comm.baselines.runs.logs import read_csv
@@ -223,11 +223,7 @@ def test_a_benchmark_gives_the_same_result_on_the_cluster(cluster, home):
 
     def scores(out, address):
         campaign = Campaign(
-            suite,
-            Entrant("mappo"),
-            ["narrow"],
-            "full",
-            TrainerPool(home / out, jobs=1, address=address),
+            suite, "mappo", ["narrow"], "full", TrainerPool(home / out, jobs=1, address=address)
         )
         (result,) = campaign.run(lambda news: None)
         assert not list(result.failures())

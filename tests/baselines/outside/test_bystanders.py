@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from marl_comm.analysis import cross_play
-from marl_comm.baselines import train
+from marl_comm.baselines import plan_run, train
 
 from ...adapters.doors import Doors
 
@@ -68,3 +68,16 @@ def test_predators_learn_to_talk_against_a_silent_runs_prey_and_resume(teams, tm
     assert all(w.equal(parts.net.state_dict()[n]) for n, w in whole.net.state_dict().items())
     own = teams["silent"].score(20)["return/prey"]
     assert parts.score(20)["return/prey"].tolist() == own.tolist()
+
+
+class Herd(Hunt):
+    def __init__(self, preys=1, **options):
+        self.possible_agents = ["predator_0", *(f"prey_{n}" for n in range(preys))]
+        super().__init__(**options)
+
+
+def test_a_starts_partners_also_play_the_agents_that_their_role_gains(tmp_path):
+    game = f"{__name__}:Herd"
+    start = train(game, out=tmp_path, silent=True, partner={"prey": "random"}, **BRIEF)
+    plan = plan_run(game, init=start, options={"preys": 2})
+    assert plan.partners == {"prey_0": ("random",), "prey_1": ("random",)}
