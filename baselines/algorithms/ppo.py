@@ -1,5 +1,6 @@
 """Proximal policy optimisation (Schulman et al., 2017)."""
 
+import dataclasses
 import functools
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -68,6 +69,7 @@ class PPO(ActorCritic):
 
     def learn(self, rollout: Rollout, progress: Scalar) -> Stats:
         targets, stats = self._targets(rollout)
+        rollout = dataclasses.replace(rollout, truncations=rollout.truncations[:0])  # spent
         minibatches = [  # copied once for all epochs
             (rollout.worlds(part), targets[:, _or_one(part)].map(Tensor.contiguous))
             for part in rollout.shares(self.config.minibatches)

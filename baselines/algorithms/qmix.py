@@ -18,7 +18,7 @@ from marl_comm.baselines.config.settings import MAX_LAYER
 from marl_comm.baselines.config.validate import frame_bytes
 from marl_comm.baselines.group import mean_over_workers
 from marl_comm.baselines.kernels.scalars import Scalar, scalar
-from marl_comm.baselines.models.layers import linear
+from marl_comm.baselines.models.layers import linear, project
 from marl_comm.baselines.models.mixers import MonotonicMixer, SumMixer
 from marl_comm.baselines.models.output import NetworkOutput
 from marl_comm.baselines.rollout.batch import Batch, Rollout
@@ -164,7 +164,7 @@ class QMIX(DIAL):
         team: Tensor,
     ) -> Tensor:
         """As [time, env, agent]. A forecast of an agent's own return bootstraps from itself."""
-        forecasts = self.forecast(output.features)
+        forecasts = project(self.forecast, output.features)
         told = forecasts[:-1].gather(-1, rollout.played.move.unsqueeze(-1))[..., 0]
         if self.config.forecast == "team":
             return self.errors(told, team.unsqueeze(-1).expand_as(told))

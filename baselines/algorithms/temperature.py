@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from marl_comm.baselines.group import sum_over_workers
-from marl_comm.baselines.kernels.categorical import evaluate
+from marl_comm.baselines.kernels.categorical import softmax
 from marl_comm.baselines.kernels.scalars import Scalar
 from marl_comm.baselines.models.action_heads import FORBIDDEN
 
@@ -26,8 +26,7 @@ class Temperature(nn.Module):
 
         `values` are masked, as [time, env, agent, move]. An agent with no choice stays as it is.
         """
-        any_move = active.new_zeros(active.shape, dtype=torch.int64)
-        entropy = evaluate(values / self.value.unsqueeze(-1), any_move)[1]
+        entropy = softmax(values / self.value.unsqueeze(-1))[1]
         most = ((values > FORBIDDEN).to(values.dtype) @ values.new_ones(values.shape[-1])).log()
         entropy, most = sum_over_workers(
             (torch.stack([entropy, most.clamp(min=0)]) * active).sum((1, 2))

@@ -1,5 +1,6 @@
 """Softmax policies over a few choices, for which torch's own operations are mostly overhead."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,8 @@ from marl_comm.baselines.kernels.plain import (
 )
 from marl_comm.baselines.kernels.support import exp, kernel
 
+_NO_CHOICES = np.empty(0, np.int64)
+
 
 def argmax(values: Tensor) -> Tensor:
     """`values.argmax(-1)`."""
@@ -27,58 +30,63 @@ def choose(logits: Tensor, noise: Tensor | None, scored: bool) -> tuple[Tensor, 
         return picked, evaluate(logits, picked)[0] if scored else None
     rows, chosen = _rows(logits), np.empty(logits.shape[:-1], np.int64)
     _argmax_kernel(rows, rows[:0] if noise is None else _rows(noise), chosen.ravel())
-    return torch.from_numpy(chosen), _evaluated(rows, chosen)[0] if scored else None
+    return torch.from_numpy(chosen), _by_kernel(rows, chosen, logits.shape)[0] if scored else None
 
 
 def evaluate(logits: Tensor, chosen: Tensor) -> tuple[Tensor, Tensor]:
     """The log-probability of each row's choice, and the row's entropy."""
     if is_supported(logits) and chosen.dtype is torch.int64 and chosen.shape == logits.shape[:-1]:
         return _apply(logits, chosen)
-    return _evaluate_by_torch(logits, chosen)
+    return _by_torch(logits, chosen)
 
 
-def _evaluate_by_torch(logits: Tensor, chosen: Tensor) -> tuple[Tensor, Tensor]:
+def softmax(logits: Tensor) -> tuple[Tensor, Tensor]:
+    """The probabilities of all choices, and each row's entropy."""
+    return _apply(logits, None) if is_supported(logits) else _by_torch(logits)
+
+
+def _by_torch(logits: Tensor, chosen: Tensor | None = None) -> tuple[Tensor, Tensor]:
     # With the few choices first, torch vectorises over the many rows, several times faster.
     log_probs = logits.movedim(-1, 0).contiguous().log_softmax(0)
-    return log_probs.gather(0, chosen[None])[0], -(log_probs.exp() * log_probs).sum(0)
+    probs = log_probs.exp()
+    first = probs.movedim(0, -1) if chosen is None else log_probs.gather(0, chosen[None])[0]
+    return first, -(probs * log_probs).sum(0)
 
 
-def _evaluated(rows: np.ndarray, chosen: np.ndarray) -> tuple[Tensor, Tensor, Any]:
+def _by_kernel(rows: np.ndarray, chosen: Any, shape: Sequence[int]) -> tuple[Tensor, Tensor, Any]:
     """Also what the gradient needs."""
-    choices = np.ravel(chosen)
-    softmax, sums = (
-        np.empty((2, *rows.shape[::-1]), np.float32),
-        np.empty((3, len(rows)), np.float32),
-    )
-    if not _softmax_kernel(rows, choices, softmax, sums):
+    choices = _NO_CHOICES if chosen is None else np.ravel(chosen)
+    room, sums = np.empty((2, *rows.shape[::-1]), np.float32), np.empty((3, len(rows)), np.float32)
+    probs = np.empty(rows.shape, np.float32) if chosen is None else rows[:0]
+    if not _softmax_kernel(rows, choices, room, sums, probs):
         raise IndexError("a choice is past the last of the logits")
     log_total = np.log(sums[0])
-    log_prob = torch.from_numpy((sums[2] - log_total).reshape(chosen.shape))
-    entropy = torch.from_numpy((log_total - sums[1]).reshape(chosen.shape))
-    return log_prob, entropy, (choices, softmax, sums)
+    first = probs.reshape(shape) if chosen is None else (sums[2] - log_total).reshape(shape[:-1])
+    entropy = (log_total - sums[1]).reshape(shape[:-1])
+    return torch.from_numpy(first), torch.from_numpy(entropy), (choices, room, sums)
 
 
-class _Evaluate(torch.autograd.Function):
+class _Softmax(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, logits: Tensor, chosen: Tensor) -> tuple[Tensor, Tensor]:
-        log_prob, entropy, ctx.held = _evaluated(_rows(logits), chosen.numpy())
+    def forward(ctx: Any, logits: Tensor, chosen: Tensor | None) -> tuple[Tensor, Tensor]:
+        choices = None if chosen is None else chosen.numpy()
+        first, entropy, ctx.held = _by_kernel(_rows(logits), choices, logits.shape)
         ctx.save_for_backward(logits, chosen)
-        return log_prob, entropy
+        return first, entropy
 
     @staticmethod
-    def backward(ctx: Any, *given: Tensor) -> tuple[Tensor | None, ...]:
-        tensors = ctx.saved_tensors
+    def backward(ctx: Any, *given: Tensor) -> tuple[Tensor | None, None]:
+        logits, chosen = ctx.saved_tensors
         if not is_backward_supported(given):
-            return tuple(torch_gradients(_evaluate_by_torch, tensors, [True, False], given))
-        gradient, slopes = (
-            np.empty(tensors[0].shape, np.float32),
-            [np.ravel(t.numpy()) for t in given],
-        )
+            return torch_gradients(lambda own: _by_torch(own, chosen), [logits], [True], given)[
+                0
+            ], None
+        gradient, slopes = np.empty(logits.shape, np.float32), [t.numpy().ravel() for t in given]
         _gradient_kernel(*ctx.held, *slopes, gradient.reshape(-1, gradient.shape[-1]))
         return torch.from_numpy(gradient), None
 
 
-_apply = direct_apply(_Evaluate)
+_apply = direct_apply(_Softmax)
 
 
 def _rows(logits: Tensor) -> np.ndarray:
@@ -98,11 +106,11 @@ def _argmax_kernel(values: np.ndarray, noise: np.ndarray, chosen: np.ndarray) ->
 
 
 @kernel
-def _softmax_kernel(logits: Any, chosen: np.ndarray, softmax: np.ndarray, sums: np.ndarray) -> bool:
-    """`softmax` [2, choice, row] takes each logit less its row's largest, and its exponential. With
+def _softmax_kernel(logits: Any, chosen: Any, room: Any, sums: Any, probs: Any) -> bool:
+    """`room` [2, choice, row] takes each logit less its row's largest, and its exponential. With
     the few choices first, each loop is vectorised over the many rows. `sums` [3, row] takes the sum
     of those exponentials, and the expected and the chosen logit."""
-    (rows, choices), shifted, weights = logits.shape, softmax[0], softmax[1]
+    (rows, choices), shifted, weights = logits.shape, room[0], room[1]
     total, expected, top = sums[0], sums[1], sums[2]
     for row in range(rows):
         total[row], expected[row], top[row] = 0, 0, logits[row, 0]
@@ -118,19 +126,30 @@ def _softmax_kernel(logits: Any, chosen: np.ndarray, softmax: np.ndarray, sums: 
             total[row] += weight[row]
             expected[row] += weight[row] * max(own[row], np.float32(-80))
     for row in range(rows):
+        total_share = np.float32(1) / total[row]
+        expected[row] *= total_share
+        for column in range(choices if len(probs) else 0):
+            probs[row, column] = weights[column, row] * total_share
+    for row in range(len(chosen)):
         if not 0 <= chosen[row] < choices:
             return False
-        expected[row], top[row] = expected[row] / total[row], shifted[chosen[row], row]
+        top[row] = shifted[chosen[row], row]
     return True
 
 
 @kernel
 def _gradient_kernel(
-    chosen: Any, softmax: Any, sums: Any, of_log_prob: Any, of_entropy: Any, out: Any
+    chosen: Any, room: Any, sums: Any, given: Any, of_entropy: Any, out: Any
 ) -> None:
-    for row in range(len(out)):
-        share = np.float32(-1) / sums[0, row]
-        for column in range(out.shape[1]):
-            pull = of_log_prob[row] + of_entropy[row] * (softmax[0, column, row] - sums[1, row])
-            out[row, column] = share * softmax[1, column, row] * pull
-        out[row, chosen[row]] += of_log_prob[row]
+    """`given` is the gradient of the chosen log-probabilities or, with none, of all probabilities."""
+    rows, choices = out.shape
+    for row in range(rows):
+        share, pull = np.float32(1) / sums[0, row], given[row] if len(chosen) else np.float32(0)
+        for column in range(0 if len(chosen) else choices):
+            pull += share * room[1, column, row] * given[row * choices + column]
+        for column in range(choices):
+            direct = np.float32(0) if len(chosen) else given[row * choices + column]
+            against = pull + of_entropy[row] * (room[0, column, row] - sums[1, row])
+            out[row, column] = share * room[1, column, row] * (direct - against)
+        if len(chosen):
+            out[row, chosen[row]] += pull

@@ -65,7 +65,7 @@ def rows_of(mask: Tensor) -> Tensor | None:
     if not is_eager():
         return torch.arange(len(mask), device=mask.device)
     entries = mask.numpy(force=True)
-    if not entries.any():
+    if not np.count_nonzero(entries):
         return None
     return torch.from_numpy(np.flatnonzero(entries.any(-1))).to(mask.device)
 

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from marl_comm.baselines.config.settings import Config
 from marl_comm.baselines.group import sum_over_workers
+from marl_comm.baselines.kernels.categorical import softmax
 from marl_comm.baselines.losses.base import AuxiliaryLoss
 from marl_comm.baselines.models.message_heads import by_word
 from marl_comm.baselines.models.output import NetworkOutput
@@ -51,26 +52,25 @@ class PositiveSignalling(AuxiliaryLoss):
     def forward(self, output: NetworkOutput, batch: Batch) -> Tensor:
         channel = self.spec.channel
         logits = self.network.by_head("word_logits", 2, output.message_logits)
-        logits = by_word(logits, channel).flatten(0, 1).transpose(0, 1)
-        log_probs = logits.movedim(-1, 0).contiguous().log_softmax(0).movedim(0, -1)
-        probs = log_probs.exp()  # [agent, sample, word, symbol]
+        probs, doubt = softmax(by_word(logits.flatten(0, 1), channel))  # [sample, agent, word, ...]
         # Nobody hears an episode's last message, so variety there would hide the lack of it before.
-        active = (batch.active & ~batch.ended.unsqueeze(-1)).flatten(0, 1).T.float()
-        counts = sum_over_workers(active.sum(1))
-        shares = (active / counts.clamp(min=1)[:, None])[..., None]
-        doubt = sum_over_workers(-((probs * log_probs).flatten(2) * shares).sum((1, 2)))
+        active = (batch.active & ~batch.ended.unsqueeze(-1)).flatten(0, 1).unsqueeze(-1).float()
+        counts = sum_over_workers(active.sum(0))  # [agent, 1]
+        shares = (active / counts.clamp(min=1)).transpose(0, 1)
         # Words that are varied one by one may still all say the same, so they are taken jointly.
         together = max(1, int(math.log(_MOST_JOINT + 0.5, max(2, channel.symbols))))
-        variety = sum(_joint_entropy(words, shares) for words in probs.split(together, 2))
-        each = (self.config.signalling_certainty * doubt - variety) / channel.length
-        return (each * counts).sum() / counts.sum().clamp(min=1)
+        probs, total = probs.transpose(0, 1), sum_over_workers((doubt * active).sum())
+        total = self.config.signalling_certainty * total
+        for words in probs.split(together, 2) if channel.length > together else [probs]:
+            usage = _usage(words, shares)
+            total = total + (counts * usage * (usage + 1e-8).log()).sum()
+        return total / (channel.length * counts.sum().clamp(min=1))
 
 
-def _joint_entropy(words: Tensor, shares: Tensor) -> Tensor:
-    """Of each agent's runs of words [agent, sample, word, symbol], over all its samples."""
+def _usage(words: Tensor, shares: Tensor) -> Tensor:
+    """How often each agent says each run of words, from [agent, sample, word, symbol]."""
     *first, last = words.unbind(2)
     joint = shares
     for word in first:
         joint = (joint.unsqueeze(-1) * word.unsqueeze(-2)).flatten(2)
-    usage = sum_over_workers((joint.transpose(1, 2) @ last).flatten(1))
-    return -(usage * (usage + 1e-8).log()).sum(1)
+    return sum_over_workers((joint.transpose(1, 2) @ last).flatten(1))

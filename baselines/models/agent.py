@@ -71,7 +71,6 @@ class AgentNetwork(Module):
 
     def embedded(self, inbox: Tensor) -> Tensor:
         """The inbox as `listen` gets it."""
-        if self.message_head is None or not self.embeds:
+        if not self.embeds or self.message_head is None:
             return inbox
-        flag = inbox[..., :1]
-        return torch.cat([flag, self.message_head.embed(inbox[..., 1:]) * flag], -1)
+        return self.message_head.embed_inbox(inbox)

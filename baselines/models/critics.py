@@ -76,8 +76,8 @@ class StateViewCritic(Critic):
             others = self._moves(batch).unsqueeze(-3) * (1 - own).unsqueeze(-1)
             parts.append(others.flatten(-2))
         rows = Rows(self.groups, team, batch.present)
-        inputs = zip(self.nets, rows.split(side_by_side(*parts)), strict=True)
-        return rows.join([net(part) for net, part in inputs]).squeeze(-1)
+        inputs = zip(self.nets, *map(rows.split, parts), strict=True)
+        return rows.join([net(*part) for net, *part in inputs]).squeeze(-1)
 
     def _moves(self, batch: Batch) -> Tensor:
         move = batch.move
@@ -135,8 +135,8 @@ class PooledCritic(Critic):
         seen = self.encoder(batch.obs)
         own = self.embed(side_by_side(seen, batch.inbox.mean(-2)) if self.heard else seen)
         pool = self._pool(own, batch.present.unsqueeze(-1))
-        inputs = self.groups.split(torch.cat([own, pool.expand_as(own)], -1), 2)
-        values = [net(part) for net, part in zip(self.nets, inputs, strict=True)]
+        inputs = self.groups.each(2, own, pool.expand_as(own))
+        values = [net(*part) for net, part in zip(self.nets, inputs, strict=True)]
         return self.groups.join(values, 2).squeeze(-1)
 
     def _pool(self, own: Tensor, present: Tensor) -> Tensor:
@@ -146,7 +146,7 @@ class PooledCritic(Critic):
             weights = self.weigh(own).masked_fill(~present, -1e9).softmax(-2) * present
         else:
             weights = present / present.sum(-2, keepdim=True).clamp(min=1)
-        return (own * weights).sum(-2, keepdim=True)
+        return weights.transpose(-1, -2) @ own
 
 
 class ActorValueHead(Critic):

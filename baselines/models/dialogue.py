@@ -25,7 +25,7 @@ from marl_comm.baselines.kernels.plain import (
 )
 from marl_comm.baselines.kernels.recurrence import Recurrence, recur
 from marl_comm.baselines.kernels.scalars import maybe_any
-from marl_comm.baselines.models.layers import project
+from marl_comm.baselines.models.layers import affine, project
 from marl_comm.baselines.models.message_heads import BitHead, VectorHead
 from marl_comm.baselines.models.networks import InboxNetwork
 from marl_comm.baselines.models.output import NetworkOutput
@@ -63,7 +63,10 @@ def unroll(net: TeamNetwork, frames: Batch) -> NetworkOutput:
         own: Any = network
         encoded = own.encoder(obs)
         attends = isinstance(own.reader, AttentionReader)
-        tensors += [encoded, own.reader.query(encoded) if attends else encoded.detach()[..., :0]]
+        tensors += [
+            encoded,
+            project(own.reader.query, encoded) if attends else encoded.detach()[..., :0],
+        ]
         tensors += [*own.speaker.parameters(), *own.memory.parameters(), *own.trunk.parameters()]
     outputs = _Unroll.apply(net, frames, *tensors)
     later, networks = [output[net.lag :] for output in outputs], cast(Any, net.networks)
@@ -118,7 +121,7 @@ class _Group:
         self._cell = Recurrence(inputs, starts, self._stays, *self._cell_weights)
         states = self._cell.forward()
         self._features = states.flatten(1, -2)[..., : self._speaker[0].shape[1]]
-        said = F.linear(self._features, *self._speaker)
+        said = affine(self._features, *self._speaker)
         return states, said.view(*self._stays.shape, -1)
 
     def begin_backward(self, of_states: Tensor, of_said: Tensor, of_encoded: bool) -> None:

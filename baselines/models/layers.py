@@ -16,7 +16,7 @@ from marl_comm.baselines.kernels.recurrence import recur
 from marl_comm.core.worlds import Spec
 
 _ACTIVATIONS = {"relu": torch.relu, "tanh": torch.tanh, "elu": F.elu}
-_LEAST_NUMBERS = 2**15  # in the input of a lone layer, for a kernel to earn the cost of its call
+_LEAST_NUMBERS = 2**13  # in the input of a lone layer, for a kernel to earn the cost of its call
 
 
 class Module(nn.Module, Part):
@@ -61,6 +61,13 @@ def project(layer: nn.Linear, inputs: Tensor) -> Tensor:
         if weights and max(weights[0].shape) <= MAX_WIDTH:
             return dense_stack([inputs], weights, True)[0]
     return layer(inputs)
+
+
+def affine(inputs: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+    """`F.linear`, with contiguous weights."""
+    if is_supported(inputs, weight) and inputs.numel() and max(weight.shape) <= MAX_WIDTH:
+        return dense_stack([inputs], [weight, bias], True)[0]
+    return F.linear(inputs, weight.to(inputs), bias.to(inputs))
 
 
 class MLP(nn.Module):

@@ -10,10 +10,11 @@ from torch import Tensor
 
 from marl_comm.baselines.config.registry import register_message_head
 from marl_comm.baselines.config.settings import Config
-from marl_comm.baselines.kernels.categorical import argmax
+from marl_comm.baselines.kernels.categorical import argmax, softmax
+from marl_comm.baselines.kernels.plain import direct_apply, is_supported
 from marl_comm.baselines.kernels.tanh import tanh
 from marl_comm.baselines.models.codebook import grid_codebook
-from marl_comm.baselines.models.layers import Module, one_hot
+from marl_comm.baselines.models.layers import Module, affine, one_hot
 from marl_comm.baselines.models.noise import gumbel
 from marl_comm.core.channel import Channel
 from marl_comm.core.support.settings import setting
@@ -55,6 +56,11 @@ class MessageHead(Module):
     def embed(self, messages: Tensor) -> Tensor:
         """What a listener makes of messages, as [..., embedding_size]."""
         return messages
+
+    def embed_inbox(self, inbox: Tensor) -> Tensor:
+        """`embed` for each slot that holds a message, after its flag."""
+        flag = inbox[..., :1]
+        return torch.cat([flag, self.embed(inbox[..., 1:]) * flag], -1)
 
     def extras(self, logits: Tensor) -> dict[str, Tensor]:
         """Anything more for a loss, as [..., agent, column]. It becomes `NetworkOutput.extras`."""
@@ -196,8 +202,7 @@ class GumbelHead(WordHead):
         return logits
 
     def forward(self, logits: Tensor, noise: Tensor) -> Tensor:
-        words = by_word(logits + noise, self.channel)
-        return (words / self.temperature).softmax(-1).flatten(-2)
+        return softmax(by_word((logits + noise) / self.temperature, self.channel))[0].flatten(-2)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -214,33 +219,47 @@ class QuantisedHead(WordHead):
 
     Config = QuantisedConfig
     codebook: Tensor  # [symbol, dimension]
-    _weights: Tensor  # [dimension, symbol]: how much of each word makes up a point
 
     def __init__(self, spec: Spec, config: Any) -> None:
         super().__init__(spec, config)
         codebook = torch.from_numpy(grid_codebook(self.channel.symbols, config.code_levels))
         self.register_buffer("codebook", codebook, persistent=False)
-        self.register_buffer("_weights", torch.linalg.pinv(codebook), persistent=False)
-        self.size = self.embedding_size = self.channel.length * codebook.shape[1]
+        length = self.channel.length
+        self.size = self.embedding_size = length * codebook.shape[1]
         gap = min(2 / max(1, len(axis.unique()) - 1) for axis in codebook.T)
+        # Each way between words and points is one fixed linear map, of a whole message.
+        to_points = torch.block_diag(*[codebook.T] * length)
+        nearness = torch.cat([2 * to_points, -to_points.square().sum(0, keepdim=True)])
+        self._maps = {
+            "points": (to_points, torch.zeros(self.size)),
+            "slot": (torch.block_diag(torch.ones(1, 1), to_points), torch.zeros(1 + self.size)),
+            "words": (to_points.pinverse().contiguous(), torch.zeros(self.channel.width)),
+            "nearness": (nearness[:-1].T.contiguous(), nearness[-1]),
+        }
         self._sharpness = _NEIGHBOUR_LOGIT / gap**2
 
     def word_logits(self, logits: Tensor) -> Tensor:
-        nearness = 2 * self._points(logits) @ self.codebook.T - self.codebook.square().sum(1)
-        return nearness.flatten(-2) * (self._sharpness / self.temperature)
+        nearness = affine(_confined(logits), *self._maps["nearness"])
+        return nearness * (self._sharpness / self.temperature)
 
     def forward(self, logits: Tensor, noise: Tensor) -> Tensor:
-        return (self._points(logits) @ self._weights).flatten(-2)
+        return affine(_confined(logits), *self._maps["words"])
 
     def send(self, logits: Tensor, noise: Tensor, training: bool) -> Tensor:
         return super().send(logits, noise if training else noise * 0, training)
 
     def embed(self, messages: Tensor) -> Tensor:
-        return (by_word(messages, self.channel) @ self.codebook).flatten(-2)
+        return affine(messages, *self._maps["points"])
 
-    def _points(self, logits: Tensor) -> Tensor:
-        points = _Confine.apply(logits) if torch.is_grad_enabled() else logits.clamp(-1, 1)
-        return points.unflatten(-1, (self.channel.length, -1))
+    def embed_inbox(self, inbox: Tensor) -> Tensor:
+        own = type(self).embed is QuantisedHead.embed
+        return affine(inbox, *self._maps["slot"]) if own else super().embed_inbox(inbox)
+
+
+def _confined(values: Tensor) -> Tensor:
+    if not values.requires_grad:
+        return values.clamp(-1, 1)
+    return direct_apply(_Confine)(values) if is_supported(values) else _Confine.apply(values)
 
 
 class _Confine(torch.autograd.Function):

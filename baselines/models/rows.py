@@ -7,6 +7,7 @@ import math
 from collections.abc import Callable, Sequence
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from marl_comm.baselines.kernels.plain import is_eager
@@ -33,6 +34,10 @@ class Rows:
     def split(self, tensor: Tensor) -> Sequence[Tensor]:
         if self._picked is None:
             return self._groups.split(tensor, self._axis)
+        if not tensor.numel():
+            return [
+                tensor.new_empty(len(own), *tensor.shape[self._axis + 1 :]) for own in self._picked
+            ]
         if self._axis == 2 and _is_window(tensor):  # which `flatten` would copy whole
             steps, seats = len(tensor), math.prod(self.shape[1:])
             gap = tensor.stride(0) // tensor.stride(2) - seats
@@ -48,7 +53,7 @@ class Rows:
         rows = parts[0].new_zeros(math.prod(self.shape), *parts[0].shape[1:])
         for own, part in zip(self._picked, parts, strict=True):
             rows.index_copy_(0, own, part)
-        return rows.unflatten(0, self.shape)
+        return rows.view(*self.shape, *rows.shape[1:])
 
     def after(self, steps: int) -> tuple[Rows, list[Callable[[Tensor], Tensor]]]:
         """The rows without the first steps, and for each network how to cut its part so."""
@@ -80,8 +85,8 @@ def _is_window(tensor: Tensor) -> bool:
 
 def _in_play(present: Tensor, members: Sequence[int]) -> Tensor:
     """The flat rows of these agents. The index is never empty: one of the last world is in it."""
-    member = present.new_zeros(present.shape[-1])
-    member[list(members)] = True
-    chosen = (present & member).reshape(-1, len(member))
+    chosen = present.numpy().reshape(-1, present.shape[-1]).copy()
+    if len(members) < chosen.shape[1]:
+        chosen &= np.isin(np.arange(chosen.shape[1]), members)
     chosen[-1, members[0]] = True
-    return chosen.flatten().nonzero()[:, 0]
+    return torch.from_numpy(np.flatnonzero(chosen))

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from marl_comm.baselines.kernels.support import kernel
 from marl_comm.baselines.models.inputs import Observation
 from marl_comm.baselines.models.step import Decision
 from marl_comm.baselines.models.team import TeamNetwork
@@ -48,14 +49,27 @@ def worlds_action(spec: Spec, decision: Decision) -> Action:
     elif channel.vector:
         messages = sends.message.numpy(force=True).reshape(*team, *spec.message_shape)
         _require_finite(messages)
-    else:  # a word is its largest column, and a message's number counts from 1
-        words = sends.message.numpy(force=True).reshape(-1, channel.length, channel.symbols)
-        numbers = 1 + words.argmax(-1) @ channel.symbols ** np.arange(channel.length)[::-1]
-        sent = np.abs(words).reshape(len(words), -1) @ np.ones(channel.width, np.float32) > 0
-        messages = (numbers * sent).reshape(*team, *spec.message_shape)
+    else:
+        words = sends.message.numpy(force=True).astype(np.float32, order="C", copy=False)
+        messages = np.empty((*team, *spec.message_shape), np.int64)
+        _number_messages(words.reshape(-1, channel.length, channel.symbols), messages.ravel())
     if channel.capacity and sends.priority is not None:
         return moves, messages, sends.priority.numpy(force=True)[..., 0]
     return moves, messages
+
+
+@kernel
+def _number_messages(words: np.ndarray, numbers: np.ndarray) -> None:
+    """A word is its largest column. Messages count from 1, and one of zeros is silence."""
+    for row in range(len(words)):
+        number, sent = 0, False
+        for word in words[row]:
+            best = 0
+            for symbol in range(len(word)):
+                best = symbol if word[symbol] > word[best] else best
+                sent |= word[symbol] != 0
+            number = number * len(word) + best
+        numbers[row] = (1 + number) * sent
 
 
 def on_device(named: Any, device: torch.device) -> Any:
@@ -115,6 +129,7 @@ class TensorWorlds:
         self.shown = Shown(*mirrored(*map(torch.from_numpy, arrays)))
         seen = observation(self.spec, step.vector, step.image, step.mask, None)
         self._seen = Observation(*mirrored(*seen[:3]), *[self.shown.entered, self.shown.present])
+        self._settled = self._seen._replace(entered=None)
         last = observation(self.spec, step.final_vector, step.final_image, step.final_mask, None)
         self.final = mirrored(*last[:3], torch.from_numpy(step.final_state))
         """The view, inbox, mask and state, which mean something where an agent was cut short."""
@@ -130,9 +145,11 @@ class TensorWorlds:
             own = self.learns.view(-1, *[1] * (moves.ndim - 2))
             played = torch.where(own, decision.move, torch.from_numpy(moves).to(decision.move))
         self.worlds.step(*action)
-        if step.ended.any():
+        if np.count_nonzero(step.ended):
             self.episodes.note(step)
-        if step.cut.any():  # where the world goes on, a critic may also read what the others see
+        if np.count_nonzero(
+            step.cut
+        ):  # where the world goes on, a critic may also read what the others see
             others = ~step.cut & (step.cut.any(1) & ~step.ended)[:, None]
             for name in ("vector", "image", "mask") if others.any() else ():
                 getattr(step, f"final_{name}")[others] = getattr(step, name)[others]
@@ -154,4 +171,4 @@ class TensorWorlds:
             np.logical_and(origin >= 0, step.routing.fate == Fate.JUMBLED, out=self._summed)
         for there, here in self._copies:
             there.copy_(here)
-        self.seen = self._seen if step.entered.any() else self._seen._replace(entered=None)
+        self.seen = self._seen if np.count_nonzero(step.entered) else self._settled

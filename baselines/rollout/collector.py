@@ -18,7 +18,7 @@ from marl_comm.baselines.rollout.border import TensorWorlds, on_device
 from marl_comm.baselines.rollout.metrics import MetricAccumulator, message_metrics
 from marl_comm.baselines.rollout.rewards import Rewards
 from marl_comm.baselines.rollout.saving import restored_state, saved_state
-from marl_comm.baselines.rollout.storage import Storage, action_fields, blank_frame
+from marl_comm.baselines.rollout.storage import Frame, Storage, action_fields, blank_frame
 from marl_comm.core.play.partners import Partners
 from marl_comm.core.worlds import Worlds
 
@@ -43,6 +43,7 @@ class Collector:
         self.sums: PowerSums | None = None  # with a norm, of what the last rollout showed
         self._state_norm, self._rewards = state_norm, Rewards.of(net.spec, net.config, net.device)
         self._earlier: list[dict[str, Tensor]] = [{}] * net.lag  # the last frames that were played
+        self._storage: Storage | None = None
         self._talk: dict[str, Tensor] = {}  # with rounds, the coming move's frame so far
 
     def collect(self, steps: int, epsilon: Scalar = 0.0) -> tuple[Rollout, MetricAccumulator]:
@@ -70,16 +71,14 @@ class Collector:
         move has had its exchanges, so the next rollout begins with its last call.
         """
         net, border, shown, lag = self.net, self.border, self.border.shown, self.net.lag
-        finals, sums, storage = [], [], None
+        finals, sums = [], []
         for t in range(lag, lag + steps + 1):
             while self.state.call < net.spec.channel.rounds:
                 self._exchange(next(noise), mode)
             decision, after = step(net, self.state, border.seen, next(noise), mode)
             frame = self._frame(decision)
-            if storage is None:
-                storage = Storage(blank_frame(frame, shown, net.exchanges), lag + steps + 1)
-                for before, earlier in enumerate(self._earlier):
-                    storage.write(before, earlier)
+            if t == lag:
+                storage = self._storage_for(frame, lag + steps + 1)
             storage.write(t, frame)
             if t == lag + steps:
                 break
@@ -89,18 +88,28 @@ class Collector:
             reward = shown.reward + self._talk["reward"] if self._talk else shown.reward
             storage.write(t, outcome | {"reward": reward, "ended": shown.ended})
             if (envs := rows_of(shown.cut)) is not None:
-                last = [part.index_select(0, envs) for part in (*border.final, *after.kept)]
-                finals.append((torch.full_like(envs, t - lag), envs, *last))
+                last = (*border.final, *(after.kept if net.remembers else ()))
+                places = envs + (t - lag) * len(shown.cut)
+                finals.append((places, *[part.index_select(0, envs) for part in last]))
             self.state, self._talk = after, {}
-        assert storage is not None
         self.state, self.sums, fields = (
             self.state.at_rest(),
             PowerSums.total(sums),
             storage.finished(),
         )
         frames = Batch(**fields, active=fields["present"] & border.learns)
-        self._earlier = [vars(frames[t].map(Tensor.clone)) for t in range(steps, steps + lag)]
+        self._earlier = [storage.read(t) for t in range(steps, steps + lag)]
         return Rollout(frames, lag, *self._finals(frames, finals), self._rewards)
+
+    def _storage_for(self, frame: Frame, length: int) -> Storage:
+        """Room for frames like this one, beginning with the end of the last rollout."""
+        if self._storage is None or self._storage.length != length:
+            blank = blank_frame(frame, self.border.shown, self.net.exchanges)
+            self._storage = Storage(blank, length)
+        self._storage.begin()
+        for t, earlier in enumerate(self._earlier):
+            self._storage.write(t, earlier)
+        return self._storage
 
     def _exchange(self, noise: Noise, mode: Mode) -> None:
         shown, talk = self.border.shown, self._talk
@@ -131,13 +140,15 @@ class Collector:
             return frames.map(lambda own: own.new_empty(0, *own.shape[2:])), frames.ended.new_zeros(
                 0, 2
             ).long()
-        times, envs, view, inbox, mask, state, *kept = map(torch.cat, zip(*finals, strict=True))
-        rows = (times + self.net.lag) * frames.ended.shape[1] + envs
+        places, view, inbox, mask, state, *kept = map(torch.cat, zip(*finals, strict=True))
+        kept = kept or [own[:1].expand(len(places), *own.shape[1:]) for own in self.state.kept]
+        count = frames.ended.shape[1]
+        rows = places + self.net.lag * count
         before = frames.map(lambda field: field.flatten(0, 1).index_select(0, rows))
         seen = Observation(view, before.inbox if self.net.spec.channel.rounds else inbox, mask)
         inputs = network_inputs(self.net, Recollection(*kept), seen)
         last = before.replace(**vars(inputs), state=self._normalised(state))
-        return last, torch.stack([times, envs], -1)
+        return last, torch.stack([places // count, places % count], -1)
 
     def _normalised(self, state: Tensor) -> Tensor:
         return self._state_norm(state) if self._state_norm else state

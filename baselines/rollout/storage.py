@@ -1,5 +1,6 @@
-"""The room for one rollout, which is made before it is played."""
+"""The room for a rollout, which is made before it is played."""
 
+import sys
 from collections.abc import Mapping
 
 import numpy as np
@@ -11,35 +12,56 @@ from marl_comm.baselines.models.layers import side_by_side
 from marl_comm.baselines.models.step import Decision, Spoken
 from marl_comm.baselines.rollout.border import Shown
 
+_HELD_HERE = sys.getrefcount((_ := {"": np.empty(0)})[""])  # of an array that only a dict holds
+
 Frame = Mapping[str, Tensor | None]  # fields of one step of `Batch`; None leaves a field blank
 
 
 class Storage:
-    """Tensors [time, env, ...] of fixed shape. Each rollout has its own: updates may keep it."""
+    """Tensors [time, env, ...] of fixed shape, for one rollout at a time."""
 
     def __init__(self, blank: Mapping[str, Tensor], length: int) -> None:
         """`blank` has each field for one step, as it is where nothing is written."""
-        self._blank, self._length = blank, length
+        self._blank, self.length = blank, length
         self._arrays: dict[str, np.ndarray] = {}
-        self._unwritten = {name: set(range(length)) for name in blank if blank[name].numel()}
-        self.fields = {name: own.new_empty(length, *own.shape) for name, own in blank.items()}
-        if blank["reward"].is_cpu and is_eager():  # NumPy copies with a third of the overhead
-            self._arrays = {name: self.fields[name].numpy() for name in self._unwritten}
+
+    def begin(self) -> None:
+        """Make room. The last rollout's memory is used again, unless an update has kept it."""
+        self.fields: dict[str, Tensor] = {}
+        self._unwritten = {
+            n: set(range(self.length)) for n, own in self._blank.items() if own.numel()
+        }
+        self._by_numpy = self._blank["reward"].is_cpu and is_eager()  # it copies with less overhead
+        for name, own in self._blank.items():
+            if not self._by_numpy:
+                self.fields[name] = own.new_empty(self.length, *own.shape)
+                continue
+            if name not in self._arrays or sys.getrefcount(self._arrays[name]) > _HELD_HERE:
+                self._arrays[name] = np.empty((self.length, *own.shape), own.numpy().dtype)
+            self.fields[name] = torch.from_numpy(self._arrays[name])
 
     def write(self, t: int, frame: Frame) -> None:
         """Copy these fields into step `t`."""
         for name, value in frame.items():
             if value is not None and name in self._unwritten:
                 self._unwritten[name].discard(t)
-                if self._arrays:
+                if self._by_numpy:
                     self._arrays[name][t] = value.numpy()
                 else:
                     self.fields[name][t] = value
 
+    def read(self, t: int) -> dict[str, Tensor]:
+        """A copy of step `t`."""
+        if self._by_numpy:
+            return {
+                name: torch.from_numpy(self._arrays[name][t].copy()) for name in self._unwritten
+            }
+        return {name: self.fields[name][t].clone() for name in self._unwritten}
+
     def finished(self) -> dict[str, Tensor]:
         """The fields, with blanks where nothing was written."""
         for name, steps in self._unwritten.items():
-            for t in [slice(None)] if len(steps) == self._length else steps:
+            for t in [slice(None)] if len(steps) == self.length else steps:
                 self.fields[name][t] = self._blank[name]
         return self.fields
 
