@@ -171,7 +171,8 @@ class Algorithm(Part):
 
     def read(self, stats: Stats | None) -> dict[str, float]:
         """The host's one look at an iteration: its metrics, unless it has diverged."""
-        metrics = to_floats({**(stats or {}), "": self.optimiser.weights.sum()})
+        weights = self.optimiser.weights
+        metrics = to_floats({**(stats or {}), "": scalar(weights.sum())})
         if not math.isfinite(metrics.pop("")):
             raise FloatingPointError("the loss or its gradient is NaN or infinite")
         return metrics

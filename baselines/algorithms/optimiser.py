@@ -12,8 +12,9 @@ from torch import Tensor, nn
 from marl_comm.baselines.config.settings import Config
 from marl_comm.baselines.group import Group, Meeting, current_group
 from marl_comm.baselines.kernels.dense import MAX_WIDTH
+from marl_comm.baselines.kernels.gradient import flat_gradient
 from marl_comm.baselines.kernels.optimiser import adam, orthogonalise_all
-from marl_comm.baselines.kernels.plain import flattened, is_supported, mark_changed
+from marl_comm.baselines.kernels.plain import is_supported, mark_changed
 from marl_comm.baselines.kernels.scalars import Scalar, minimum, scalar
 
 _DECAY, _SQUARE_DECAY, _EPSILON = 0.9, 0.999, 1e-5
@@ -77,12 +78,7 @@ class Optimiser:
 
     def gradient(self, loss: Tensor) -> Tensor:
         """The loss's gradient, shaped like `weights`. That of frozen weights is 0."""
-        parts = torch.autograd.grad(loss, self._free, allow_unused=True)
-        free = iter(
-            [part.to_dense() if part is not None and part.is_sparse else part for part in parts]
-        )
-        each = ((p, next(free) if p.requires_grad else None) for p in self._parameters)
-        return flattened([torch.zeros_like(p) if part is None else part for p, part in each])
+        return flat_gradient(loss, self.weights, self._parameters)
 
     def apply(self, gradient: Tensor, lr: Scalar) -> Scalar:
         """Clip, take one step, and return the norm."""

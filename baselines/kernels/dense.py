@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from marl_comm.baselines.kernels.gradient import shift_to_gradients
 from marl_comm.baselines.kernels.matmul import NO_FLOOR, add_product, add_rows, matmul, transpose
 from marl_comm.baselines.kernels.norm import norm_backward, norm_forward
 from marl_comm.baselines.kernels.plain import (
@@ -35,6 +36,7 @@ MAX_WIDTH = 512  # past this, weights leave the cache and BLAS is the faster
 _TILE = 96
 _LEAST_SPARSE_ROWS = 192  # of a pass backward, to repay turning a gradient there and back
 
+_address = Tensor.data_ptr
 _FEW_ROWS = 2  # for which turning the weights would take longer than the products
 
 # A call is described by a table of sizes and addresses, with a row for each input and each layer.
@@ -81,9 +83,8 @@ class _Layout(NamedTuple):
     widths: list[int]  # of the layers
     starts: list[int]  # the columns before each layer's output, and then those of all the room
     weights: int  # the numbers of all layers' weights, with room to align them
-    gradients: list[
-        tuple[int, int, torch.Size]
-    ]  # the start and stop of each weight's, and its shape
+    gradients: list[tuple[int, int, torch.Size]]  # each weight's start, stop and shape
+    spans: np.ndarray  # [weight, 2]: the same starts and stops
 
 
 @functools.lru_cache(maxsize=1024)
@@ -108,7 +109,8 @@ def _layout(parts: tuple[int, ...], shapes: tuple[torch.Size, ...], norms: int) 
         inputs, size = width, edges[-1] + -edges[-1] % LINE
     widths = table[len(parts) :, WIDTH].tolist()
     starts = [0, *accumulate(widths), sum(widths) + sum(widths[:norms]) + norms]
-    return _Layout(table, widths, starts, size, of_layers + of_norms)
+    spans = np.array([own[:2] for own in of_layers + of_norms])
+    return _Layout(table, widths, starts, size, of_layers + of_norms, spans)
 
 
 class StackCall:
@@ -131,7 +133,7 @@ class StackCall:
             self._parts.append(part)  # which may be a copy
             widths.append(shape[-1])
             given += part.data_ptr(), stride
-        self.rows, self._given = self._leading.numel(), given + [t.data_ptr() for t in tensors]
+        self.rows, self._given = self._leading.numel(), np.array([*given, *map(_address, tensors)])
         self._layout = _layout(tuple(widths), tuple([t.shape for t in tensors]), self._norms)
 
     def forward(self, outputs: int = 1, keeps: bool = True) -> tuple[Tensor, ...]:
@@ -140,13 +142,13 @@ class StackCall:
         room = self._room = np.empty(rows * layout.starts[-1] + layout.weights + LINE, np.float32)
         table = self._table = layout.table.copy()
         sizes = len(self._parts), self._norms, self.rows, rows
-        first = _forward_kernel(table, np.array(self._given), room, sizes, self._linear, keeps)
+        first = _forward_kernel(table, self._given, room, sizes, self._linear, keeps)
         last = zip(layout.widths[-outputs:], layout.starts[-2 - outputs :], strict=False)
         shape = self._leading
         return tuple([tensor_in(room, first + rows * at, (*shape, width)) for width, at in last])
 
     def begin_backward(self, given: Sequence[Tensor | None], needed: Sequence[bool]) -> list[Any]:
-        """The gradients of inputs and weights, which `backward` fills from those of `forward`."""
+        """The gradients of the inputs, which `backward` fills from those of `forward`."""
         layout, table = self._layout, self._table.copy()
         arrays = [
             np.empty(part.shape, np.float32) if need else None
@@ -159,10 +161,18 @@ class StackCall:
         sums = np.zeros(layout.weights + LINE, np.float32)
         tiles = np.empty(2 * _TILE * max(layout.widths) + LINE, np.float32)
         first, *room = _bind_gradients(table, layout.table, addresses, sums, tiles)
-        self._held = given, arrays, sums, tiles  # all that the table points at
+        self._held, self._sums = (given, arrays, tiles), sums[first:]  # the table points at them
         self._back = table, len(self._parts), self._linear, tuple(room)
-        sums = sums[first:]
-        return gradients + [torch.from_numpy(sums[a:b].reshape(s)) for a, b, s in layout.gradients]
+        return gradients
+
+    def weight_gradients(self) -> list[Tensor | None]:
+        """After `backward`."""
+        each = self._layout.gradients
+        return [torch.from_numpy(self._sums[start:stop].reshape(s)) for start, stop, s in each]
+
+    def add_weight_gradients(self, shift: int) -> None:
+        """The same, added to the numbers so many bytes after each weight."""
+        _add_kernel(self._sums, self._layout.spans, self._given[2 * len(self._parts) :], shift)
 
     def backward(self, first: int, stop: int) -> None:
         """Through these rows."""
@@ -176,7 +186,7 @@ class _DenseStack(torch.autograd.Function):
     ) -> tuple[Tensor, ...]:
         first, stop, last_is_linear, wanted = ctx.layout = layout
         ctx.call = StackCall(tensors[:first], tensors[first:stop], last_is_linear, tensors[stop:])
-        ctx.addresses = [tensor.data_ptr() for tensor in tensors]
+        ctx.addresses = [*map(_address, tensors)]
         outputs = ctx.call.forward(wanted)
         ctx.save_for_backward(*tensors, *outputs[: wanted - last_is_linear])
         ctx.set_materialize_grads(False)
@@ -186,17 +196,31 @@ class _DenseStack(torch.autograd.Function):
     def backward(ctx: Any, *given: Tensor | None) -> tuple[Tensor | None, ...]:
         tensors, needed = ctx.saved_tensors[: len(ctx.addresses)], ctx.needs_input_grad[1:]
         # Checkpointing, or a new `.data`, can have moved what the table points at.
-        if not is_backward_supported(given) or [t.data_ptr() for t in tensors] != ctx.addresses:
+        if not is_backward_supported(given) or [*map(_address, tensors)] != ctx.addresses:
             compute = functools.partial(_by_torch, ctx.layout)
             return None, *torch_gradients(compute, tensors, needed, given)
         gradients = ctx.call.begin_backward(given, needed)
         ctx.call.backward(0, ctx.call.rows)
+        first = ctx.layout[0]
+        if (shift := shift_to_gradients(tensors[first:], ctx.addresses[first:])) is not None:
+            ctx.call.add_weight_gradients(shift)
+            return None, *gradients, *[None] * (len(tensors) - first)
+        gradients += ctx.call.weight_gradients()
         if given[-1] is None:  # the last layer had no part in the loss
             gradients[ctx.layout[1] - 2 : ctx.layout[1]] = None, None
         return None, *gradients
 
 
 _apply = direct_apply(_DenseStack)
+
+
+@kernel
+def _add_kernel(sums: np.ndarray, spans: np.ndarray, weights: np.ndarray, shift: int) -> None:
+    for index in range(len(spans)):
+        own = sums[spans[index, 0] : spans[index, 1]]
+        total = floats_at(weights[index] + shift, len(own))
+        for at in range(len(own)):
+            total[at] += own[at]
 
 
 @rule

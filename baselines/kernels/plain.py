@@ -25,7 +25,8 @@ PRIVATE_NAMES: tuple[tuple[Any, str], ...] = (
     (_C, "_is_torch_function_mode_enabled"),
     (_C, "_is_any_autocast_enabled"),
     (_C, "_has_storage"),
-    (_C._nn, "flatten_dense_tensors"),
+    (_C, "_current_graph_task_id"),
+    (Tensor, "_backward_hooks"),
     (torch.compiler, "is_compiling"),
     (forward_ad, "_current_level"),
     *((torch_module, f"_global_{name}") for name in _HOOKS),
@@ -88,11 +89,16 @@ def direct_apply(function: type[torch.autograd.Function]) -> Callable[..., Any]:
     return super(torch.autograd.Function, function).apply  # type: ignore[misc]
 
 
-def flattened(tensors: Sequence[Tensor]) -> Tensor:
-    """All their numbers in one new vector."""
-    if is_eager() and len(tensors) > 1:
-        return _C._nn.flatten_dense_tensors(tensors)
-    return torch.cat([tensor.reshape(-1) for tensor in tensors])
+def backward_pass() -> int:
+    """The number of the pass backward that is under way in this thread."""
+    return _C._current_graph_task_id()
+
+
+def is_watched(weight: Tensor) -> bool:
+    """Whether its gradient is not simply to be added up: it is frozen, derived or has a hook."""
+    return not (type(weight) is nn.Parameter and weight.requires_grad) or bool(
+        weight._backward_hooks
+    )
 
 
 def mark_changed(tensors: Sequence[Tensor]) -> None:

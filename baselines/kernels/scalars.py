@@ -36,7 +36,7 @@ def count_of(mask: Tensor) -> Scalar:
 def as_vector(values: Sequence[Scalar], like: Tensor) -> Tensor:
     """The inverse of `scalars`, with the type and device of `like`."""
     if not any(isinstance(value, Tensor) for value in values):
-        return like.new_tensor(values)
+        return torch.from_numpy(np.array(values, float)).to(like)
     return torch.stack([like.new_zeros(()) + value for value in values]).to(like.dtype)
 
 

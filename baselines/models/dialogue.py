@@ -151,7 +151,8 @@ class _Group:
     def gradients(self) -> list[Tensor | None]:
         of_said = self._of_said.flatten(0, -2)
         of_speaker = [of_said.T @ self._features.flatten(0, 1), of_said.sum(0)]
-        return [self._of_trunk[0], self._of_query, *of_speaker, *self._of_cell, *self._of_trunk[3:]]
+        of_weights = *of_speaker, *self._of_cell, *self._trunk.weight_gradients()
+        return [self._of_trunk[0], self._of_query, *of_weights]
 
 
 class _Unroll(torch.autograd.Function):

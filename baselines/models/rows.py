@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import math
 from collections.abc import Callable, Sequence
 
@@ -57,8 +56,7 @@ class Rows:
 
     def after(self, steps: int) -> tuple[Rows, list[Callable[[Tensor], Tensor]]]:
         """The rows without the first steps, and for each network how to cut its part so."""
-        later = copy.copy(self)
-        later.shape = (self.shape[0] - steps, *self.shape[1:])
+        later = Rows(self._groups, (self.shape[0] - steps, *self.shape[1:]), None)
         counts = [steps for _ in self._groups]
         if self._picked is not None:
             seats = steps * math.prod(self.shape[1:])
