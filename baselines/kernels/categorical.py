@@ -141,7 +141,7 @@ def _softmax_kernel(logits: Any, chosen: Any, room: Any, sums: Any, probs: Any) 
 def _gradient_kernel(
     chosen: Any, room: Any, sums: Any, given: Any, of_entropy: Any, out: Any
 ) -> None:
-    """`given` is the gradient of the chosen log-probabilities or, with none, of all probabilities."""
+    """`given` is the gradient of the chosen log-probabilities, or else of the probabilities."""
     rows, choices = out.shape
     for row in range(rows):
         share, pull = np.float32(1) / sums[0, row], given[row] if len(chosen) else np.float32(0)

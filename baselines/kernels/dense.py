@@ -3,6 +3,7 @@
 import functools
 from collections.abc import Sequence
 from itertools import accumulate, islice
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -35,8 +36,8 @@ from marl_comm.core.jit.compiler import rule
 MAX_WIDTH = 512  # past this, weights leave the cache and BLAS is the faster
 _TILE = 96
 _LEAST_SPARSE_ROWS = 192  # of a pass backward, to repay turning a gradient there and back
-
-_address = Tensor.data_ptr
+_LEAST_SPARSE_WIDTH = 24  # of a first layer; for a narrower one, finding the zeros costs more
+_address, _shape = Tensor.data_ptr, attrgetter("shape")
 _FEW_ROWS = 2  # for which turning the weights would take longer than the products
 
 # A call is described by a table of sizes and addresses, with a row for each input and each layer.
@@ -134,7 +135,7 @@ class StackCall:
             widths.append(shape[-1])
             given += part.data_ptr(), stride
         self.rows, self._given = self._leading.numel(), np.array([*given, *map(_address, tensors)])
-        self._layout = _layout(tuple(widths), tuple([t.shape for t in tensors]), self._norms)
+        self._layout = _layout(tuple(widths), tuple(map(_shape, tensors)), self._norms)
 
     def forward(self, outputs: int = 1, keeps: bool = True) -> tuple[Tensor, ...]:
         """Of the last layers. Unless it `keeps` what `backward` needs, norms work in place."""
@@ -265,12 +266,13 @@ def _forward_kernel(
     parts, rows, shift = sizes[0], sizes[2], first_aligned(room)
     _bind(table, addresses, np.int64(room.ctypes.data) + 4 * shift, sizes, keeps)
     few = rows <= _FEW_ROWS and not keeps
+    wide = table[parts, WIDTH] >= _LEAST_SPARSE_WIDTH and not few
     for layer in range(parts, 0 if few else len(table)):
         width, inputs = table[layer, WIDTH], table[layer, INPUTS]
         transpose(table[layer, SPARE], table[layer, WEIGHT], inputs, width)
     for part in range(parts):
         own = table[part, AT], table[part, STRIDE]
-        table[part, SPARSE] = is_sparse(own, rows, table[part, WIDTH])
+        table[part, SPARSE] = wide and is_sparse(own, rows, table[part, WIDTH])
     for first in range(0, rows, _TILE):
         count = min(_TILE, rows - first)
         for layer in range(parts, len(table)):

@@ -11,9 +11,7 @@ from torch import Tensor
 
 from marl_comm.baselines.kernels.plain import backward_pass, is_supported, is_watched
 
-_totals: dict[
-    int, tuple[range, int]
-] = {}  # by pass: the weights' addresses, and the way from there
+_totals: dict[int, tuple[range, int]] = {}  # by pass: the weights' addresses, and the shift
 
 
 def flat_gradient(loss: Tensor, weights: Tensor, parameters: Sequence[Tensor]) -> Tensor:
@@ -26,7 +24,7 @@ def flat_gradient(loss: Tensor, weights: Tensor, parameters: Sequence[Tensor]) -
     total, first, passes = np.zeros(len(weights), np.float32), weights.data_ptr(), []
     gradient = torch.from_numpy(total)
 
-    def begin(_: object) -> None:  # a pass within this one, as a user's function may make, has none
+    def begin(_: object) -> None:  # so that a pass within this one adds nothing
         passes.append(backward_pass())
         _totals[passes[-1]] = range(first, first + total.nbytes), gradient.data_ptr() - first
 

@@ -84,7 +84,8 @@ def step(
     if talk is None:
         inputs = network_inputs(net, state.kept, seen)
         if rounds:  # an exchange overwrites what is seen, and this inbox is of a silent call
-            inputs = inputs.replace(obs=inputs.obs.clone(), inbox=inputs.inbox[..., :0, :])
+            obs, mask, inbox = inputs.obs.clone(), inputs.mask.clone(), inputs.inbox[..., :0, :]
+            inputs = Inputs(obs, inbox, inputs.previous, inputs.hidden, mask)
         own, present, spoken = noise.network, seen.present, ()
         forward = ForwardPass(net, inputs, own, training=mode.training, present=present)
     else:
@@ -113,7 +114,8 @@ def step(
     decision = Decision(inputs, spoken, sends, logits, action, move, log_prob, own)
     if not net.remembers:
         return decision, State(state.kept)
-    hidden = forward.hidden() if net.hidden_size else state.kept.hidden
+    # A copy, since a network may remember the very view that the next call overwrites.
+    hidden = forward.hidden().clone() if net.hidden_size else state.kept.hidden
     said_last = sends.message if sends else None
     return decision, State(remembered(net, state.kept, inputs.obs, action, said_last, hidden))
 
@@ -136,7 +138,7 @@ def _send(
     if said.audience is not None:
         heard = (said.audience != 0) if heard is None else heard * (said.audience != 0)
     if mode.training and net.config.message_policy:
-        each = net.of_exchange("log_prob", said.logits, message)
+        each = net.of_exchange("log_prob", said.logits, message).reshape(*message.shape[:2], -1)
         total = (each if heard is None else each * heard).sum(-1)
         log_prob = total if log_prob is None else log_prob + total
     if heard is not None:

@@ -147,12 +147,12 @@ class TeamNetwork(nn.Module):
         return self.groups.join(results, axis)
 
     def of_exchange(self, method: str, logits: Tensor, other: Tensor, **keywords: Any) -> Tensor:
-        """`by_head` for each address of an exchange; [..., agent, address * column] in and out."""
+        """`by_head` for each address of an exchange; the addresses lie side by side, in and out."""
         axis = logits.dim() - 2
-        if self.addresses > 1:  # a head need not know of addresses
-            logits, other = (_split_columns(whole, self.addresses) for whole in (logits, other))
-        result = self.by_head(method, axis, logits, other, **keywords)
-        return result if result.dim() == axis + 2 else result.reshape(*logits.shape[: axis + 1], -1)
+        if self.addresses == 1:  # a head need not know of addresses
+            return self.by_head(method, axis, logits, other, **keywords)
+        each = (_split_columns(whole, self.addresses) for whole in (logits, other))
+        return self.by_head(method, axis, *each, **keywords).flatten(axis + 1)
 
     def noises(self, noise: Tensor) -> tuple[Tensor, Tensor | None]:
         """The head's part of a recorded noise, and the network's own."""

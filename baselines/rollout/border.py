@@ -32,29 +32,29 @@ def observation(
 
 def worlds_action(spec: Spec, decision: Decision) -> Action:
     """The arguments of `Worlds.step`. An exchange gets a move that is allowed, and is ignored."""
-    _require_finite(decision.logits.numpy(force=True))
+    _require_finite(_array(decision.logits))
     if decision.action is not None:
-        moves = decision.action.numpy(force=True)
+        moves = _array(decision.action)
     elif spec.controls:
         moves = np.zeros((*decision.logits.shape[:2], spec.controls), np.float32)
     else:
-        moves = decision.inputs.mask.numpy(force=True).argmax(-1)
+        moves = _array(decision.inputs.mask).argmax(-1)
     if (sends := decision.sends) is None:
         return moves, None
     team, channel = moves.shape[:2], spec.channel
     if sends.message is None:  # words are actions
         assert sends.speech is not None
-        messages = sends.speech.numpy(force=True)
+        messages = _array(sends.speech)
         messages = messages[..., None].repeat(spec.addresses, -1) if spec.addresses else messages
     elif channel.vector:
-        messages = sends.message.numpy(force=True).reshape(*team, *spec.message_shape)
+        messages = _array(sends.message).reshape(*team, *spec.message_shape)
         _require_finite(messages)
     else:
-        words = sends.message.numpy(force=True).astype(np.float32, order="C", copy=False)
+        words = _array(sends.message).astype(np.float32, order="C", copy=False)
         messages = np.empty((*team, *spec.message_shape), np.int64)
         _number_messages(words.reshape(-1, channel.length, channel.symbols), messages.ravel())
     if channel.capacity and sends.priority is not None:
-        return moves, messages, sends.priority.numpy(force=True)[..., 0]
+        return moves, messages, _array(sends.priority)[..., 0]
     return moves, messages
 
 
@@ -79,8 +79,14 @@ def on_device(named: Any, device: torch.device) -> Any:
     return type(named)(*[own.to(device) if isinstance(own, Tensor) else own for own in named])
 
 
+def _array(tensor: Tensor) -> np.ndarray:
+    return (
+        tensor.numpy() if tensor.is_cpu and not tensor.requires_grad else tensor.numpy(force=True)
+    )
+
+
 def _require_finite(array: np.ndarray) -> None:
-    if not math.isfinite(np.vdot(array, array)):
+    if not math.isfinite(np.vdot(array, array)):  # the quickest sum
         raise FloatingPointError("the networks' outputs are NaN or infinite")
 
 

@@ -1,5 +1,6 @@
 """A trained team in play: all agents of many worlds at once, or one agent by itself."""
 
+import dataclasses
 from typing import Any
 
 import numpy as np
@@ -105,6 +106,8 @@ class Actor(_Player):
         index = codec.agents.index(agent)
         super().__init__(net.alone(index), 1, None if seed is None else [seed, index], greedy)
         self._codec, self._agent, self._entered = codec, agent, False
+        self._seen: Observation | None = None  # as tensors on the arrays of `_step`
+        self._step = Step.blank(dataclasses.replace(net.spec, agents=(agent,)), 1)
         self._every_move = codec.to_move_mask(agent, None)
 
     def reset(self) -> None:
@@ -119,10 +122,18 @@ class Actor(_Player):
         call = int(vector[codec.spec.layout[ROUND]].argmax()) if joint.channel.rounds else 0
         if self._net.remembers and "entered" in codec.spec.view and not call:
             self._entered |= bool(vector[codec.spec.layout["entered"]].any())
-        if joint.name != codec.spec.name:
+        if mixed := joint.name != codec.spec.name:
             vector, moves = widen_vector(vector, codec.spec, joint), widen_mask(moves, joint)
-        image = None if image is None else np.array([[image]])
-        entered = np.ones((1, 1), bool) if self._entered else None
-        seen = observation(joint, vector[None, None], image, moves[None, None], entered)
-        action, self._entered = narrow(codec.spec, *self._act(seen, call)), False
+        own = self._step
+        own.vector[0, 0], own.mask[0, 0] = vector, moves
+        if image is not None:
+            own.image[0, 0] = image
+        seen = self._seen = self._seen or observation(joint, own.vector, own.image, own.mask, None)
+        if self._entered:
+            seen = seen._replace(entered=torch.ones(1, 1, dtype=torch.bool))
+        action, self._entered = self._act(seen, call), False
+        action = narrow(codec.spec, *action) if mixed else action
         return codec.to_action(agent, *[None if part is None else part[0, 0] for part in action])
+
+    def __getstate__(self) -> dict[str, Any]:
+        return super().__getstate__() | {"_seen": None}  # a copy has other arrays

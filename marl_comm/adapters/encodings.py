@@ -250,6 +250,8 @@ def make_encoding(
 
 
 def _for_every_address(part: Any, message: Any) -> np.ndarray:
+    if getattr(message, "shape", None) == part.shape:
+        return message
     if np.ndim(message) and np.shape(message) not in (part.shape, part.shape[1:]):
         raise ValueError(f"the message must have shape {part.shape}, not {np.shape(message)}")
     return np.broadcast_to(message, part.shape)
