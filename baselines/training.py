@@ -10,9 +10,9 @@ from marl_comm.baselines.algorithms.base import Algorithm, make_algorithm
 from marl_comm.baselines.config.plan import Plan
 from marl_comm.baselines.config.request import KEYS, Request
 from marl_comm.baselines.config.settings import RuntimeConfig
-from marl_comm.baselines.distributed.data_parallel import DataParallelWorkers, dealt_anew, worlds_of
+from marl_comm.baselines.distributed.data_parallel import DataParallelWorkers, resharded, worlds_of
+from marl_comm.baselines.distributed.group import WorkerLostError
 from marl_comm.baselines.distributed.machine import check_device, check_workers, torch_threads
-from marl_comm.baselines.group import WorkerLostError
 from marl_comm.baselines.policy import Policy, load_policy
 from marl_comm.baselines.provenance.changes import UserCode
 from marl_comm.baselines.runner.callbacks import Callback, Status, as_callback
@@ -255,7 +255,7 @@ def _train_session(
     """One training session: from the folder's checkpoint to the end, a stop or an error."""
     plan = folder.plan()  # which names the run's own copies of the user's files
     if saved := folder.load_checkpoint():
-        saved = dealt_anew(saved, algorithm, _shares(plan, runtime))
+        saved = resharded(saved, algorithm, _shares(plan, runtime))
     else:
         if plan.init:
             start_from(plan.init, plan.env.task, algorithm)

@@ -19,7 +19,7 @@ from marl_comm.baselines.config.registry import (
     register_reader,
 )
 from marl_comm.baselines.config.settings import Config, CriticConfig
-from marl_comm.baselines.group import sum_over_workers
+from marl_comm.baselines.distributed.group import sum_over_workers
 from marl_comm.baselines.losses.base import AuxiliaryLoss, PerNetwork
 from marl_comm.baselines.models.action_heads import ActionHead, Choice, QValues
 from marl_comm.baselines.models.agent import AgentNetwork

@@ -26,10 +26,10 @@ from marl_comm.core.support.task_errors import TaskError, is_users
 from marl_comm.envs import make_task
 
 if TYPE_CHECKING:
-    from marl_comm.baselines.checks import check_baseline
+    from marl_comm.baselines.checks.baseline import check_baseline
 
 __all__ = ["check_baseline", "check_task"]
-__getattr__ = lazy_names("marl_comm", {"check_baseline": "baselines.checks"}, "baselines")
+__getattr__ = lazy_names("marl_comm", {"check_baseline": "baselines.checks.baseline"}, "baselines")
 
 STEPS = (
     24  # moves of most checks; episodes are cut to half of this, so that each check sees some end

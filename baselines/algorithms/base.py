@@ -14,7 +14,7 @@ from marl_comm.baselines.algorithms.optimiser import Optimiser
 from marl_comm.baselines.algorithms.returns import masked_mean
 from marl_comm.baselines.config.registry import HEADS, Part
 from marl_comm.baselines.config.settings import Config
-from marl_comm.baselines.group import Meeting, current_group
+from marl_comm.baselines.distributed.group import Collective, current_group
 from marl_comm.baselines.kernels.scalars import Scalar, scalar, to_floats
 from marl_comm.baselines.kernels.support import subnormals_flushed
 from marl_comm.baselines.models.action_heads import ActionHead, Categorical, SquashedGaussian
@@ -155,7 +155,7 @@ class Algorithm(Part):
             loss = loss + getattr(self.config, f"{name}_weight") * term
             stats[f"{name}_loss"] = scalar(term)
             if group:  # a worker that has left the loss early waits here
-                group.gather(Meeting.LOSS_ENDED)
+                group.gather(Collective.LOSS_ENDED)
         if group:
             loss = loss * group.share(batch.active)
         return self.optimiser.gradient(loss), stats

@@ -11,7 +11,7 @@ from marl_comm.baselines.algorithms.base import Stats
 from marl_comm.baselines.algorithms.q_learning import QConfig, QLearning
 from marl_comm.baselines.algorithms.returns import RunningSize, gae
 from marl_comm.baselines.config.settings import Config
-from marl_comm.baselines.group import sum_over_workers
+from marl_comm.baselines.distributed.group import sum_over_workers
 from marl_comm.baselines.kernels.scalars import Scalar, mean_of
 from marl_comm.baselines.kernels.scan import discounted_sums
 from marl_comm.baselines.models.output import NetworkOutput

@@ -18,7 +18,7 @@ from marl_comm.baselines.algorithms.replay import (
 )
 from marl_comm.baselines.algorithms.returns import masked_mean
 from marl_comm.baselines.config.validate import frame_bytes
-from marl_comm.baselines.group import current_group
+from marl_comm.baselines.distributed.group import current_group
 from marl_comm.baselines.kernels.scalars import mean_of
 from marl_comm.baselines.models.action_heads import QValues
 from marl_comm.baselines.models.word_values import WordValues

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from marl_comm.baselines.config.settings import Config
-from marl_comm.baselines.group import Group, Meeting, current_group
+from marl_comm.baselines.distributed.group import Collective, Group, current_group
 from marl_comm.baselines.kernels.dense import MAX_WIDTH
 from marl_comm.baselines.kernels.gradient import flat_gradient
 from marl_comm.baselines.kernels.optimiser import adam, orthogonalise_all
@@ -89,7 +89,7 @@ class Optimiser:
         shard = self._shard_of(group)
         if group:
             gradient = group.reduce_scatter(gradient, self._cuts)
-            norms = group.gather(Meeting.NORM, struct.pack("d", gradient.norm()))
+            norms = group.gather(Collective.NORM, struct.pack("d", gradient.norm()))
             norm = math.sqrt(sum(struct.unpack("d", own)[0] ** 2 for own in norms))
         else:
             norm = scalar(gradient @ gradient) ** 0.5

@@ -17,7 +17,7 @@ from marl_comm.baselines.algorithms.actor_critic import (
 )
 from marl_comm.baselines.algorithms.base import Stats
 from marl_comm.baselines.algorithms.returns import ReturnScale, gae
-from marl_comm.baselines.group import current_group
+from marl_comm.baselines.distributed.group import current_group
 from marl_comm.baselines.kernels.clipping import fused_sums
 from marl_comm.baselines.kernels.plain import is_supported
 from marl_comm.baselines.kernels.scalars import Scalar, count_of, maximum, mean_of

@@ -16,7 +16,7 @@ from marl_comm.baselines.algorithms.dial import DIAL, DIALConfig, Values
 from marl_comm.baselines.algorithms.returns import masked_mean
 from marl_comm.baselines.config.settings import MAX_LAYER
 from marl_comm.baselines.config.validate import frame_bytes
-from marl_comm.baselines.group import mean_over_workers
+from marl_comm.baselines.distributed.group import mean_over_workers
 from marl_comm.baselines.kernels.scalars import Scalar, scalar
 from marl_comm.baselines.models.layers import linear, project
 from marl_comm.baselines.models.mixers import MonotonicMixer, SumMixer

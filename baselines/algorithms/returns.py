@@ -7,7 +7,7 @@ state's where `max_cycles` did. `not_done` is false where the next step is anoth
 import torch
 from torch import Tensor, nn
 
-from marl_comm.baselines.group import current_group
+from marl_comm.baselines.distributed.group import current_group
 from marl_comm.baselines.kernels.scalars import (
     Scalar,
     as_vector,

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from marl_comm.baselines.group import sum_over_workers
+from marl_comm.baselines.distributed.group import sum_over_workers
 from marl_comm.baselines.kernels.categorical import softmax
 from marl_comm.baselines.kernels.scalars import Scalar
 from marl_comm.baselines.models.action_heads import FORBIDDEN

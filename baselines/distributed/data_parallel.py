@@ -13,8 +13,8 @@ from marl_comm.baselines.algorithms.base import Algorithm
 from marl_comm.baselines.config.settings import RuntimeConfig
 from marl_comm.baselines.distributed.bundle import CodeBundle
 from marl_comm.baselines.distributed.follower import Messenger, Share
+from marl_comm.baselines.distributed.group import WorkerFailedError, WorkerLostError
 from marl_comm.baselines.distributed.shared_memory import local_workers
-from marl_comm.baselines.group import WorkerFailedError, WorkerLostError
 from marl_comm.baselines.runner.sources import LocalSource, Outcome
 from marl_comm.baselines.runs.folder import RunFolder
 
@@ -27,7 +27,7 @@ def worlds_of(rank: int, workers: int, num_envs: int) -> int:
     return len(range(rank, num_envs, workers))
 
 
-def dealt_anew(saved: dict[str, Any], algorithm: Algorithm, workers: int) -> dict[str, Any]:
+def resharded(saved: dict[str, Any], algorithm: Algorithm, workers: int) -> dict[str, Any]:
     """A checkpoint as this many workers take it. With another number, the worlds begin anew."""
     others = saved["source"].get("others", [])
     if workers == 1 + len(others):

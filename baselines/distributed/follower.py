@@ -12,8 +12,14 @@ import cloudpickle
 import torch
 
 from marl_comm.baselines.algorithms.base import Algorithm
+from marl_comm.baselines.distributed.group import (
+    Bytes,
+    Collective,
+    Group,
+    Transport,
+    WorkerFailedError,
+)
 from marl_comm.baselines.distributed.worker import decode, encode, set_up
-from marl_comm.baselines.group import Bytes, Group, Meeting, Transport, WorkerFailedError
 from marl_comm.baselines.models.normalising import PowerSums
 from marl_comm.baselines.rollout.metrics import MetricAccumulator
 from marl_comm.baselines.runner.sources import LocalSource, Outcome
@@ -33,14 +39,14 @@ class Messenger:
         """The first worker gives one for each, and each gets its own."""
         packed = {id(order): self._signed(encode(order)) for order in orders}
         outgoing = [packed[id(order)] for order in orders] or [b""] * self.group.size
-        mine = self.group.exchange(Meeting.ORDER, outgoing)[0]
+        mine = self.group.exchange(Collective.ORDER, outgoing)[0]
         return orders[0] if orders else self.opened(mine)
 
     def report(self, own: Any, *, to_all: bool = False) -> list[Any]:
         """Each worker's, for the first or for all."""
         group, packed = self.group, self._signed(encode(own))
         outgoing = [packed if to_all or not rank else b"" for rank in range(group.size)]
-        return [self.opened(part) for part in group.exchange(Meeting.REPORT, outgoing) if part]
+        return [self.opened(part) for part in group.exchange(Collective.REPORT, outgoing) if part]
 
     def fail(self, error: Exception) -> None:
         """Have the first worker raise this, or its text if it cannot travel."""

@@ -18,8 +18,8 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 from torch import distributed
 
 from marl_comm.baselines.distributed.follower import follow
+from marl_comm.baselines.distributed.group import Bytes, Transport, WorkerLostError
 from marl_comm.baselines.distributed.session import cluster_cores, last_line, ray_session
-from marl_comm.baselines.group import Bytes, Transport, WorkerLostError
 
 _INLINE = 208  # bytes of a message that go with its header; a longer one takes a second trip
 _FRAME = np.dtype(

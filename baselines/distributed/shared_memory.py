@@ -21,7 +21,7 @@ from numba import types
 from numba.extending import intrinsic
 
 from marl_comm.baselines.distributed.follower import follow
-from marl_comm.baselines.group import Bytes, Transport, WorkerLostError
+from marl_comm.baselines.distributed.group import Bytes, Transport, WorkerLostError
 from marl_comm.baselines.kernels.support import kernel
 from marl_comm.core.support.processes import how_it_ended, start_python
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from torch import Tensor
 
 from marl_comm.baselines.config.settings import Config
-from marl_comm.baselines.group import sum_over_workers
+from marl_comm.baselines.distributed.group import sum_over_workers
 from marl_comm.baselines.kernels.categorical import softmax
 from marl_comm.baselines.losses.base import AuxiliaryLoss
 from marl_comm.baselines.models.message_heads import by_word

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from marl_comm.baselines.group import mean_over_workers
+from marl_comm.baselines.distributed.group import mean_over_workers
 from marl_comm.baselines.losses.base import AuxiliaryLoss, PerNetwork
 from marl_comm.baselines.models.layers import MLP, linear
 from marl_comm.baselines.models.output import NetworkOutput

@@ -8,9 +8,9 @@ from torch import Tensor
 
 from marl_comm.baselines.models.action_heads import ActionHead
 from marl_comm.baselines.models.encoders import make_encoder
-from marl_comm.baselines.models.groups import ID_SIZE
 from marl_comm.baselines.models.layers import Module
 from marl_comm.baselines.models.message_heads import MessageHead
+from marl_comm.baselines.models.sharing import ID_SIZE
 from marl_comm.baselines.models.turn import Turn, Utterance
 from marl_comm.core.worlds import Spec
 

@@ -11,9 +11,9 @@ from torch import Tensor, nn
 from marl_comm.baselines.config.registry import register_critic
 from marl_comm.baselines.config.settings import Config, CriticConfig
 from marl_comm.baselines.models.encoders import make_encoder
-from marl_comm.baselines.models.groups import Groups
 from marl_comm.baselines.models.layers import MLP, Module, Tower, linear, one_hot, side_by_side
 from marl_comm.baselines.models.rows import Rows
+from marl_comm.baselines.models.sharing import Sharing
 from marl_comm.core.support.settings import setting
 from marl_comm.core.worlds import Spec
 
@@ -47,7 +47,7 @@ class StateViewCritic(Critic):
 
     def __init__(self, spec: Spec, config: CriticConfig) -> None:
         super().__init__(spec, config)
-        self.groups = Groups.of(spec, config.sharing)
+        self.groups = Sharing.of(spec, config.sharing)
         agents, layers = len(spec.agents), config.critic_hidden
         self.joint = not (self.reads_view or config.critic_moves or config.critic_messages)
         if self.joint:  # all agents' inputs are the same, so one pass gives all their values
@@ -111,7 +111,7 @@ class PooledCritic(Critic):
 
     def __init__(self, spec: Spec, config: PooledConfig) -> None:
         super().__init__(spec, config)
-        self.groups = Groups.of(spec, config.sharing)
+        self.groups = Sharing.of(spec, config.sharing)
         self.encoder = make_encoder(spec, config)
         self.heard = 1 + spec.channel.width if config.critic_messages and spec.channel.on else 0
         first, rest = config.critic_hidden[:1], config.critic_hidden[1:]

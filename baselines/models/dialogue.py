@@ -104,7 +104,7 @@ def _step_by_step(net: TeamNetwork, frames: Batch, *tensors: Tensor) -> list[Ten
     return [torch.cat(column) for column in zip(*steps, strict=True)]
 
 
-class _Group:
+class _NetworkPass:
     """The passes of one network."""
 
     def __init__(self, concat: bool, lag: int, seen: Sequence[Tensor], tensors: Sequence[Tensor]):
@@ -124,11 +124,11 @@ class _Group:
         said = affine(self._features, *self._speaker)
         return states, said.view(*self._stays.shape, -1)
 
-    def begin_backward(self, of_states: Tensor, of_said: Tensor, of_encoded: bool) -> None:
+    def begin_backward(self, of_states: Tensor, grad_logits: Tensor, of_encoded: bool) -> None:
         self._of_states = of_states.clone(memory_format=torch.contiguous_format)
-        self._of_said = of_said.clone(memory_format=torch.contiguous_format)
+        self._grad_logits = grad_logits.clone(memory_format=torch.contiguous_format)
         of_features = self._of_states.flatten(1, -2)[..., : self._features.shape[-1]]
-        self._steps = list(zip(of_features, self._of_said.flatten(1, -2), strict=True))
+        self._steps = list(zip(of_features, self._grad_logits.flatten(1, -2), strict=True))
         of_inputs, _, _, *self._of_cell = self._cell.begin_backward(self._of_states)
         self._of_trunk = self._trunk.begin_backward([of_inputs], [of_encoded, True, False])
         self._of_inbox, self._of_query = self._of_trunk[1], None
@@ -139,8 +139,8 @@ class _Group:
 
     def backward(self, t: int, from_listeners: Tensor, to_speakers: Any) -> None:
         """Through one step. `to_speakers` gathers the gradient of the messages that it heard."""
-        of_features, of_said = self._steps[t]
-        of_features.addmm_(of_said.add_(from_listeners.flatten(0, 1)), self._speaker[0])
+        of_features, grad_logits = self._steps[t]
+        of_features.addmm_(grad_logits.add_(from_listeners.flatten(0, 1)), self._speaker[0])
         self._cell.backward(t, t + 1)
         self._trunk.backward(t * self._rows, (t + 1) * self._rows)
         if self._attention:
@@ -149,8 +149,8 @@ class _Group:
             add_to_senders(self._of_links[t], self._links[t], to_speakers)
 
     def gradients(self) -> list[Tensor | None]:
-        of_said = self._of_said.flatten(0, -2)
-        of_speaker = [of_said.T @ self._features.flatten(0, 1), of_said.sum(0)]
+        grad_logits = self._grad_logits.flatten(0, -2)
+        of_speaker = [grad_logits.T @ self._features.flatten(0, 1), grad_logits.sum(0)]
         of_weights = *of_speaker, *self._of_cell, *self._trunk.weight_gradients()
         return [self._of_trunk[0], self._of_query, *of_weights]
 
@@ -163,11 +163,13 @@ class _Unroll(torch.autograd.Function):
             2, frames.inbox, frames.previous, frames.hidden, stays, frames.origin
         )
         concat = isinstance(net.networks[0].reader, ConcatReader)
-        ctx.groups = [
-            _Group(concat, net.lag, own, [t.detach() for t in tensors[i * each : (i + 1) * each]])
+        ctx.passes = [
+            _NetworkPass(
+                concat, net.lag, own, [t.detach() for t in tensors[i * each : (i + 1) * each]]
+            )
             for i, own in enumerate(seen)
         ]
-        outputs = [tensor for group in ctx.groups for tensor in group.forward()]
+        outputs = [tensor for group in ctx.passes for tensor in group.forward()]
         with torch.enable_grad():
             said = net.groups.join(outputs[1::2], 2).detach().requires_grad_()
             messages = net.by_head("__call__", 2, said, frames.noise)
@@ -182,12 +184,12 @@ class _Unroll(torch.autograd.Function):
         if not is_backward_supported(given):
             compute = functools.partial(_step_by_step, ctx.net, ctx.frames)
             return None, None, *torch_gradients(compute, tensors, ctx.needs_input_grad[2:], given)
-        for i, group in enumerate(ctx.groups):
+        for i, group in enumerate(ctx.passes):
             group.begin_backward(*given[2 * i : 2 * i + 2], ctx.needs_input_grad[2 + i * ctx.each])
         of_messages, lag = torch.zeros(ctx.slopes.shape), ctx.net.lag
         totals = of_messages.numpy()
         for t in reversed(range(len(totals))):
-            of_said = ctx.net.groups.split(of_messages[t] * ctx.slopes[t], 1)
-            for group, own in zip(ctx.groups, of_said, strict=True):
+            grad_logits = ctx.net.groups.split(of_messages[t] * ctx.slopes[t], 1)
+            for group, own in zip(ctx.passes, grad_logits, strict=True):
                 group.backward(t, own, totals[t - lag] if t >= lag else None)
-        return None, None, *(gradient for group in ctx.groups for gradient in group.gradients())
+        return None, None, *(gradient for group in ctx.passes for gradient in group.gradients())

@@ -10,24 +10,24 @@ import torch
 from torch import Tensor
 
 from marl_comm.baselines.kernels.plain import is_eager
-from marl_comm.baselines.models.groups import Groups
+from marl_comm.baselines.models.sharing import Sharing
 
-# Picking out the agents in play has a cost of its own, which only so many empty seats repay.
-LEAST_EMPTY_SEATS = 256
-LEAST_EMPTY_SHARE = 0.25
+# Picking out the agents in play has a cost of its own, which only so many absent agents repay.
+LEAST_ABSENT = 256
+LEAST_ABSENT_SHARE = 0.25
 
 
 class Rows:
     """Cuts tensors [..., agent, ...] into a part for each network, and joins the results.
 
-    Where many seats are empty, a part is only the rows of agents in play, in the order of time,
+    Where many agents are absent, a part is only the rows of agents in play, in the order of time,
     and the others' results are zeros.
     """
 
-    def __init__(self, groups: Groups, shape: Sequence[int], present: Tensor | None) -> None:
+    def __init__(self, groups: Sharing, shape: Sequence[int], present: Tensor | None) -> None:
         self.shape, self._groups, self._axis = shape, groups, len(shape) - 1
         self._picked: list[Tensor] | None = None
-        if present is not None and has_empty_seats(present):
+        if present is not None and has_many_absent(present):
             self._picked = [_in_play(present, members) for members in groups]
 
     def split(self, tensor: Tensor) -> Sequence[Tensor]:
@@ -38,11 +38,11 @@ class Rows:
                 tensor.new_empty(len(own), *tensor.shape[self._axis + 1 :]) for own in self._picked
             ]
         if self._axis == 2 and _is_window(tensor):  # which `flatten` would copy whole
-            steps, seats = len(tensor), math.prod(self.shape[1:])
-            gap = tensor.stride(0) // tensor.stride(2) - seats
-            sizes = (steps - 1) * (seats + gap) + seats, *tensor.shape[3:]
+            steps, slots = len(tensor), math.prod(self.shape[1:])
+            gap = tensor.stride(0) // tensor.stride(2) - slots
+            sizes = (steps - 1) * (slots + gap) + slots, *tensor.shape[3:]
             rows = tensor.as_strided(sizes, tensor.stride()[2:])
-            return [rows.index_select(0, own + own // seats * gap) for own in self._picked]
+            return [rows.index_select(0, own + own // slots * gap) for own in self._picked]
         rows = tensor.flatten(0, self._axis)
         return [rows.index_select(0, own) for own in self._picked]
 
@@ -59,18 +59,18 @@ class Rows:
         later = Rows(self._groups, (self.shape[0] - steps, *self.shape[1:]), None)
         counts = [steps for _ in self._groups]
         if self._picked is not None:
-            seats = steps * math.prod(self.shape[1:])
-            counts = [int((own < seats).sum()) for own in self._picked]
-            later._picked = [own[n:] - seats for own, n in zip(self._picked, counts, strict=True)]
+            slots = steps * math.prod(self.shape[1:])
+            counts = [int((own < slots).sum()) for own in self._picked]
+            later._picked = [own[n:] - slots for own, n in zip(self._picked, counts, strict=True)]
         return later, [lambda part, n=n: part[n:] for n in counts]  # type: ignore[misc]
 
 
-def has_empty_seats(present: Tensor) -> bool:
+def has_many_absent(present: Tensor) -> bool:
     """Whether so many agents are out of play that, on a CPU, the networks get only the others."""
-    if not (present.is_cpu and is_eager()) or (seats := present.numel()) <= LEAST_EMPTY_SEATS:
+    if not (present.is_cpu and is_eager()) or (slots := present.numel()) <= LEAST_ABSENT:
         return False
-    empty = seats - int(np.count_nonzero(present.numpy()))
-    return empty >= max(LEAST_EMPTY_SEATS, LEAST_EMPTY_SHARE * seats)
+    empty = slots - int(np.count_nonzero(present.numpy()))
+    return empty >= max(LEAST_ABSENT, LEAST_ABSENT_SHARE * slots)
 
 
 def _is_window(tensor: Tensor) -> bool:

@@ -15,12 +15,12 @@ from marl_comm.baselines.config.settings import Config
 from marl_comm.baselines.models.action_heads import ActionHead
 from marl_comm.baselines.models.agent import AgentNetwork
 from marl_comm.baselines.models.forward import ForwardPass
-from marl_comm.baselines.models.groups import Groups
 from marl_comm.baselines.models.inputs import Inputs
 from marl_comm.baselines.models.message_heads import MessageHead
 from marl_comm.baselines.models.networks import network_class
 from marl_comm.baselines.models.normalising import RunningNorm, view_columns
 from marl_comm.baselines.models.output import NetworkOutput
+from marl_comm.baselines.models.sharing import Sharing
 from marl_comm.baselines.models.unroll import unroll
 from marl_comm.core.play.partners import seats_of
 from marl_comm.core.worlds import Spec
@@ -42,7 +42,7 @@ class TeamNetwork(nn.Module):
         super().__init__()
         self.spec, self.config, channel = spec, config, spec.channel
         frozen = {seat for who in config.freeze for seat in seats_of(spec, who)}
-        self.groups = Groups.of(spec, config.sharing, apart=frozen)
+        self.groups = Sharing.of(spec, config.sharing, apart=frozen)
         algorithm = config.parts["update"]
         self.action_head: ActionHead = algorithm.action_head(spec, config)
         self.talks, self.speaks = channel.on, channel.on and not algorithm.words_are_actions
@@ -63,7 +63,7 @@ class TeamNetwork(nn.Module):
         self._one_head = None if head is None or head.state_dict() or frozen else (head,)
         self.previous_size, self.hidden_size = first.previous_size, first.hidden_size
         self.recalls_message = first.recalls_message
-        ids = Groups.of(spec, config.sharing).ids()  # freezing some must not rename the rest
+        ids = Sharing.of(spec, config.sharing).ids()  # freezing some must not rename the rest
         shown = torch.from_numpy(ids if config.agent_ids else ids[:, :0].copy())
         self.register_buffer("ids", shown, persistent=False)
         self.remembers = config.stack > 1 or config.recalls or self.hidden_size > 0
@@ -88,7 +88,7 @@ class TeamNetwork(nn.Module):
         """A team of just that agent, with these very weights."""
         alone = copy.copy(self)
         alone._modules = {"networks": nn.ModuleList([self.networks[self.groups.holding(agent)]])}
-        alone.groups, alone._buffers = Groups([[0]]), {"ids": self.ids[agent : agent + 1]}
+        alone.groups, alone._buffers = Sharing([[0]]), {"ids": self.ids[agent : agent + 1]}
         return alone
 
     def forward(self, inputs: Inputs) -> NetworkOutput:

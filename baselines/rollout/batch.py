@@ -11,11 +11,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from marl_comm.baselines.group import current_group
+from marl_comm.baselines.distributed.group import current_group
 from marl_comm.baselines.kernels.plain import is_eager
 from marl_comm.baselines.kernels.scalars import Scalar, maybe_any
 from marl_comm.baselines.models.inputs import Inputs
-from marl_comm.baselines.models.rows import has_empty_seats
+from marl_comm.baselines.models.rows import has_many_absent
 from marl_comm.baselines.rollout.rewards import Rewards
 
 
@@ -117,7 +117,7 @@ class Rollout:
             return self.idle()
         window = self.frames.map(lambda tensor: tensor.narrow(1, first, count))
         # Inboxes are most of a rollout, and the networks read none of an agent out of play.
-        inbox = window.inbox if has_empty_seats(window.present) else window.inbox.contiguous()
+        inbox = window.inbox if has_many_absent(window.present) else window.inbox.contiguous()
         frames = window.map(lambda tensor: inbox if tensor is window.inbox else tensor.contiguous())
         finals, places = self.finals, self.truncations
         if len(places):

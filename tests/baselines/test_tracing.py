@@ -9,9 +9,9 @@ from torch.fx.experimental.proxy_tensor import make_fx
 from torch.testing import assert_close
 
 from marl_comm import Channel, parts
+from marl_comm.baselines.checks.tracing import try_tracing
 from marl_comm.baselines.config.catalog import baselines
 from marl_comm.baselines.rollout.collector import Collector
-from marl_comm.baselines.runner.tracing import try_tracing
 
 pytestmark = pytest.mark.usefixtures("probes")
 

@@ -126,7 +126,7 @@ def test_skipping_empty_seats_changes_no_result(learner, monkeypatch, rounds):
     rollout, results = team.collect(), []
     present = rollout.played.present
     for least in (10**9, 0):
-        monkeypatch.setattr(rows, "LEAST_EMPTY_SEATS", least)
+        monkeypatch.setattr(rows, "LEAST_ABSENT", least)
         output = team.net.unroll(rollout)
         seen = [part[present] for part in (output.logits, output.features, output.messages)]
         results.append([*seen, *torch.autograd.grad(seen[0].square().sum(), team.net.parameters())])

@@ -12,7 +12,7 @@ _ID_BASE = 8
 ID_SIZE = 2 * _ID_BASE
 
 
-class Groups:
+class Sharing:
     """Cuts tensors along their agent axis into one part a network, and joins the results."""
 
     def __init__(self, members: Sequence[Sequence[int]]) -> None:
@@ -22,7 +22,7 @@ class Groups:
         self._order = None if order == sorted(order) else torch.tensor(order)
 
     @classmethod
-    def of(cls, spec: Spec, sharing: str, apart: Collection[int] = ()) -> "Groups":
+    def of(cls, spec: Spec, sharing: str, apart: Collection[int] = ()) -> "Sharing":
         """Opponents never share, whatever `sharing` says, nor do those `apart` with the rest."""
         names = {"role": spec.roles, "none": spec.agents, "all": [""] * len(spec.agents)}[sharing]
         members: dict[tuple[int, str, bool], list[int]] = {}

@@ -20,7 +20,7 @@ from marl_comm.baselines.config.request import Request
 from marl_comm.baselines.distributed import shared_memory
 from marl_comm.baselines.distributed.data_parallel import worlds_of
 from marl_comm.baselines.distributed.follower import Messenger, Share
-from marl_comm.baselines.group import Group
+from marl_comm.baselines.distributed.group import Group
 from marl_comm.baselines.rollout.batch import Rollout
 from marl_comm.baselines.rollout.collector import Collector
 from marl_comm.baselines.runner.sources import LocalSource

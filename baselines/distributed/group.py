@@ -37,7 +37,7 @@ class WorkerFailedError(Exception):
     """Another worker has raised an error. The argument is what it gave to `Group.fail`."""
 
 
-class Meeting(IntEnum):
+class Collective(IntEnum):
     """What the workers can wait for together, beside a sum."""
 
     COUNT = 0
@@ -51,7 +51,7 @@ class Meeting(IntEnum):
 
 
 # A tag is one of these kinds, and below it the details. Where tags differ, the highest goes first.
-_MEETING, _BACKWARD, _SUM, _FAILURE = (kind << 60 for kind in range(4))
+_COLLECTIVE, _BACKWARD, _SUM, _FAILURE = (kind << 60 for kind in range(4))
 
 _current: ContextVar["Group | None"] = ContextVar("group", default=None)
 
@@ -107,26 +107,26 @@ class Group:
             result = _like(summed[:-1], values)
         return result, int(summed[-1])
 
-    def counts(self, own: int, meeting: Meeting = Meeting.COUNT) -> list[int]:
+    def counts(self, own: int, kind: Collective = Collective.COUNT) -> list[int]:
         """Each worker's number."""
-        parts = self.gather(meeting, own.to_bytes(8, "little"))
+        parts = self.gather(kind, own.to_bytes(8, "little"))
         return [int.from_bytes(part, "little") for part in parts]
 
     def share(self, active: Tensor) -> float:
         """The part of the whole batch that this worker's is."""
-        rows = self.counts(_rows(active), Meeting.SHARE)
+        rows = self.counts(_rows(active), Collective.SHARE)
         return rows[self.rank] / sum(rows) if any(rows) else 1 / self.size
 
     def reduce_scatter(self, gradient: Tensor, shards: Sequence[slice]) -> Tensor:
         """The sum over the workers of this worker's shard."""
         own = gradient.numpy(force=True)
-        parts = self.exchange(Meeting.GRADIENT, [as_bytes(own[shard]) for shard in shards])
+        parts = self.exchange(Collective.GRADIENT, [as_bytes(own[shard]) for shard in shards])
         return torch.from_numpy(_added(parts, own.dtype)).to(gradient.device)
 
     def all_gather(self, flat: Tensor, shards: Sequence[slice]) -> None:
         """Fill in each other worker's shard, in place."""
         held = flat.numpy(force=True)
-        parts = self.gather(Meeting.WEIGHTS, as_bytes(held[shards[self.rank]]))
+        parts = self.gather(Collective.WEIGHTS, as_bytes(held[shards[self.rank]]))
         for rank, (shard, part) in enumerate(zip(shards, parts, strict=True)):
             if rank != self.rank:
                 held[shard] = np.frombuffer(part, held.dtype)

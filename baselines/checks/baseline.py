@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 
 from marl_comm.baselines.algorithms.base import Algorithm, make_algorithm
+from marl_comm.baselines.checks.tracing import Tracing, try_tracing
 from marl_comm.baselines.config.plan import make_plan
 from marl_comm.baselines.config.request import Request
 from marl_comm.baselines.leaks.finding import FIX, changes_over_time, find_leak, moved
@@ -20,7 +21,6 @@ from marl_comm.baselines.policy import Policy
 from marl_comm.baselines.rollout.batch import Rollout
 from marl_comm.baselines.rollout.collector import Collector
 from marl_comm.baselines.runner.callbacks import Status
-from marl_comm.baselines.runner.tracing import Tracing, try_tracing
 from marl_comm.baselines.training import train
 
 _BRIEF = {"steps": 256, "num_envs": 8, "rollout": 8, "evaluations": 0}

@@ -1,0 +1,1 @@
+"""What `check_baseline` tries on a method."""
