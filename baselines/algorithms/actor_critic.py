@@ -67,8 +67,8 @@ class ActorCritic(Algorithm):
 
     def __init__(self, spec: Spec, config: Any, seed: int, device: torch.device) -> None:
         super().__init__(spec, config, seed, device)
-        own = torch.zeros(3, dtype=torch.float64, device=device)
-        self.scale = ReturnScale(self.critic._moments if self.shares_trunk else own)
+        moments = torch.zeros(3, dtype=torch.float64, device=device)
+        self.scale = ReturnScale(self.critic._moments if self.shares_trunk else moments)
         self.steering = None
         if config.entropy_target is not None:
             self.steering = EntropySteering(spec, config, self.net.action_head, device)

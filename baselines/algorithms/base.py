@@ -62,7 +62,9 @@ class Algorithm(Part):
         self.optimiser = Optimiser(self.modules, config)
         frozen = {seat for who in config.freeze for seat in seats_of(spec, who)}
         networks = zip(self.net.networks, self.net.groups, strict=True)
-        self._frozen = nn.ModuleList(own for own, members in networks if members[0] in frozen)
+        self._frozen = nn.ModuleList(
+            network for network, members in networks if members[0] in frozen
+        )
         self._frozen_buffers: list[Tensor] | None = None
         still = set(self._frozen.modules())  # their schedules have ended, as in a loaded team
         learning = (part for part in self.modules.modules() if part not in still)
@@ -150,7 +152,7 @@ class Algorithm(Part):
             each = [(output, batch)]
             if auxiliary.needs_messages and auxiliary.per_message:
                 each = list(self.net.each_message(output, batch))
-            terms = [_averaged(name, auxiliary(*own), batch.active) for own in each]
+            terms = [_averaged(name, auxiliary(*pair), batch.active) for pair in each]
             term = terms[0] if len(terms) == 1 else torch.stack(terms).mean()
             loss = loss + getattr(self.config, f"{name}_weight") * term
             stats[f"{name}_loss"] = scalar(term)

@@ -66,7 +66,7 @@ class DIAL(QLearning):
             decay = self.config.gamma * ~(batch.finished | batch.cut | batch.ended.unsqueeze(-1))
             self.unit.add(discounted_sums(self.rewards(batch), decay), batch.active)
         fresh = rollout.minibatches(self.config.minibatches)
-        return mean_of([self.learn_from(own, progress) for own in self.to_learn_from(fresh)])
+        return mean_of([self.learn_from(part, progress) for part in self.to_learn_from(fresh)])
 
     def to_learn_from(self, fresh: list[Rollout]) -> Iterable[Rollout]:
         """A minibatch for each update, now that these have been played."""

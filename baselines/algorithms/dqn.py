@@ -72,7 +72,9 @@ class DQN(QLearning):
         if config.centre_values:  # as a buffer, it is saved with the checkpoint
             self.modules.register_buffer("value_offset", self.offset)
         length = config.replay_size // config.num_envs
-        self.replay = Replay(length, config.stack, config.n_step, config.gamma, config.team_reward)
+        self.replay = Replay(
+            length, config.stack, config.n_step, config.gamma, self.reward_rule.after_leaving
+        )
 
     @classmethod
     def check(cls, spec: Spec, config: Any) -> None:
@@ -158,7 +160,7 @@ class DQN(QLearning):
         """The n-step targets less the offset, which then moves toward their mean."""
         reward, discount = (best.new_tensor(a)[..., None] for a in (sample.reward, sample.discount))
         later = best + self.offset
-        if self.config.team_reward:  # an agent that has left goes on with its team-mates' values
+        if self.reward_rule.after_leaving:  # who has left goes on with its team-mates' values
             left = discount == 0
             stay = (now.active & ~left[..., 0]).unsqueeze(-2)
             later = torch.where(left, self.reward_rule.team_mean(later.mT, stay).mT, later)

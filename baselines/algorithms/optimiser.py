@@ -64,9 +64,9 @@ class Optimiser:
             rows, columns = len(parameter) if parameter.dim() > 1 else 1, parameter.numel()
             columns //= max(1, rows)
             if config.optimiser == "muon" and min(rows, columns) >= _SMALLEST_SIDE:
-                own = slice(offset, offset + rows * columns)
-                self._rates[own] *= config.muon_scale * max(1, rows / columns) ** 0.5
-                self._by_muon[own] = True
+                span = slice(offset, offset + rows * columns)
+                self._rates[span] *= config.muon_scale * max(1, rows / columns) ** 0.5
+                self._by_muon[span] = True
                 matrices.append((offset, rows, columns))
             offset += parameter.numel()
         self._matrices = np.array(matrices, np.int64).reshape(-1, 3)
@@ -90,7 +90,7 @@ class Optimiser:
         if group:
             gradient = group.reduce_scatter(gradient, self._cuts)
             norms = group.gather(Collective.NORM, struct.pack("d", gradient.norm()))
-            norm = math.sqrt(sum(struct.unpack("d", own)[0] ** 2 for own in norms))
+            norm = math.sqrt(sum(struct.unpack("d", packed)[0] ** 2 for packed in norms))
         else:
             norm = scalar(gradient @ gradient) ** 0.5
         if isinstance(norm, float) and not math.isfinite(norm):  # or `Algorithm.read` will tell
@@ -117,11 +117,11 @@ class Optimiser:
         rank, size = (group.rank, group.size) if group else (0, 1)
         if len(self._cuts) != size:
             self._cuts = _even_cuts(len(self.weights), self._matrices, size)
-            own, offsets = self._cuts[rank], self._matrices[:, 0]
-            within = self._matrices[(offsets >= own.start) & (offsets < own.stop)]
+            span, offsets = self._cuts[rank], self._matrices[:, 0]
+            within = self._matrices[(offsets >= span.start) & (offsets < span.stop)]
             flats = self.weights, self._mean, self._square, self._rates, self._by_muon
-            weights, mean, square, rates, by_muon = (flat[own] for flat in flats)
-            self._shard = _Shard(weights, mean, square, rates, by_muon, within - [own.start, 0, 0])
+            weights, mean, square, rates, by_muon = (flat[span] for flat in flats)
+            self._shard = _Shard(weights, mean, square, rates, by_muon, within - [span.start, 0, 0])
         return self._shard
 
     def _adam(self, shard: _Shard, gradient: Tensor, clip: Scalar) -> Tensor:

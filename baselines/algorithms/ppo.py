@@ -74,7 +74,7 @@ class PPO(ActorCritic):
             (rollout.worlds(part), targets[:, _or_one(part)].map(Tensor.contiguous))
             for part in rollout.shares(self.config.minibatches)
         ]
-        each = [self._update(*own, progress) for own in self.passes(minibatches)]
+        each = [self._update(*minibatch, progress) for minibatch in self.passes(minibatches)]
         return mean_of(each) | stats
 
     def warm_start(self, saved: Mapping[str, Any]) -> None:

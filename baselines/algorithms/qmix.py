@@ -98,8 +98,8 @@ class QMIX(DIAL):
         at_truncation = self.at_truncation(rollout)
         online, target = self.values(rollout, output, at_truncation)
         targets = self.team_targets(rollout, online, target)
-        own = self.head.values(output.logits[:-1], batch.move, batch.speech)[..., 0]
-        loss = self.errors(self.mix(self.mixer, own, batch.active, batch.state), targets).mean()
+        chosen = self.head.values(output.logits[:-1], batch.move, batch.speech)[..., 0]
+        loss = self.errors(self.mix(self.mixer, chosen, batch.active, batch.state), targets).mean()
         loss = mean_over_workers(loss, batch.active)
         if self.net.speaks:
             errors = self._forecast_errors(rollout, output, at_truncation, targets)
@@ -132,8 +132,8 @@ class QMIX(DIAL):
             whole = Rollout.join([part for part in parts if part.frames.active.any()] or parts)
             edges = np.linspace(0, whole.frames.ended.shape[1], workers + 1).astype(int).tolist()
             for replay, (first, stop) in zip(replays, pairwise(edges), strict=True):
-                own = whole.worlds(slice(first, stop)) if stop > first else whole.idle()
-                replay.append(_stored(own))
+                share = whole.worlds(slice(first, stop)) if stop > first else whole.idle()
+                replay.append(_stored(share))
         return [states[0] | {"replay": replay} for replay in replays]
 
     @torch.no_grad()
@@ -153,7 +153,7 @@ class QMIX(DIAL):
             return returns
         # Only through the mixer are the agents' action gaps in the units of the team's value.
         both = self.best_and_chosen(target.steps[:-1], batch)
-        most, chosen = (mix(own[..., 0], batch.active, batch.state) for own in both)
+        most, chosen = (mix(values[..., 0], batch.active, batch.state) for values in both)
         return returns - self.config.action_gap * (most - chosen)
 
     def _forecast_errors(
@@ -169,8 +169,10 @@ class QMIX(DIAL):
         if self.config.forecast == "team":
             return self.errors(told, team.unsqueeze(-1).expand_as(told))
         acting = Values.of(output.logits, at_truncation.logits if at_truncation else None)
-        own = Values.of(forecasts, self.forecast(at_truncation.features) if at_truncation else None)
-        return self.errors(told, self.own_targets(rollout, acting, own))
+        foretold = Values.of(
+            forecasts, self.forecast(at_truncation.features) if at_truncation else None
+        )
+        return self.errors(told, self.own_targets(rollout, acting, foretold))
 
     def _rollout(self, saved: Mapping[str, Any]) -> Rollout:
         frames, finals = Batch(**saved["frames"]), Batch(**saved["finals"])

@@ -141,8 +141,8 @@ class Replay:
         """This worker's first steps and worlds, and whether they only stand in for none."""
         steps = rng.integers(self.usable.start, self.usable.stop - length + 1, count)
         drawn = rng.integers(0, envs or self.fields["ended"].shape[1], count)
-        if (own := drawn % workers == rank).any():
-            return steps[own], drawn[own] // workers, False
+        if (mine := drawn % workers == rank).any():
+            return steps[mine], drawn[mine] // workers, False
         return steps[:1], np.zeros(1, np.int64), True
 
     def _returns(self, steps: np.ndarray, envs: np.ndarray) -> tuple[np.ndarray, ...]:

@@ -141,9 +141,11 @@ def _leak_in_unroll(algorithm: Algorithm, rollout: Rollout) -> str | None:
     def outputs(changed: Tensor) -> dict[str, Tensor]:
         frames, generator = rollout.frames.map(Tensor.clone), torch.Generator().manual_seed(0)
         where = torch.cat([*[changed[:1]] * rollout.lag, changed, changed[-1:]])
-        for own in (frames.obs, frames.previous, frames.hidden, frames.inbox[..., 1:]):
-            noise = torch.randn(own[where].shape, generator=generator)
-            own[where] += (noise if own.is_floating_point() else 4 * noise.abs()).to(own.dtype)
+        for field in (frames.obs, frames.previous, frames.hidden, frames.inbox[..., 1:]):
+            noise = torch.randn(field[where].shape, generator=generator)
+            field[where] += (noise if field.is_floating_point() else 4 * noise.abs()).to(
+                field.dtype
+            )
         frames.state += changed.any()
         output = algorithm.net.unroll(replace(rollout, frames=frames))
         return {"logits": output.logits, "messages": output.messages, **output.extras}
@@ -178,8 +180,10 @@ def _talks(subject: _Subject) -> None:
     unheard = rollout.frames.replace(origin=torch.full_like(rollout.frames.origin, -1))
     weights = [weights for weights in net.parameters() if weights.requires_grad]
     routed, cut = (
-        torch.autograd.grad(net.unroll(own).logits.square().sum(), weights, materialize_grads=True)
-        for own in (rollout, replace(rollout, frames=unheard))
+        torch.autograd.grad(
+            net.unroll(variant).logits.square().sum(), weights, materialize_grads=True
+        )
+        for variant in (rollout, replace(rollout, frames=unheard))
     )
     same = all(map(torch.equal, routed, cut))
     assert not same, "None does; speaking and the head's forward must be differentiable."
@@ -191,9 +195,9 @@ def _ignores_the_absent(subject: _Subject) -> None:
     away = ~other.frames.present
     other.frames.obs[away] += 1
     other.frames.log_prob[away] -= 1
-    for algorithm, own in ((plain, rollout), (misled, other)):
+    for algorithm, variant in ((plain, rollout), (misled, other)):
         with torch.random.fork_rng(devices=[]), algorithm.training(0.0):
-            algorithm.learn(algorithm.prepare(own, 0.0), 0.0)
+            algorithm.learn(algorithm.prepare(variant, 0.0), 0.0)
     same = torch.allclose(plain.optimiser.weights, misled.optimiser.weights, atol=1e-5)
     assert same, "Weigh every loss by batch.active, as masked_mean does."
 

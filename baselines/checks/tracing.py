@@ -58,7 +58,9 @@ def try_tracing(algorithm: Algorithm, collector: Collector) -> Tracing:
     """Go through one iteration with the worlds standing still. It leaves both unfit for use."""
     steps, numbers, rng = algorithm.config.rollout, _numbers(algorithm), algorithm.rng
     refusing: Any = _NoDraws()
-    noise = [own._replace(rng=own.rng and refusing) for own in collector.draw(steps, Mode(True))]
+    noise = [
+        drawn._replace(rng=drawn.rng and refusing) for drawn in collector.draw(steps, Mode(True))
+    ]
     vars(collector.border)["step"], algorithm.rng = lambda _: None, refusing
     try:
         with torch.random.fork_rng(devices=[]), without_values(), _NoReads():
@@ -93,10 +95,10 @@ def _cause(error: Exception) -> str:
 def _place(error: Exception) -> tuple[str, int | None]:
     """The last line of the user's code that led here, or else of this package's."""
     frames = [*traceback.walk_tb(error.__traceback__)][::-1]
-    if users := innermost(own for own in frames if _package(own[0]) != "torch"):
+    if users := innermost(entry for entry in frames if _package(entry[0]) != "torch"):
         return users[:2]
-    ours = [own for own in frames if _package(own[0]) == "marl_comm"]
-    frame, line = next((own for own in ours if own[0].f_globals is not globals()), ours[0])
+    ours = [entry for entry in frames if _package(entry[0]) == "marl_comm"]
+    frame, line = next((entry for entry in ours if entry[0].f_globals is not globals()), ours[0])
     return frame.f_code.co_filename, line
 
 

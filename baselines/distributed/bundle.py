@@ -54,19 +54,19 @@ class CodeBundle:
                 names.update(run.env.tasks)
                 chosen = chosen_parts(run.config)
                 parts |= {(r.kind, name): part for r, name, part in chosen if not is_built_in(part)}
-        own = names - BUILT_IN.keys()
-        tasks = {task: task_class(task) for task in own & set(task_ids())}
+        users = names - BUILT_IN.keys()
+        tasks = {task: task_class(task) for task in users & set(task_ids())}
         # A script cannot be imported again, so its code travels by value and without decorators.
         rules = rules_of("__main__") if tasks else []
         imports = user_imports()
         # Another process could find neither a lambda nor, from its own folder, a file.
-        given = {n: load_factory(n) for n in own if n in factories or ".py:" in n}
-        modules = _users_modules() if own or parts or imports else {}
-        makers = {name.partition(":")[2].split(".")[0] for name in own if name[:9] == "__main__:"}
+        given = {n: load_factory(n) for n in users if n in factories or ".py:" in n}
+        modules = _users_modules() if users or parts or imports else {}
+        makers = {name.partition(":")[2].split(".")[0] for name in users if name[:9] == "__main__:"}
         script = {
             name: item for name, item in vars(sys.modules["__main__"]).items() if name in makers
         }
-        ids = filter(None, (gymnasium_id(name.removeprefix("__main__:")) for name in own))
+        ids = filter(None, (gymnasium_id(name.removeprefix("__main__:")) for name in users))
         outside = script, {name: gymnasium.registry[name] for name in ids}, given
         registered = cloudpickle.dumps((tasks, rules, parts, outside))
         return cls(marl_comm.__version__, modules, imports, registered)
@@ -82,7 +82,9 @@ class CodeBundle:
         if _FINDER not in sys.meta_path:
             sys.meta_path.append(_FINDER)  # last, so that whatever is installed comes first
         # A run stores the digests of the code that was packed, so a later edit must not reach it.
-        _EDITED.modules |= {name: own for name, own in self.modules.items() if own.was_edited()}
+        _EDITED.modules |= {
+            name: module for name, module in self.modules.items() if module.was_edited()
+        }
         if _EDITED not in sys.meta_path:
             sys.meta_path.insert(0, _EDITED)
         for name in self.imports:

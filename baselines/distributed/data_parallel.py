@@ -34,7 +34,7 @@ def resharded(saved: dict[str, Any], algorithm: Algorithm, workers: int) -> dict
         return saved
     states = [saved["algorithm"], *(other["algorithm"] for other in others)]
     first, *rest = algorithm.redistribute(states, workers)
-    source = {"others": [{"algorithm": own} for own in rest]} if rest else {}
+    source = {"others": [{"algorithm": state} for state in rest]} if rest else {}
     return saved | {"algorithm": first, "source": source}
 
 
@@ -70,7 +70,7 @@ class DataParallelWorkers:
             self._messenger = Messenger(stack.enter_context(workers), key)
             each = zip(shares, self._seeds, strict=True)
             with self._raising():
-                self._messenger.order([(*run, *own, runtime.threads, device) for own in each])
+                self._messenger.order([(*run, *share, runtime.threads, device) for share in each])
             source = LocalSource(plan, plan.env.worlds(shares[0]), algorithm, self._seeds[0])
             stack.callback(source.close)
             self._share = Share(self._messenger, algorithm, source)
@@ -92,7 +92,9 @@ class DataParallelWorkers:
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self._share.source.load_state_dict(state.get("first", {}))
         optimiser = {"optimiser": self._algorithm.optimiser.state_dict()}
-        self._load([own | {"algorithm": own["algorithm"] | optimiser} for own in state["others"]])
+        self._load(
+            [state | {"algorithm": state["algorithm"] | optimiser} for state in state["others"]]
+        )
 
     def close(self) -> None:
         """Workers that are between two calls get time to close their environments."""
@@ -103,7 +105,7 @@ class DataParallelWorkers:
             self._messenger.order([()] * self._count)
 
     def _load(self, states: list[dict[str, Any]]) -> None:
-        self._call("load", None, others=[("load", own) for own in states])
+        self._call("load", None, others=[("load", state) for state in states])
 
     def _call(self, name: str, *arguments: Any, others: list[Any] | None = None) -> Any:
         """A method of `Share`, in every worker."""

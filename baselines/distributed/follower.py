@@ -42,9 +42,9 @@ class Messenger:
         mine = self.group.exchange(Collective.ORDER, outgoing)[0]
         return orders[0] if orders else self.opened(mine)
 
-    def report(self, own: Any, *, to_all: bool = False) -> list[Any]:
+    def report(self, message: Any, *, to_all: bool = False) -> list[Any]:
         """Each worker's, for the first or for all."""
-        group, packed = self.group, self._signed(encode(own))
+        group, packed = self.group, self._signed(encode(message))
         outgoing = [packed if to_all or not rank else b"" for rank in range(group.size)]
         return [self.opened(part) for part in group.exchange(Collective.REPORT, outgoing) if part]
 
@@ -87,11 +87,11 @@ class Share:
         result.metrics.add("policy_lag", 0)
         learned = MetricAccumulator()
         learned.add_each(stats)
-        own = result.steps, result.metrics, learned, result.sums, self._checksums()
+        result_here = result.steps, result.metrics, learned, result.sums, self._checksums()
         steps, played, logged, sums, checksums = zip(
-            *self._messenger.report(own, to_all=True), strict=True
+            *self._messenger.report(result_here, to_all=True), strict=True
         )
-        self._level([name for name in own[-1] if len({c.get(name) for c in checksums}) > 1])
+        self._level([name for name in result_here[-1] if len({c.get(name) for c in checksums}) > 1])
         if (total := PowerSums.total(sums)) is not None:
             algorithm.update_norms(total)
         metrics, learned = MetricAccumulator(), MetricAccumulator()
@@ -103,13 +103,13 @@ class Share:
 
     def save(self) -> list[Any]:
         """For the first worker, what the others need to resume. Its optimiser is then whole."""
-        group, own = self._messenger.group, None
+        group, state = self._messenger.group, None
         self._algorithm.optimiser.gather(group)
         if group.rank:
             learner = self._algorithm.state_dict() | {"optimiser": None}  # as the first one's
-            own = {"algorithm": learner, "torch_rng": torch.get_rng_state()}
-            own |= self.source.state_dict()
-        return self._messenger.report(own)[1:]
+            state = {"algorithm": learner, "torch_rng": torch.get_rng_state()}
+            state |= self.source.state_dict()
+        return self._messenger.report(state)[1:]
 
     def load(self, state: dict[str, Any] | None) -> None:
         """The first worker has loaded its own."""
@@ -140,8 +140,10 @@ class Share:
                 "This update changes weights other than by Algorithm.update, so the workers' "
                 "weights are averaged after each rollout, and the result depends on their number."
             )
-        own = list(map(self._held().__getitem__, names))
-        for tensor, *each in zip(own, *self._messenger.report(own, to_all=True), strict=True):
+        tensors = list(map(self._held().__getitem__, names))
+        for tensor, *each in zip(
+            tensors, *self._messenger.report(tensors, to_all=True), strict=True
+        ):
             tensor.copy_(sum(each) / len(each) if tensor.is_floating_point() else each[0])
 
 

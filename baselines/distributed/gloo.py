@@ -60,12 +60,12 @@ class Gloo:
     def close(self) -> None:
         del self._group
 
-    def _all_to_all(self, sent: np.ndarray, own: list[int], theirs: list[int]) -> np.ndarray:
+    def _all_to_all(self, sent: np.ndarray, ours: list[int], theirs: list[int]) -> np.ndarray:
         received, options = np.empty(sum(theirs), np.uint8), distributed.AllToAllOptions()
         options.timeout = timedelta(seconds=self._patience()) if self._patience else _FOREVER
         tensors = torch.from_numpy(received), torch.from_numpy(sent)
         with _losing():
-            self._group.alltoall_base(*tensors, theirs, own, options).wait()
+            self._group.alltoall_base(*tensors, theirs, ours, options).wait()
         return received
 
 
@@ -81,7 +81,9 @@ def _losing() -> Iterator[None]:
 
 def _card_of(address: str) -> str | None:
     cards = psutil.net_if_addrs().items()
-    return next((name for name, own in cards if any(a.address == address for a in own)), None)
+    return next(
+        (name for name, addresses in cards if any(a.address == address for a in addresses)), None
+    )
 
 
 @ray.remote(num_cpus=1)
@@ -108,8 +110,8 @@ def cluster_workers(
             _log.warning("The cluster has %d cores; the run waits for more.", cores)
         if cores >= size:  # keep others off the core that this process uses
             here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), False)
-            stack.callback(ray.kill, own := remote.options(scheduling_strategy=here).remote())
-            ray.wait([own.ready.remote()], timeout=10)
+            stack.callback(ray.kill, actor := remote.options(scheduling_strategy=here).remote())
+            ray.wait([actor.ready.remote()], timeout=10)
         workers = [remote.remote() for _ in range(1, size)]
         for worker in workers:
             stack.callback(ray.kill, worker)

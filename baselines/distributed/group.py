@@ -99,17 +99,17 @@ class Group:
     def total(self, values: Tensor, count: int = 0) -> tuple[Tensor, int]:
         """The sums of both over the workers, for a function that an update has called."""
         line = sys._getframe(2).f_lineno  # so that two different sums are never taken for one
-        own = np.append(values.numpy(force=True), count).astype(np.float64, copy=False)
-        summed = self._sum(_SUM | line << 32 | values.numel(), own)
+        local = np.append(values.numpy(force=True), count).astype(np.float64, copy=False)
+        summed = self._sum(_SUM | line << 32 | values.numel(), local)
         if values.requires_grad and torch.is_grad_enabled():
             result = _Total.apply(values, summed[:-1], self, _BACKWARD | self._exchanges)
         else:
             result = _like(summed[:-1], values)
         return result, int(summed[-1])
 
-    def counts(self, own: int, kind: Collective = Collective.COUNT) -> list[int]:
+    def counts(self, local: int, kind: Collective = Collective.COUNT) -> list[int]:
         """Each worker's number."""
-        parts = self.gather(kind, own.to_bytes(8, "little"))
+        parts = self.gather(kind, local.to_bytes(8, "little"))
         return [int.from_bytes(part, "little") for part in parts]
 
     def share(self, active: Tensor) -> float:
@@ -119,9 +119,9 @@ class Group:
 
     def reduce_scatter(self, gradient: Tensor, shards: Sequence[slice]) -> Tensor:
         """The sum over the workers of this worker's shard."""
-        own = gradient.numpy(force=True)
-        parts = self.exchange(Collective.GRADIENT, [as_bytes(own[shard]) for shard in shards])
-        return torch.from_numpy(_added(parts, own.dtype)).to(gradient.device)
+        local = gradient.numpy(force=True)
+        parts = self.exchange(Collective.GRADIENT, [as_bytes(local[shard]) for shard in shards])
+        return torch.from_numpy(_added(parts, local.dtype)).to(gradient.device)
 
     def all_gather(self, flat: Tensor, shards: Sequence[slice]) -> None:
         """Fill in each other worker's shard, in place."""
@@ -133,9 +133,9 @@ class Group:
         if not flat.is_cpu:
             flat.copy_(torch.from_numpy(held))
 
-    def gather(self, tag: int, own: Bytes = b"") -> list[Bytes]:
+    def gather(self, tag: int, local: Bytes = b"") -> list[Bytes]:
         """What each worker gave."""
-        return self.exchange(tag, [own] * self.size)
+        return self.exchange(tag, [local] * self.size)
 
     def exchange(self, tag: int, outgoing: Sequence[Bytes]) -> list[Bytes]:
         """What each worker had for this one.
@@ -158,14 +158,14 @@ class Group:
                     "train without workers"
                 )
             if tag == first:
-                return [part for part, own in zip(incoming, tags, strict=True) if own == tag]
+                return [part for part, other in zip(incoming, tags, strict=True) if other == tag]
 
     def fail(self, error: bytes) -> None:
         """Have the others raise `WorkerFailedError`, at whatever they wait for next."""
         self._transport.exchange(_FAILURE, [error] * self.size)
 
-    def _sum(self, tag: int, own: np.ndarray) -> np.ndarray:
-        return _added(self.gather(tag, as_bytes(own)), own.dtype)
+    def _sum(self, tag: int, local: np.ndarray) -> np.ndarray:
+        return _added(self.gather(tag, as_bytes(local)), local.dtype)
 
 
 class _Total(torch.autograd.Function):

@@ -78,7 +78,9 @@ class SharedMemory:
                 pieces[other].append(memory[at + _HEADER.size : at + _HEADER.size + length])
                 longest = max(longest, theirs)
             if (sent := sent + room) >= longest:
-                return tags, [own[0] if len(own) == 1 else b"".join(own) for own in pieces]
+                return tags, [
+                    chunks[0] if len(chunks) == 1 else b"".join(chunks) for chunks in pieces
+                ]
 
     def close(self) -> None:
         self._counters.release()

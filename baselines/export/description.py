@@ -71,7 +71,10 @@ def _input(name: str, port: Port) -> dict[str, Any]:
 def _hearing(spec: Spec) -> list[list[str]]:
     """The groups of agents who hear each other."""
     pairs = list(zip(spec.agents, spec.talk_teams, strict=True))
-    return [[name for name, own in pairs if own == team] for team in dict.fromkeys(spec.talk_teams)]
+    return [
+        [name for name, its_team in pairs if its_team == team]
+        for team in dict.fromkeys(spec.talk_teams)
+    ]
 
 
 def _slots(spec: Spec, listener: int) -> list[dict[str, Any]] | None:

@@ -57,7 +57,7 @@ class MoveGraph(nn.Module):
 
     def _noises(self) -> dict[str, Port]:
         net, spec, head = self.net, self.spec, self.head
-        own = net.networks[0]
+        network = net.networks[0]
         ports = {}
         if not isinstance(head, QValues):
             kind = "standard_normal" if spec.controls else "gumbel"
@@ -67,11 +67,13 @@ class MoveGraph(nn.Module):
             ports["move_noise"] = Port((1 + spec.num_moves,), distribution="random")
             size = head.speeches and 1 + head.speech_choices
             ports["speech_noise"] = Port((net.exchanges, size), distribution="random")
-        if own.message_head is not None:
+        if network.message_head is not None:
             shape = (net.exchanges, net.addresses * net.head_noise_size)
-            ports["message_noise"] = Port(shape, distribution=noise_distribution(own.message_head))
+            ports["message_noise"] = Port(
+                shape, distribution=noise_distribution(network.message_head)
+            )
         size = net.exchanges * net.own_noise_size
-        return ports | {"network_noise": Port((size,), distribution=noise_distribution(own))}
+        return ports | {"network_noise": Port((size,), distribution=noise_distribution(network))}
 
     def forward(self, *tensors: Tensor) -> tuple[Tensor, ...]:
         # The networks take [batch, agent, ...], here with one agent.
@@ -93,9 +95,13 @@ class MoveGraph(nn.Module):
             decision, state = step(self.net, state, seen, noise, self._mode)
         results = {"move": decision.action}
         if spec.channel.on:
-            results["messages"] = torch.stack([self._slots(own) for own in decision.spoken], 2)
+            results["messages"] = torch.stack(
+                [self._slots(spoken) for spoken in decision.spoken], 2
+            )
             level = torch.zeros(batch, 1, 1)
-            each = [level if own.priority is None else own.priority for own in decision.spoken]
+            each = [
+                level if spoken.priority is None else spoken.priority for spoken in decision.spoken
+            ]
             results["priority"] = torch.cat(each, -1)
         if "memory" in given:
             kept = zip(state.kept, self._memories, strict=False)

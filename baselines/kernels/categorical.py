@@ -78,9 +78,9 @@ class _Softmax(torch.autograd.Function):
     def backward(ctx: Any, *given: Tensor) -> tuple[Tensor | None, None]:
         logits, chosen = ctx.saved_tensors
         if not is_backward_supported(given):
-            return torch_gradients(lambda own: _by_torch(own, chosen), [logits], [True], given)[
-                0
-            ], None
+            return torch_gradients(
+                lambda values: _by_torch(values, chosen), [logits], [True], given
+            )[0], None
         gradient, slopes = np.empty(logits.shape, np.float32), [t.numpy().ravel() for t in given]
         _gradient_kernel(*ctx.held, *slopes, gradient.reshape(-1, gradient.shape[-1]))
         return torch.from_numpy(gradient), None
@@ -118,13 +118,13 @@ def _softmax_kernel(logits: Any, chosen: Any, room: Any, sums: Any, probs: Any) 
             shifted[column, row] = logits[row, column]
             top[row] = max(top[row], logits[row, column])
     for column in range(choices):
-        own, weight = shifted[column], weights[column]
+        values, weight = shifted[column], weights[column]
         for row in range(rows):  # a masked move is never drawn, nor given a gradient
-            own[row] -= top[row]
-            weight[row] = exp(own[row]) * np.float32(own[row] > -80)
+            values[row] -= top[row]
+            weight[row] = exp(values[row]) * np.float32(values[row] > -80)
         for row in range(rows):
             total[row] += weight[row]
-            expected[row] += weight[row] * max(own[row], np.float32(-80))
+            expected[row] += weight[row] * max(values[row], np.float32(-80))
     for row in range(rows):
         total_share = np.float32(1) / total[row]
         expected[row] *= total_share

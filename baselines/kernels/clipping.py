@@ -30,7 +30,8 @@ class _Sums(torch.autograd.Function):
             return None, None, *torch_gradients(ctx.by_torch, tensors, needed, [given])
         shape, slopes = tensors[0].shape, zip(ctx.slopes[:3], weights, strict=False)
         each = [
-            torch.from_numpy((own * np.float32(weight)).reshape(shape)) for own, weight in slopes
+            torch.from_numpy((slope * np.float32(weight)).reshape(shape))
+            for slope, weight in slopes
         ]
         return None, None, *each, None, None, None, None
 

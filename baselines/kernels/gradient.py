@@ -33,8 +33,8 @@ def flat_gradient(loss: Tensor, weights: Tensor, parameters: Sequence[Tensor]) -
         found = iter(torch.autograd.grad(loss, free, allow_unused=True))
     finally:
         hook.remove()
-        for own in passes:
-            del _totals[own]
+        for number in passes:
+            del _totals[number]
     start = 0
     for parameter in parameters:
         stop = start + parameter.numel()

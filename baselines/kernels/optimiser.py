@@ -36,21 +36,25 @@ def _orthogonalise_kernel(
     flat: int, matrices: np.ndarray, coefficients: np.ndarray, room: Any
 ) -> None:
     for index in range(len(matrices)):
-        own, rows, columns = flat + 4 * matrices[index, 0], matrices[index, 1], matrices[index, 2]
+        matrix, rows, columns = (
+            flat + 4 * matrices[index, 0],
+            matrices[index, 1],
+            matrices[index, 2],
+        )
         short, long, size = min(rows, columns), max(rows, columns), rows * columns
         tall, spare, gram, factor = room
-        values, total = floats_at(own, size), 0.0
+        values, total = floats_at(matrix, size), 0.0
         for at in range(size):
             total += values[at] * values[at]
         scale = np.float32(1 / (math.sqrt(total) + 1e-12))
         for at in range(size):
             values[at] *= scale
         if rows < columns:
-            transpose(tall, own, long, short)
+            transpose(tall, matrix, long, short)
         for step in range(len(coefficients)):  # to tall @ (a + b gram + c gram^2)
             a, b, c = coefficients[step, 0], coefficients[step, 1], coefficients[step, 2]
-            source = own if step == 0 and rows >= columns else tall
-            target = own if step == len(coefficients) - 1 and rows >= columns else spare
+            source = matrix if step == 0 and rows >= columns else tall
+            target = matrix if step == len(coefficients) - 1 and rows >= columns else spare
             square = short, short, short
             matmul(
                 (gram, short),
@@ -76,4 +80,4 @@ def _orthogonalise_kernel(
             )
             tall, spare = spare, tall
         if rows < columns:
-            transpose(own, tall, short, long)
+            transpose(matrix, tall, short, long)

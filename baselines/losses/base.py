@@ -61,4 +61,4 @@ class PerNetwork(nn.Module):
     def forward(self, *tensors: Tensor) -> Tensor:
         """Each module on its own agents' part of tensors [time, env, agent, ...]."""
         parts = zip(self.each, self.groups.each(2, *tensors), strict=True)
-        return self.groups.join([module(*own) for module, own in parts], 2)
+        return self.groups.join([module(*part) for module, part in parts], 2)

@@ -32,8 +32,8 @@ class PositiveListening(AuxiliaryLoss):
         if not self.spec.channel.on:
             return output.logits.new_zeros(())
         misled = self.network(batch.replace(inbox=batch.inbox.roll(1, 1)))
-        own, other = (
+        usual, other = (
             self.network.action_head.parts(heard.logits, batch.mask)[0].softmax(-1)
             for heard in (output, misled)
         )
-        return -(own - other).abs().sum(-1)
+        return -(usual - other).abs().sum(-1)

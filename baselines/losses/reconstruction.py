@@ -44,14 +44,14 @@ class Reconstruction(AuxiliaryLoss):
         heard = cast(MessageHead, network.networks[0].message_head).embedding_size
         layers = [MLP(heard, config.decoder_hidden, config.activation) for _ in network.groups]
         seen = (pixels or spec.view_size) * config.stack
-        self.decoders = nn.ModuleList(Tower(own, linear(own.size, seen, 0.1)) for own in layers)
+        self.decoders = nn.ModuleList(Tower(mlp, linear(mlp.size, seen, 0.1)) for mlp in layers)
 
     def forward(self, output: NetworkOutput, batch: Batch) -> Tensor:
         network, groups = self.network, self.network.groups
         # As for a listener: the message that was sent, with the gradient of today's.
         sent = batch.message + (output.messages - output.messages.detach())
         heard = groups.split(network.by_head("embed", 2, sent), 2)
-        found = groups.join([net(own) for net, own in zip(self.decoders, heard, strict=True)], 2)
+        found = groups.join([net(part) for net, part in zip(self.decoders, heard, strict=True)], 2)
         seen = batch.obs
         if self.spec.image_shape:
             frames, numbers = split_image(seen, self.spec)

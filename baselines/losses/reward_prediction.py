@@ -26,7 +26,7 @@ class RewardPrediction(AuxiliaryLoss):
     def __init__(self, spec: Spec, config: Any, network: TeamNetwork) -> None:
         super().__init__(spec, config, network)
         self.heads = nn.ModuleList(
-            linear(own.size, spec.num_moves, 0.1) for own in network.networks
+            linear(agent.size, spec.num_moves, 0.1) for agent in network.networks
         )
 
     @classmethod
@@ -37,6 +37,6 @@ class RewardPrediction(AuxiliaryLoss):
     def forward(self, output: NetworkOutput, batch: Batch) -> Tensor:
         groups = self.network.groups
         features = zip(self.heads, groups.split(output.features, 2), strict=True)
-        of_moves = groups.join([head(own) for head, own in features], 2)
+        of_moves = groups.join([head(part) for head, part in features], 2)
         told = of_moves.gather(-1, batch.move.unsqueeze(-1))[..., 0]
         return (told - batch.reward * self.config.reward_scale).square()

@@ -33,7 +33,8 @@ class StatePrediction(AuxiliaryLoss):
         super().__init__(spec, config, network)
         self.code_size = getattr(getattr(network.networks[0], "communicator", 0), "code_size", 0)
         self.decoders = PerNetwork(
-            network, lambda own: StateDecoder(self.code_size or own.size, spec.state_size, config)
+            network,
+            lambda agent: StateDecoder(self.code_size or agent.size, spec.state_size, config),
         )
 
     @classmethod
@@ -46,7 +47,7 @@ class StatePrediction(AuxiliaryLoss):
         state = batch.state - mean_over_workers(batch.state.mean((0, 1)), batch.active)
         state = state / (mean_over_workers(state.square().mean(), batch.active).sqrt() + 1e-3)
         parts = zip(self.decoders.each, self.network.groups.split(code, 2), strict=True)
-        return self.network.groups.join([decoder(own, state) for decoder, own in parts], 2)
+        return self.network.groups.join([decoder(part, state) for decoder, part in parts], 2)
 
 
 class StateDecoder(nn.Module):

@@ -58,14 +58,14 @@ class MAIC(parts.Communicator):
         mates, size = self.names.shape
         if self.announcer is not None and turn.round < self.last:
             return project(self.announcer, state)
-        own, query = project(self.summary, state).unsqueeze(-2).split([_HIDDEN // 2, size], -1)
+        summary, query = project(self.summary, state).unsqueeze(-2).split([_HIDDEN // 2, size], -1)
         each = (*state.shape[:-1], mates, -1)
-        known = [own, self.names, *([turn.notes["announced"]] if self.last else [])]
+        known = [summary, self.names, *([turn.notes["announced"]] if self.last else [])]
         mean, spread = self.model(*[part.expand(each) for part in known]).chunk(2, -1)
         sigma = _LEAST_SIGMA + F.softplus(spread - 2)
         model = mean + sigma * turn.noise.unflatten(-1, (mates, size)) if turn.training else mean
         weights = ((query * model).sum(-1) / size**0.5).softmax(-1)
-        incentives = self.composer.then(self.incentive, own.expand(each), model)[1]
+        incentives = self.composer.then(self.incentive, summary.expand(each), model)[1]
         turn.extras |= {"mates": model.flatten(-2), "weights": weights}
         audience = None if turn.training else (weights * mates >= self.config.prune_below).float()
         return parts.Utterance((weights.unsqueeze(-1) * incentives).flatten(-2), audience)

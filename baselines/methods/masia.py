@@ -46,8 +46,8 @@ class MASIA(parts.Communicator):
         return project(self.speaker, state)
 
     def listen(self, state: Tensor, inbox: Tensor, turn: Turn) -> Tensor:
-        own, gate = project(self.of_own, state).chunk(2, -1)
-        code = torch.tanh(own + project(self.of_heard, self.reader(inbox, state)))
+        share, gate = project(self.of_own, state).chunk(2, -1)
+        code = torch.tanh(share + project(self.of_heard, self.reader(inbox, state)))
         turn.extras["code"] = code
         return state + project(self.mixer, torch.sigmoid(gate) * code)
 
@@ -71,11 +71,11 @@ class Foresight(parts.AuxiliaryLoss):
     def forward(self, output: NetworkOutput, batch: Batch) -> Tensor:
         code, present = output.extras["code"], batch.present[:-1].unsqueeze(-1)
         move = batch.move[:-1]
-        own = (
+        moved = (
             move.tanh() if self.spec.controls else F.one_hot(move, self.spec.num_moves)
         ) * present
-        of_all = own.sum(2, keepdim=True) / present.sum(2, keepdim=True).clamp(min=1)
-        foreseen = code[:-1] + self.change(code[:-1], own.float(), of_all.expand_as(own))
+        of_all = moved.sum(2, keepdim=True) / present.sum(2, keepdim=True).clamp(min=1)
+        foreseen = code[:-1] + self.change(code[:-1], moved.float(), of_all.expand_as(moved))
         stays = (
             batch.active[:-1] & batch.active[1:] & ~batch.entered[1:] & ~batch.ended[:-1, :, None]
         )

@@ -89,8 +89,8 @@ class Expressiveness(parts.AuxiliaryLoss):
         super().__init__(spec, config, network)
         self.posterior = parts.PerNetwork(
             network,
-            lambda own: parts.tower(
-                own.communicator.sizes.state, [32], spec.num_moves, config, 0.1
+            lambda agent: parts.tower(
+                agent.communicator.sizes.state, [32], spec.num_moves, config, 0.1
             ),
         )
 

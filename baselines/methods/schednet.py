@@ -69,7 +69,7 @@ class PriorityCritic(parts.AuxiliaryLoss):
         size = parts.masked_mean(advantages.square(), known & batch.active).sqrt() + 1e-6
 
         rounds = range(self.network.exchanges)
-        weights = torch.cat([output.extras[f"weight_{own}"] for own in rounds], -1)
+        weights = torch.cat([output.extras[f"weight_{n}"] for n in rounds], -1)
         spoke = batch.message.unflatten(-1, (len(rounds), -1)).ne(0).any(-1)
         bar = self._bar(batch.priority.masked_fill(~(spoke & batch.present.unsqueeze(-1)), -1))
         lead = (weights - bar / (1 - bar.abs())).clamp(max=_SURE)  # softsign, undone
@@ -88,9 +88,7 @@ class PriorityCritic(parts.AuxiliaryLoss):
             batch.ended.unsqueeze(-1) | batch.finished | batch.cut
         )
         stays[-1] = False
-        known = stays | batch.finished & batch.ended.unsqueeze(
-            -1
-        )  # a team's value outlasts a leaver
+        known = stays | batch.finished & (batch.ended.unsqueeze(-1) | self.spec.trips)
         rewards = torch.where(known, self.config.reward_scale * means @ self.teams.T, values)
         later = values.roll(-1, 0) * stays
         return parts.gae(rewards, values, later, stays, self.config.gamma, _TRACE), known

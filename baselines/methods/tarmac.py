@@ -35,8 +35,8 @@ class TarMAC(parts.Communicator):
 
     def listen(self, state: Tensor, inbox: Tensor, turn: parts.Turn) -> Tensor:
         # An agent attends to itself too, and so can pass over all that it hears.
-        own = F.pad(torch.tanh(self.own(state)), (1, 0), value=1.0).unsqueeze(-2)
-        heard = self.attention(torch.cat([own, inbox], -2), state)
+        to_self = F.pad(torch.tanh(self.own(state)), (1, 0), value=1.0).unsqueeze(-2)
+        heard = self.attention(torch.cat([to_self, inbox], -2), state)
         return torch.tanh(self.update(torch.cat([heard, state], -1)))
 
 

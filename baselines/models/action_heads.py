@@ -50,11 +50,11 @@ class ActionHead:
         drawn = [self.move_noise(rng, team, mode), None]
         if self.speeches:
             drawn[1] = self.choice_noise(rng, (*team, self.speech_choices), mode)
-        for_move, for_speech = (own if own is None else own.to(logits.device) for own in drawn)
+        for_move, for_speech = (part if part is None else part.to(logits.device) for part in drawn)
         noise = Noise(move=for_move, speech=for_speech)
         move, of_move, speech, of_speech = self.act(logits, mask, noise, mode)
         log_prob = sum(
-            (own for own in (of_move, of_speech) if own is not None), logits.new_zeros(team)
+            (part for part in (of_move, of_speech) if part is not None), logits.new_zeros(team)
         )
         return Choice(move, mask.new_ones(team).long() if speech is None else speech, log_prob)
 
@@ -65,8 +65,10 @@ class ActionHead:
         speaks = self.speeches and not self.spec.channel.rounds
         if noise.rng is not None:
             head = self if speaks else self.without_speech()
-            own = head.sample(logits[..., : head.size], mask, noise.rng, mode.greedy, mode.epsilon)
-            return own.move, own.log_prob, own.speech if speaks else None, None
+            choice = head.sample(
+                logits[..., : head.size], mask, noise.rng, mode.greedy, mode.epsilon
+            )
+            return choice.move, choice.log_prob, choice.speech if speaks else None, None
         of_move, of_speech = self.parts(logits, mask)
         move = self.choose_move(of_move, noise.move, mode)
         return move + self.choose(of_speech, noise.speech, mode) if speaks else (*move, None, None)

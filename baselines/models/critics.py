@@ -65,15 +65,15 @@ class StateViewCritic(Critic):
         if self.joint:
             return self.net(batch.state)
         team = batch.active.shape
-        own = torch.eye(team[-1], device=batch.state.device)
-        parts = [self.encoder(batch.obs) if self.encoder else own.expand(*team, -1)]
+        identity = torch.eye(team[-1], device=batch.state.device)
+        parts = [self.encoder(batch.obs) if self.encoder else identity.expand(*team, -1)]
         if self.reads_state:
             parts.append(batch.state.unsqueeze(-2).expand(*team, -1))
         if self.config.critic_messages:
             parts.append(batch.inbox.flatten(-2))
         if self.config.critic_moves:
             # An agent's own move stays out: a baseline that knew it would bias the gradient.
-            others = self._moves(batch).unsqueeze(-3) * (1 - own).unsqueeze(-1)
+            others = self._moves(batch).unsqueeze(-3) * (1 - identity).unsqueeze(-1)
             parts.append(others.flatten(-2))
         rows = Rows(self.groups, team, batch.present)
         inputs = zip(self.nets, *map(rows.split, parts), strict=True)
@@ -133,20 +133,22 @@ class PooledCritic(Critic):
 
     def forward(self, batch: Batch) -> Tensor:
         seen = self.encoder(batch.obs)
-        own = self.embed(side_by_side(seen, batch.inbox.mean(-2)) if self.heard else seen)
-        pool = self._pool(own, batch.present.unsqueeze(-1))
-        inputs = self.groups.each(2, own, pool.expand_as(own))
+        embedded = self.embed(side_by_side(seen, batch.inbox.mean(-2)) if self.heard else seen)
+        pool = self._pool(embedded, batch.present.unsqueeze(-1))
+        inputs = self.groups.each(2, embedded, pool.expand_as(embedded))
         values = [net(*part) for net, part in zip(self.nets, inputs, strict=True)]
         return self.groups.join(values, 2).squeeze(-1)
 
-    def _pool(self, own: Tensor, present: Tensor) -> Tensor:
+    def _pool(self, embedded: Tensor, present: Tensor) -> Tensor:
         if self.config.pool == "max":
-            return own.masked_fill(~present, -1e9).amax(-2, keepdim=True) * present.any(-2, True)
+            return embedded.masked_fill(~present, -1e9).amax(-2, keepdim=True) * present.any(
+                -2, True
+            )
         if self.weigh is not None:
-            weights = self.weigh(own).masked_fill(~present, -1e9).softmax(-2) * present
+            weights = self.weigh(embedded).masked_fill(~present, -1e9).softmax(-2) * present
         else:
             weights = present / present.sum(-2, keepdim=True).clamp(min=1)
-        return weights.transpose(-1, -2) @ own
+        return weights.transpose(-1, -2) @ embedded
 
 
 class ActorValueHead(Critic):
@@ -160,7 +162,9 @@ class ActorValueHead(Critic):
     def __init__(self, spec: Spec, config: CriticConfig, actors: TeamNetwork) -> None:
         super().__init__(spec, config)
         self.groups = actors.groups
-        self.heads = nn.ModuleList(linear(own.size, 1, _VALUE_GAIN) for own in actors.networks)
+        self.heads = nn.ModuleList(
+            linear(network.size, 1, _VALUE_GAIN) for network in actors.networks
+        )
         self.register_buffer("_moments", torch.zeros(3, dtype=torch.float64))
 
     @classmethod

@@ -60,19 +60,23 @@ def unroll(net: TeamNetwork, frames: Batch) -> NetworkOutput:
     """The outputs for all but the first `net.lag` of these frames."""
     tensors = []
     for network, obs in zip(net.networks, net.groups.split(frames.obs, 2), strict=True):
-        own: Any = network
-        encoded = own.encoder(obs)
-        attends = isinstance(own.reader, AttentionReader)
+        agent: Any = network
+        encoded = agent.encoder(obs)
+        attends = isinstance(agent.reader, AttentionReader)
         tensors += [
             encoded,
-            project(own.reader.query, encoded) if attends else encoded.detach()[..., :0],
+            project(agent.reader.query, encoded) if attends else encoded.detach()[..., :0],
         ]
-        tensors += [*own.speaker.parameters(), *own.memory.parameters(), *own.trunk.parameters()]
+        tensors += [
+            *agent.speaker.parameters(),
+            *agent.memory.parameters(),
+            *agent.trunk.parameters(),
+        ]
     outputs = _Unroll.apply(net, frames, *tensors)
     later, networks = [output[net.lag :] for output in outputs], cast(Any, net.networks)
     hidden, join = later[::2], functools.partial(net.groups.join, axis=2)
-    features = [own.memory.output(state) for own, state in zip(networks, hidden, strict=True)]
-    logits = [project(own.logits, part) for own, part in zip(networks, features, strict=True)]
+    features = [agent.memory.output(state) for agent, state in zip(networks, hidden, strict=True)]
+    logits = [project(agent.logits, part) for agent, part in zip(networks, features, strict=True)]
     said = join(later[1::2])
     messages = net.by_head("__call__", 2, said, frames.noise[net.lag :])
     return NetworkOutput(join(logits), said, messages, lambda: join(features), lambda: join(hidden))
@@ -165,9 +169,9 @@ class _Unroll(torch.autograd.Function):
         concat = isinstance(net.networks[0].reader, ConcatReader)
         ctx.passes = [
             _NetworkPass(
-                concat, net.lag, own, [t.detach() for t in tensors[i * each : (i + 1) * each]]
+                concat, net.lag, part, [t.detach() for t in tensors[i * each : (i + 1) * each]]
             )
-            for i, own in enumerate(seen)
+            for i, part in enumerate(seen)
         ]
         outputs = [tensor for group in ctx.passes for tensor in group.forward()]
         with torch.enable_grad():
@@ -190,6 +194,6 @@ class _Unroll(torch.autograd.Function):
         totals = of_messages.numpy()
         for t in reversed(range(len(totals))):
             grad_logits = ctx.net.groups.split(of_messages[t] * ctx.slopes[t], 1)
-            for group, own in zip(ctx.passes, grad_logits, strict=True):
-                group.backward(t, own, totals[t - lag] if t >= lag else None)
+            for group, part in zip(ctx.passes, grad_logits, strict=True):
+                group.backward(t, part, totals[t - lag] if t >= lag else None)
         return None, None, *(gradient for group in ctx.passes for gradient in group.gradients())

@@ -138,24 +138,28 @@ class ForwardPass:
         rows, said, features = self._rows, self.said, [result[1] for result in self._results]
         message_logits, messages = (
             side_by_side(*parts) if parts else logits[..., :0]
-            for parts in ([own.logits for own in said], self.messages)
+            for parts in ([utterance.logits for utterance in said], self.messages)
         )
         output = NetworkOutput(
             logits, message_logits, messages, lambda: rows.join(features), self.hidden
         )
         if self._head_noise:
             extras = [turn.extras for _, _, turn in self._agents]
-            output.extras = {name: rows.join([own[name] for own in extras]) for name in extras[0]}
+            output.extras = {
+                name: rows.join([named[name] for named in extras]) for name in extras[0]
+            }
             for name in ("audience", "priority"):
                 if said and getattr(said[0], name) is not None:
-                    output.extras[name] = side_by_side(*[getattr(own, name) for own in said])
+                    output.extras[name] = side_by_side(
+                        *[getattr(utterance, name) for utterance in said]
+                    )
         return output
 
     def _skip(self, steps: int) -> None:
         self._rows, cuts = self._rows.after(steps)
         for agents, cut in zip(self._agents, cuts, strict=True):
             agents[1:] = cut(agents[1]), agents[2].map(cut)
-        self.messages = [own[steps:] for own in self.messages]
+        self.messages = [message[steps:] for message in self.messages]
         self.said = [
             Utterance(*[None if part is None else part[steps:] for part in said])  # type: ignore[arg-type]
             for said in self.said

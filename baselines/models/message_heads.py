@@ -252,8 +252,8 @@ class QuantisedHead(WordHead):
         return affine(messages, *self._maps["points"])
 
     def embed_inbox(self, inbox: Tensor) -> Tensor:
-        own = type(self).embed is QuantisedHead.embed
-        return affine(inbox, *self._maps["slot"]) if own else super().embed_inbox(inbox)
+        linear = type(self).embed is QuantisedHead.embed
+        return affine(inbox, *self._maps["slot"]) if linear else super().embed_inbox(inbox)
 
 
 def _confined(values: Tensor) -> Tensor:

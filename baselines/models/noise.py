@@ -45,10 +45,10 @@ def draw_noise(
 ) -> Noise:
     """What `step` needs for this call of a move, on the CPU."""
     head, rounds = net.action_head, net.spec.channel.rounds
-    own = move = speech = message = None
+    network = move = speech = message = None
     if net.own_noise_size and not call:
         each = [net.networks[0].sample_noise(rng, team) for _ in range(net.exchanges)]
-        own = None if mode.greedy else torch.cat(each, -1)
+        network = None if mode.greedy else torch.cat(each, -1)
     if call == rounds and head.draws_ahead:
         move = head.move_noise(rng, team, mode)
     if call < rounds or not rounds:
@@ -58,4 +58,4 @@ def draw_noise(
             draws: Any = net.networks[0].message_head
             message = draws.sample_noise(rng, (*team, net.addresses) if net.addresses > 1 else team)
             message = (message * 0 if mode.greedy else message).flatten(2)
-    return Noise(own, move, speech, message, None if head.draws_ahead else rng)
+    return Noise(network, move, speech, message, None if head.draws_ahead else rng)

@@ -66,7 +66,7 @@ class PowerSums(NamedTuple):
         """Of all those steps together."""
         given = [part for part in parts if part is not None]
         return (
-            cls(*(torch.stack(own).sum(0) for own in zip(*given, strict=True))) if given else None
+            cls(*(torch.stack(sums).sum(0) for sums in zip(*given, strict=True))) if given else None
         )
 
 

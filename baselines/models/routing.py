@@ -51,7 +51,7 @@ def through_channel(route: Route, inbox: Tensor, rows: Rows) -> list[Tensor]:
     """
     inboxes, sources = rows.split(inbox), rows.split(route.source)
     sums = [None] * len(inboxes) if route.summed is None else rows.split(route.summed)
-    return [routed(route.said, *own) for own in zip(inboxes, sources, sums, strict=True)]
+    return [routed(route.said, *part) for part in zip(inboxes, sources, sums, strict=True)]
 
 
 def routed(said: Tensor, inbox: Tensor, source: Tensor, summed: Tensor | None) -> Tensor:

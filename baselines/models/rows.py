@@ -35,23 +35,24 @@ class Rows:
             return self._groups.split(tensor, self._axis)
         if not tensor.numel():
             return [
-                tensor.new_empty(len(own), *tensor.shape[self._axis + 1 :]) for own in self._picked
+                tensor.new_empty(len(index), *tensor.shape[self._axis + 1 :])
+                for index in self._picked
             ]
         if self._axis == 2 and _is_window(tensor):  # which `flatten` would copy whole
             steps, slots = len(tensor), math.prod(self.shape[1:])
             gap = tensor.stride(0) // tensor.stride(2) - slots
             sizes = (steps - 1) * (slots + gap) + slots, *tensor.shape[3:]
             rows = tensor.as_strided(sizes, tensor.stride()[2:])
-            return [rows.index_select(0, own + own // slots * gap) for own in self._picked]
+            return [rows.index_select(0, index + index // slots * gap) for index in self._picked]
         rows = tensor.flatten(0, self._axis)
-        return [rows.index_select(0, own) for own in self._picked]
+        return [rows.index_select(0, index) for index in self._picked]
 
     def join(self, parts: Sequence[Tensor]) -> Tensor:
         if self._picked is None:
             return self._groups.join(parts, self._axis)
         rows = parts[0].new_zeros(math.prod(self.shape), *parts[0].shape[1:])
-        for own, part in zip(self._picked, parts, strict=True):
-            rows.index_copy_(0, own, part)
+        for index, part in zip(self._picked, parts, strict=True):
+            rows.index_copy_(0, index, part)
         return rows.view(*self.shape, *rows.shape[1:])
 
     def after(self, steps: int) -> tuple[Rows, list[Callable[[Tensor], Tensor]]]:
@@ -60,8 +61,10 @@ class Rows:
         counts = [steps for _ in self._groups]
         if self._picked is not None:
             slots = steps * math.prod(self.shape[1:])
-            counts = [int((own < slots).sum()) for own in self._picked]
-            later._picked = [own[n:] - slots for own, n in zip(self._picked, counts, strict=True)]
+            counts = [int((index < slots).sum()) for index in self._picked]
+            later._picked = [
+                index[n:] - slots for index, n in zip(self._picked, counts, strict=True)
+            ]
         return later, [lambda part, n=n: part[n:] for n in counts]  # type: ignore[misc]
 
 

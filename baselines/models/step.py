@@ -86,10 +86,10 @@ def step(
         if rounds:  # an exchange overwrites what is seen, and this inbox is of a silent call
             obs, mask, inbox = inputs.obs.clone(), inputs.mask.clone(), inputs.inbox[..., :0, :]
             inputs = Inputs(obs, inbox, inputs.previous, inputs.hidden, mask)
-        own, present, spoken = noise.network, seen.present, ()
-        forward = ForwardPass(net, inputs, own, training=mode.training, present=present)
+        drawn, present, spoken = noise.network, seen.present, ()
+        forward = ForwardPass(net, inputs, drawn, training=mode.training, present=present)
     else:
-        inputs, own, present, spoken, _ = talk
+        inputs, drawn, present, spoken, _ = talk
         forward = talk.forward or _resumed(net, talk, mode)
         forward.listen(seen.inbox)
         inputs = inputs.replace(inbox=torch.cat([inputs.inbox, seen.inbox], -2))
@@ -100,7 +100,7 @@ def step(
         if said.speech is not None:
             speech, log_prob = head.choose(head.speech_logits(said.speech), noise.speech, mode)
         spoken = (*spoken, _send(net, said, speech, log_prob, noise.message, mode))
-        talk = Talk(inputs, own, present, spoken, forward)
+        talk = Talk(inputs, drawn, present, spoken, forward)
         return Decision(inputs, spoken, spoken[-1], said.logits), State(state.kept, talk)
 
     if not rounds:
@@ -111,7 +111,7 @@ def step(
         sends = _send(net, forward.said[0], speech, of_speech, noise.message, mode)
         spoken = (sends,)
     action = move.tanh() if net.spec.controls else move
-    decision = Decision(inputs, spoken, sends, logits, action, move, log_prob, own)
+    decision = Decision(inputs, spoken, sends, logits, action, move, log_prob, drawn)
     if not net.remembers:
         return decision, State(state.kept)
     # A copy, since a network may remember the very view that the next call overwrites.

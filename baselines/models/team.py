@@ -109,12 +109,12 @@ class TeamNetwork(nn.Module):
             output.logits, batch.mask, batch.move, batch.speech
         )
         if self.speaks and self.config.message_policy:
-            for said, own in self.each_message(output, batch):
+            for said, single in self.each_message(output, batch):
                 axis = log_prob.dim() - 1
-                of_message = self.by_head("log_prob", axis, said.message_logits, own.message)
+                of_message = self.by_head("log_prob", axis, said.message_logits, single.message)
                 if "audience" in said.extras:
-                    of_message = of_message * own.message.any(-1)
-                log_prob = log_prob + of_message * own.speech
+                    of_message = of_message * single.message.any(-1)
+                log_prob = log_prob + of_message * single.speech
         return log_prob, entropy
 
     def each_message(
@@ -135,8 +135,8 @@ class TeamNetwork(nn.Module):
             if self.exchanges > 1:
                 speech = speech[..., index // self.addresses]
             said: Any = {"message_logits": logits, "messages": messages, "extras": extras}
-            own = batch.replace(message=sent, noise=noise, speech=speech)
-            yield dataclasses.replace(output, **said), own
+            single = batch.replace(message=sent, noise=noise, speech=speech)
+            yield dataclasses.replace(output, **said), single
 
     def by_head(self, method: str, axis: int, *tensors: Tensor, **keywords: Any) -> Tensor:
         """Call a method of each agent's own message head, on tensors with agents along `axis`."""
@@ -156,10 +156,10 @@ class TeamNetwork(nn.Module):
 
     def noises(self, noise: Tensor) -> tuple[Tensor, Tensor | None]:
         """The head's part of a recorded noise, and the network's own."""
-        own = self.exchanges * self.own_noise_size
-        if not own or noise.shape[-1] < own:
+        columns = self.exchanges * self.own_noise_size
+        if not columns or noise.shape[-1] < columns:
             return noise, None
-        return noise[..., :-own], noise[..., -own:]
+        return noise[..., :-columns], noise[..., -columns:]
 
 
 def _split_columns(columns: Tensor, count: int) -> Tensor:

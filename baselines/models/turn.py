@@ -34,7 +34,7 @@ class Turn:
 
         def new(value: Any) -> Any:
             if isinstance(value, dict):
-                return {name: change(own) for name, own in value.items()}
+                return {name: change(tensor) for name, tensor in value.items()}
             if isinstance(value, Tensor) and id(value) not in changed:
                 changed[id(value)] = change(value)
             return changed.get(id(value), value)

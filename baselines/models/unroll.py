@@ -51,9 +51,9 @@ def _scan(net: TeamNetwork, frames: Batch, early: int, routed: bool) -> NetworkO
 
 
 def _begin(net: TeamNetwork, frames: Batch, entered: Tensor | None) -> ForwardPass:
-    of_head, own = net.noises(frames.noise)
+    of_head, of_network = net.noises(frames.noise)
     known = {"present": frames.present, "entered": entered, "head_noise": of_head}
-    return ForwardPass(net, frames, own, training=True, **known)
+    return ForwardPass(net, frames, of_network, training=True, **known)
 
 
 def _routes(net: TeamNetwork, frames: Batch, sent: Sequence[Tensor], lag: int) -> Routes:
@@ -62,7 +62,9 @@ def _routes(net: TeamNetwork, frames: Batch, sent: Sequence[Tensor], lag: int) -
     def route(exchange: int) -> Route:
         origin, summed, slots = frames.origin, frames.summed, net.spec.slots
         if net.exchanges > 1:
-            origin, summed = (own.narrow(-1, exchange * slots, slots) for own in (origin, summed))
+            origin, summed = (
+                links.narrow(-1, exchange * slots, slots) for links in (origin, summed)
+            )
         return Route.of(net.spec, sent[exchange], origin, summed, lag)
 
     return route
@@ -73,5 +75,5 @@ def _head_extras(net: TeamNetwork, logits: Tensor) -> dict[str, Tensor]:
     logits = logits.unflatten(-1, (count, -1)) if count > 1 else logits
     heads: list[Any] = [network.message_head for network in net.networks]
     extras = [h.extras(part) for h, part in zip(heads, net.groups.split(logits, 2), strict=True)]
-    joined = {name: net.groups.join([own[name] for own in extras], 2) for name in extras[0]}
+    joined = {name: net.groups.join([named[name] for named in extras], 2) for name in extras[0]}
     return {name: extra.flatten(3) for name, extra in joined.items()} if count > 1 else joined

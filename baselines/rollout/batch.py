@@ -86,7 +86,7 @@ class Rollout:
         """`next_values` and `not_done`, as `gae` takes them, from the values of `with_next`
         [time + 1, env, agent] and of `finals` [cut, agent].
 
-        With `team_reward`, the next value of an agent that leaves is its team's later return. Give
+        Where an agent that leaves shares in its team's later return, that is its next value. Give
         the `rewards` for that if the values are not in the units of `Algorithm.rewards`.
         """
         played, following = self.played, self.with_next
@@ -94,7 +94,7 @@ class Rollout:
         next_values = self.with_finals(values[1:], final_values, self.finals.cut)
         not_done = following.present[1:] & ~(ended | played.finished | played.cut)
         after_leaving: Tensor | float = 0.0
-        shared = self.rewards.teams is not None
+        shared = self.rewards.after_leaving
         if shared and maybe_any(played.finished & (~ended | played.cut.any(-1, keepdim=True))):
             goes_on = played.active & played.cut | following.active[1:] & ~ended
             of_team = self.rewards.team_mean(next_values, goes_on)

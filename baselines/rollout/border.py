@@ -76,13 +76,11 @@ def on_device(named: Any, device: torch.device) -> Any:
     """A named tuple, with its tensors there."""
     if device.type == "cpu":
         return named
-    return type(named)(*[own.to(device) if isinstance(own, Tensor) else own for own in named])
+    return type(named)(*[part.to(device) if isinstance(part, Tensor) else part for part in named])
 
 
 def _array(tensor: Tensor) -> np.ndarray:
-    return (
-        tensor.numpy() if tensor.is_cpu and not tensor.requires_grad else tensor.numpy(force=True)
-    )
+    return tensor.numpy(force=tensor.requires_grad or not tensor.is_cpu)
 
 
 def _require_finite(array: np.ndarray) -> None:
@@ -113,10 +111,8 @@ class TensorWorlds:
     def __init__(self, worlds: Worlds, partners: Partners | None, net: TeamNetwork) -> None:
         self.worlds, self.partners, self.spec, device = worlds, partners, net.spec, net.device
         self.episodes = LatestEpisodes(step := worlds.last)
-        self._origin, self._summed = (
-            step.routing.origin.copy(),
-            np.zeros(step.routing.fate.shape, bool),
-        )
+        self._origin = step.routing.origin.copy()
+        self._summed = np.zeros(self._origin.shape, bool)
         self.learns = torch.ones(len(self.spec.agents), dtype=torch.bool)
         """[agent]: no partner plays it."""
         self.learns[partners.seats if partners else []] = False
@@ -125,9 +121,7 @@ class TensorWorlds:
 
         def mirrored(*tensors: Tensor) -> list[Tensor]:
             moved = [tensor.to(device) for tensor in tensors]
-            self._copies += [
-                own for own in zip(moved, tensors, strict=True) if own[0] is not own[1]
-            ]
+            self._copies += zip(moved, tensors, strict=True) if device.type != "cpu" else ()
             return moved
 
         flags = step.reward, step.finished, step.cut, step.ended
@@ -148,14 +142,12 @@ class TensorWorlds:
             action = self.partners.take_seats(step, *action)
         if self.partners and decision.move is not None:
             moves = np.arctanh(action[0] * _EDGE) if self.spec.controls else action[0]
-            own = self.learns.view(-1, *[1] * (moves.ndim - 2))
-            played = torch.where(own, decision.move, torch.from_numpy(moves).to(decision.move))
+            learns = self.learns.view(-1, *[1] * (moves.ndim - 2))
+            played = torch.where(learns, decision.move, torch.from_numpy(moves).to(decision.move))
         self.worlds.step(*action)
         if np.count_nonzero(step.ended):
             self.episodes.note(step)
-        if np.count_nonzero(
-            step.cut
-        ):  # where the world goes on, a critic may also read what the others see
+        if np.count_nonzero(step.cut):  # in a world that goes on, a critic may read the others
             others = ~step.cut & (step.cut.any(1) & ~step.ended)[:, None]
             for name in ("vector", "image", "mask") if others.any() else ():
                 getattr(step, f"final_{name}")[others] = getattr(step, name)[others]

@@ -51,9 +51,8 @@ class Collector:
         mode = Mode(training=True, epsilon=epsilon)
         rollout = self.play(steps, iter(self.draw(steps, mode)), mode)
         metrics = self.border.episodes.metrics()
-        metrics.add_each(
-            to_floats(message_metrics(rollout.with_next.inbox[1:], self.net.spec.channel))
-        )
+        variety = message_metrics(rollout.with_next.inbox[1:], self.net.spec.channel)
+        metrics.add_each(to_floats(variety))
         return rollout, metrics
 
     def draw(self, steps: int, mode: Mode) -> Sequence[Noise]:
@@ -92,11 +91,8 @@ class Collector:
                 places = envs + (t - lag) * len(shown.cut)
                 finals.append((places, *[part.index_select(0, envs) for part in last]))
             self.state, self._talk = after, {}
-        self.state, self.sums, fields = (
-            self.state.at_rest(),
-            PowerSums.total(sums),
-            storage.finished(),
-        )
+        self.state, self.sums = self.state.at_rest(), PowerSums.total(sums)
+        fields = storage.finished()
         frames = Batch(**fields, active=fields["present"] & border.learns)
         self._earlier = [storage.read(t) for t in range(steps, steps + lag)]
         return Rollout(frames, lag, *self._finals(frames, finals), self._rewards)
@@ -137,11 +133,12 @@ class Collector:
         follows an episode's end.
         """
         if not finals:
-            return frames.map(lambda own: own.new_empty(0, *own.shape[2:])), frames.ended.new_zeros(
-                0, 2
-            ).long()
+            none = frames.map(lambda field: field.new_empty(0, *field.shape[2:]))
+            return none, frames.ended.new_zeros(0, 2).long()
         places, view, inbox, mask, state, *kept = map(torch.cat, zip(*finals, strict=True))
-        kept = kept or [own[:1].expand(len(places), *own.shape[1:]) for own in self.state.kept]
+        kept = kept or [
+            field[:1].expand(len(places), *field.shape[1:]) for field in self.state.kept
+        ]
         count = frames.ended.shape[1]
         rows = places + self.net.lag * count
         before = frames.map(lambda field: field.flatten(0, 1).index_select(0, rows))
@@ -166,7 +163,7 @@ class Collector:
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         def tensors(named: dict[str, Any]) -> dict[str, Tensor]:
-            return {n: torch.as_tensor(own, device=self.net.device) for n, own in named.items()}
+            return {n: torch.as_tensor(field, device=self.net.device) for n, field in named.items()}
 
         self.worlds.load_state_dict(state["worlds"])
         self.border.refresh()

@@ -124,11 +124,13 @@ class Actor(_Player):
             self._entered |= bool(vector[codec.spec.layout["entered"]].any())
         if mixed := joint.name != codec.spec.name:
             vector, moves = widen_vector(vector, codec.spec, joint), widen_mask(moves, joint)
-        own = self._step
-        own.vector[0, 0], own.mask[0, 0] = vector, moves
+        arrays = self._step
+        arrays.vector[0, 0], arrays.mask[0, 0] = vector, moves
         if image is not None:
-            own.image[0, 0] = image
-        seen = self._seen = self._seen or observation(joint, own.vector, own.image, own.mask, None)
+            arrays.image[0, 0] = image
+        seen = self._seen = self._seen or observation(
+            joint, arrays.vector, arrays.image, arrays.mask, None
+        )
         if self._entered:
             seen = seen._replace(entered=torch.ones(1, 1, dtype=torch.bool))
         action, self._entered = self._act(seen, call), False

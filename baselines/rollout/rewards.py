@@ -22,12 +22,14 @@ class Rewards(NamedTuple):
     scale: float
     clip: str
     gamma: float
+    after_leaving: bool  # an agent that leaves shares in its team's later reward
 
     @classmethod
     def of(cls, spec: Spec, config: Any, device: torch.device) -> Rewards:
         teams = one_hot(torch.tensor(spec.teams, device=device), 1 + max(spec.teams))
         shared = teams if config.team_reward else None
-        return cls(shared, config.reward_scale, config.reward_clip, config.gamma)
+        later = config.team_reward and not spec.trips
+        return cls(shared, config.reward_scale, config.reward_clip, config.gamma, later)
 
     def __call__(self, batch: Batch) -> Tensor:
         """Shared, scaled and clipped. A team's mean is over those who are in play or are paid."""

@@ -18,8 +18,8 @@ def saved_state(state: State, rng: np.random.Generator) -> dict[str, Any]:
     if not (talk := state.talk):
         return saved
     begun = vars(talk.inputs) | {"own_noise": talk.noise, "present": talk.present}
-    begun = {name: own.clone() for name, own in begun.items() if own is not None}
-    return saved | {"begun": begun, "spoken": [own._asdict() for own in talk.spoken]}
+    begun = {name: tensor.clone() for name, tensor in begun.items() if tensor is not None}
+    return saved | {"begun": begun, "spoken": [spoken._asdict() for spoken in talk.spoken]}
 
 
 def restored_state(

@@ -28,16 +28,15 @@ class Storage:
     def begin(self) -> None:
         """Make room. The last rollout's memory is used again, unless an update has kept it."""
         self.fields: dict[str, Tensor] = {}
-        self._unwritten = {
-            n: set(range(self.length)) for n, own in self._blank.items() if own.numel()
-        }
+        filled = [name for name, field in self._blank.items() if field.numel()]
+        self._unwritten = {name: set(range(self.length)) for name in filled}
         self._by_numpy = self._blank["reward"].is_cpu and is_eager()  # it copies with less overhead
-        for name, own in self._blank.items():
+        for name, field in self._blank.items():
             if not self._by_numpy:
-                self.fields[name] = own.new_empty(self.length, *own.shape)
+                self.fields[name] = field.new_empty(self.length, *field.shape)
                 continue
             if name not in self._arrays or sys.getrefcount(self._arrays[name]) > _HELD_HERE:
-                self._arrays[name] = np.empty((self.length, *own.shape), own.numpy().dtype)
+                self._arrays[name] = np.empty((self.length, *field.shape), field.numpy().dtype)
             self.fields[name] = torch.from_numpy(self._arrays[name])
 
     def write(self, t: int, frame: Frame) -> None:
@@ -53,9 +52,7 @@ class Storage:
     def read(self, t: int) -> dict[str, Tensor]:
         """A copy of step `t`."""
         if self._by_numpy:
-            return {
-                name: torch.from_numpy(self._arrays[name][t].copy()) for name in self._unwritten
-            }
+            return {n: torch.from_numpy(self._arrays[n][t].copy()) for n in self._unwritten}
         return {name: self.fields[name][t].clone() for name in self._unwritten}
 
     def finished(self) -> dict[str, Tensor]:
@@ -89,6 +86,6 @@ def blank_frame(frame: Frame, shown: Shown, exchanges: int) -> dict[str, Tensor]
     reward, speeches = shown.reward, [exchanges] * (exchanges > 1)
     examples = dict.fromkeys(("noise", "message", "priority"), reward.new_empty(*reward.shape, 0))
     examples |= {"log_prob": reward} | shown._asdict()
-    examples |= {name: own for name, own in frame.items() if own is not None}
-    blank = {name: own.new_zeros(()).expand(own.shape) for name, own in examples.items()}
+    examples |= {name: field for name, field in frame.items() if field is not None}
+    blank = {name: field.new_zeros(()).expand(field.shape) for name, field in examples.items()}
     return blank | {"speech": reward.new_ones(*reward.shape, *speeches, dtype=torch.int64)}

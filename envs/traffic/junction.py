@@ -245,7 +245,7 @@ class JunctionEasy(Task):
     metrics = ("success", "collisions")
     headline = "success"
     max_cycles = 20
-    has_positions = True
+    has_positions = trips = True
 
     def setup(self) -> None:
         cars, side, vision = self.options.cars, self.options.size, self.options.vision

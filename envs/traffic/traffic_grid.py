@@ -194,7 +194,7 @@ class TrafficGrid(Task):
     max_cycles = 500
     channel = Channel(symbols=1)
     slots = 3
-    has_positions = True
+    has_positions = trips = True
     step_seconds = 0.3
 
     def setup(self) -> None:

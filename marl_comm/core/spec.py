@@ -38,6 +38,7 @@ def task_spec(task: Task, name: str, channel: Channel | None = None) -> Spec:
         controls=0 if task.controls is None else task.controls.shape[1],
         image_shape=task.image_shape,
         masked=task.masked,
+        trips=task.trips,
         bound=task.bound,
         metrics=(
             "return",

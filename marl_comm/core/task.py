@@ -104,6 +104,7 @@ class Task:
     state_size: int
     bound: float = 1.0  # views and states lie within [-bound, bound]
     masked: bool = False  # whether `observe` writes masks
+    trips: bool = False  # each agent makes a trip, and has no share in its team's reward after it
     image_shape: tuple[int, int] | None = None  # (height, width), if agents see pixels
     controls: np.ndarray | None = None  # continuous control: each move as a point, [move, axis]
 

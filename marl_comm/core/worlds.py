@@ -44,6 +44,7 @@ class Spec:
     image_channels: int = 3
     image_numbers: int = 0  # seen beside the frame, as float32's bytes in the image's last channels
     masked: bool = False
+    trips: bool = False  # each agent makes a trip, and has no share in its team's reward after it
     bound: float = 1.0
     channel: Channel = field(default_factory=Channel.off)
     slots: int = 0  # of an inbox

@@ -43,6 +43,7 @@ def joint_spec(specs: Sequence[Spec]) -> Spec:
         controls=specs[0].controls,
         image_shape=specs[0].image_shape,
         masked=True,
+        trips=all(spec.trips for spec in specs),
         channel=talker.channel,
         slots=talker.slots,
         listed=any(spec.listed for spec in specs),

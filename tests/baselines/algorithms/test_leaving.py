@@ -110,3 +110,11 @@ def test_the_teams_reward_does_not_grow_as_paid_agents_die(learner):
     assert (
         team.algorithm.rewards(played.replace(reward=torch.ones_like(played.reward))) == 1
     ).all()
+
+
+def test_a_car_that_has_made_its_trip_has_no_share_in_what_follows(learner):
+    rollout = learner("junction_easy", team_reward=True, rollout=30).collect()
+    played = rollout.played
+    ones = (torch.ones_like(batch.reward) for batch in (rollout.with_next, rollout.finals))
+    left = played.finished & ~played.ended[..., None]
+    assert left.any() and not rollout.bootstrap(*ones)[0][left].any()

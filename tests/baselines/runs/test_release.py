@@ -61,9 +61,7 @@ def test_a_half_trained_run_resumes_to_the_weights_that_it_had(case, tmp_path):
     )
     half, finished = (team(case, name).net.state_dict() for name in ("half", "finished"))
     assert max((half[name] - finished[name]).abs().max() for name in half) > 0.01
-    # On a junction, a car that leaves has since come to share in its team's later reward.
-    shares = resumed.plan.config.team_reward and "junction" in task_of(case)
-    assert_close(resumed.net.state_dict(), finished, atol=0.02 if shares else 5e-4, rtol=0)
+    assert_close(resumed.net.state_dict(), finished, atol=5e-4, rtol=0)
 
 
 @pytest.mark.usefixtures("in_the_releases_order")
