@@ -1,5 +1,6 @@
 """Parts from outside the package, everywhere that a built-in one works."""
 
+import linecache
 import pickle
 import runpy
 import shlex
@@ -43,13 +44,15 @@ def test_an_example_learns_to_talk_and_passes_the_checks(file, algo, tmp_path):
     policy = train("signal", algo, out=tmp_path, seed=10)
     assert policy.score(500)["success"].mean() > 0.9
     assert policy.score(500, channel=policy.channel.muted())["success"].mean() < 0.2
-    check_baseline(algo)
+    assert check_baseline(algo).traces == (algo != "dqn")
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("algo", baselines())
-def test_every_built_in_baseline_passes_the_checks(algo):
-    check_baseline(algo, hidden=[8])
+def test_every_built_in_baseline_passes_the_checks(algo, capsys):
+    tracing, said = check_baseline(algo, hidden=[8]), capsys.readouterr().out
+    assert tracing.traces == (algo != "reinforce") and str(tracing) in said
+    assert tracing.traces or ".item()" in linecache.getline(tracing.file, tracing.line)
 
 
 @pytest.mark.slow
