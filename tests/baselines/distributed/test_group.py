@@ -130,7 +130,7 @@ def test_statistics_are_those_of_the_whole_batch(algo, channel, given):
 
 
 def test_an_update_of_your_own_is_shared_as_it_stands(own_parts):
-    import_user_module(str(Path(__file__).parents[2] / "examples/own_update.py"))
+    import_user_module(str(Path(__file__).parents[3] / "examples/own_update.py"))
     assert_same_update(planned("reinforce"))
 
 

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from marl_comm import parts
-from marl_comm.baselines import checks
+from marl_comm.baselines.checks import baseline as checks
 from marl_comm.baselines.models.action_heads import Categorical
 from marl_comm.testing import check_baseline
 

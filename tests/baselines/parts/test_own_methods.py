@@ -39,20 +39,20 @@ def weights(folder):
     ("file", "algo"),
     [("own_method", "vq"), ("own_update", "reinforce"), ("own_communicator", "loudest")],
 )
-def test_an_example_learns_to_talk_and_passes_the_checks(file, algo, tmp_path):
+def test_an_example_learns_to_talk_and_passes_the_checks(file, algo, tmp_path, capsys):
     import_user_module(str(EXAMPLES / f"{file}.py"))
     policy = train("signal", algo, out=tmp_path, seed=10)
     assert policy.score(500)["success"].mean() > 0.9
     assert policy.score(500, channel=policy.channel.muted())["success"].mean() < 0.2
-    assert check_baseline(algo).traces == (algo != "dqn")
+    tracing, said = check_baseline(algo), capsys.readouterr().out
+    assert tracing.traces == (algo != "reinforce") and str(tracing) in said
+    assert tracing.traces or ".item()" in linecache.getline(tracing.file, tracing.line)
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("algo", baselines())
-def test_every_built_in_baseline_passes_the_checks(algo, capsys):
-    tracing, said = check_baseline(algo, hidden=[8]), capsys.readouterr().out
-    assert tracing.traces == (algo != "reinforce") and str(tracing) in said
-    assert tracing.traces or ".item()" in linecache.getline(tracing.file, tracing.line)
+def test_every_built_in_baseline_passes_the_checks(algo):
+    assert check_baseline(algo, hidden=[8]).traces == (algo != "dqn")
 
 
 @pytest.mark.slow
