@@ -232,7 +232,7 @@ class Algorithm(Part):
         self.optimiser.load_state_dict(state["optimiser"])
         self.rng.bit_generator.state = state["rng"]
         self.load_buffers(state["buffers"])
-        self.horizon = state["horizon"]
+        self.horizon = state.get("horizon", 0)
 
     @classmethod
     def worker_settings(cls, config: Any, worlds: int) -> dict[str, Any]:

@@ -79,14 +79,16 @@ class PPO(ActorCritic):
 
     def warm_start(self, saved: Mapping[str, Any]) -> None:
         super().warm_start(saved)
-        self.scale.held.copy_(saved.get("moments", self.scale.held))
+        self.scale.keep(saved.get("moments"))
 
     def state_dict(self) -> dict[str, Any]:
-        return super().state_dict() | {"moments": self.scale.held}
+        return super().state_dict() | {
+            "moments": self.scale.held[1:] if self.scale.held[0] else None
+        }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         super().load_state_dict(state)
-        self.scale.held.copy_(state["moments"])
+        self.scale.keep(state["moments"])
 
     @torch.no_grad()
     def _targets(self, rollout: Rollout) -> tuple[Targets, Stats]:

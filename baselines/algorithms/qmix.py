@@ -138,17 +138,17 @@ class QMIX(DIAL):
 
     @torch.no_grad()
     def team_targets(self, rollout: Rollout, online: Values, target: Values) -> Tensor:
-        """As [time, env]. The team's reward is the mean over the roster, as a return is."""
+        """As [time, env]. Without `team_reward`, the reward is the mean over the roster."""
         batch, frames, finals = rollout.played, rollout.with_next, rollout.finals
         best, at_truncation = self.best_values(rollout, online, target)
         mix = functools.partial(self.mix, self.target_mixer)
         team = mix(best, frames.active, frames.state)
         later = team[1:] * ~batch.ended
-        if len(at_truncation):
-            last = mix(at_truncation, finals.active & finals.cut, finals.state)
-            later = rollout.with_finals(later, last, finals.ended & finals.cut.any(-1))
-        rewards = (self.rewards(batch) * batch.present).mean(-1) / self.unit.size
-        returns = self.returns(rewards, team[:-1], later, ~batch.ended)
+        if len(at_truncation):  # as if those whom a time limit cut short had played on
+            last = mix(at_truncation, finals.active & ~finals.finished, finals.state)
+            later = rollout.with_finals(later, last, finals.cut.any(-1))
+        rewards = self.rewards(batch).mean(-1) / self.unit.size
+        returns = self.returns(rewards, team[:-1], later, ~(batch.ended | batch.cut.any(-1)))
         if not self.config.action_gap:
             return returns
         # Only through the mixer are the agents' action gaps in the units of the team's value.

@@ -56,7 +56,7 @@ class _NoDraws:
 
 def try_tracing(algorithm: Algorithm, collector: Collector) -> Tracing:
     """Go through one iteration with the worlds standing still. It leaves both unfit for use."""
-    steps, numbers, rng = algorithm.config.rollout, _numbers(algorithm), algorithm.rng
+    steps, numbers, rng = algorithm.config.rollout, _numbers(algorithm.state_dict()), algorithm.rng
     refusing: Any = _NoDraws()
     noise = [
         drawn._replace(rng=drawn.rng and refusing) for drawn in collector.draw(steps, Mode(True))
@@ -75,14 +75,18 @@ def try_tracing(algorithm: Algorithm, collector: Collector) -> Tracing:
     except Exception as error:  # a user's part may raise anything
         return Tracing(False, _cause(error), *_place(error))
     algorithm.rng = rng
-    for name, value in _numbers(algorithm).items():
+    for name, value in _numbers(algorithm.state_dict()).items():
         if numbers.get(name) != value:
             return Tracing(False, f"its state {name!r} is a Python number, which a trace freezes")
     return Tracing(True)
 
 
-def _numbers(algorithm: Algorithm) -> dict[str, float]:
-    return {n: v for n, v in algorithm.state_dict().items() if isinstance(v, int | float)}
+def _numbers(state: Any, path: str = "") -> dict[str, float]:
+    """The Python numbers in a `state_dict`, at any depth."""
+    if isinstance(state, dict | list | tuple):
+        items = state.items() if isinstance(state, dict) else enumerate(state)
+        return {n: v for key, item in items for n, v in _numbers(item, f"{path}/{key}").items()}
+    return {path[1:]: state} if isinstance(state, int | float) else {}
 
 
 def _cause(error: Exception) -> str:

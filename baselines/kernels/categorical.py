@@ -25,7 +25,9 @@ def argmax(values: Tensor) -> Tensor:
 
 def choose(logits: Tensor, noise: Tensor | None, scored: bool) -> tuple[Tensor, Tensor | None]:
     """The argmax of the logits plus any noise and, if `scored`, its log-probability."""
-    if not is_supported(logits) or (scored and logits.requires_grad):
+    given = (logits,) if noise is None else (logits, noise)
+    fits = is_supported(*given) and given[-1].shape == logits.shape
+    if not fits or (scored and logits.requires_grad):
         picked = (logits if noise is None else logits + noise).argmax(-1)
         return picked, evaluate(logits, picked)[0] if scored else None
     rows, chosen = _rows(logits), np.empty(logits.shape[:-1], np.int64)

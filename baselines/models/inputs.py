@@ -101,7 +101,7 @@ def remembered(
     if net.config.stack > 1:
         older = obs[..., -older.shape[-1] :]
     if previous.shape[-1]:
-        previous = move if spec.controls else one_hot(move, spec.num_moves)
+        previous = move.clone() if spec.controls else one_hot(move, spec.num_moves)
         if net.recalls_message:
             last = said if net.addresses == 1 else said[..., -spec.channel.width :]
             previous = torch.cat([previous, last], -1)

@@ -57,5 +57,6 @@ def draw_noise(
         if net.head_noise_size:
             draws: Any = net.networks[0].message_head
             message = draws.sample_noise(rng, (*team, net.addresses) if net.addresses > 1 else team)
-            message = (message * 0 if mode.greedy else message).flatten(2)
+            # A copy, since a head may draw into one buffer each time.
+            message = (message * 0 if mode.greedy else message.clone()).flatten(2)
     return Noise(network, move, speech, message, None if head.draws_ahead else rng)

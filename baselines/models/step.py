@@ -91,8 +91,8 @@ def step(
     else:
         inputs, drawn, present, spoken, _ = talk
         forward = talk.forward or _resumed(net, talk, mode)
-        forward.listen(seen.inbox)
-        inputs = inputs.replace(inbox=torch.cat([inputs.inbox, seen.inbox], -2))
+        forward.listen(heard := seen.inbox.clone())  # which a network may keep among its notes
+        inputs = inputs.replace(inbox=torch.cat([inputs.inbox, heard], -2))
 
     if len(spoken) < rounds:
         said = forward.speak()

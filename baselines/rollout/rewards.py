@@ -32,17 +32,21 @@ class Rewards(NamedTuple):
         return cls(shared, config.reward_scale, config.reward_clip, config.gamma, later)
 
     def __call__(self, batch: Batch) -> Tensor:
-        """Shared, scaled and clipped. A team's mean is over those who are in play or are paid."""
+        """Shared, scaled and clipped. One who has left and is still paid counts in a mean."""
         rewards = batch.reward
         if self.teams is not None:
-            rewards = self.team_mean(rewards, batch.present | (rewards != 0))
+            paid = batch.present | (rewards != 0) if self.after_leaving else batch.present
+            rewards = self._per_head(rewards, paid)
         return clip_rewards(rewards * self.scale, self.clip)
 
     def team_mean(self, values: Tensor, counted: Tensor) -> Tensor:
         """For each agent, the mean over the counted agents of its team, or 0; [..., agent]."""
+        return self._per_head(values * counted, counted)
+
+    def _per_head(self, values: Tensor, counted: Tensor) -> Tensor:
         assert self.teams is not None
-        teams, weights = self.teams.to(values.device), counted.to(values.dtype)
-        return ((values * weights) @ teams / (weights @ teams).clamp(min=1)) @ teams.T
+        teams = self.teams.to(values.device)
+        return (values @ teams / (counted.to(values.dtype) @ teams).clamp(min=1)) @ teams.T
 
     def later_return(self, rewards: Tensor, values: Tensor, ended: Tensor) -> Tensor:
         """The team's return after each step: its `rewards` to the end of the episode or of the

@@ -155,37 +155,28 @@ def upgrade_state(state: Any, kind: str, version: int) -> Any:
         state = _state_1_to_2(state)
         if kind == "checkpoint":
             state["algorithm"]["buffers"] = {}
-    if version <= 3 and kind != "policy":
+    if version <= 3 and kind == "checkpoint":
         _state_3_to_4(state)
     return state
 
 
-def _state_3_to_4(state: Any) -> None:
-    """In place, in every learner, collector and team that it holds, its workers' among them."""
-    if not isinstance(state, dict | list):
-        return
-    for item in state.values() if isinstance(state, dict) else state:
-        _state_3_to_4(item)
-    if isinstance(state, list):
-        return
-    if "optimiser" in state and "rng" in state:
-        state["horizon"] = 0
-        if "moments" in state:
-            import torch
-
-            moments = [1.0, *state["moments"]] if state["moments"] else [0.0] * 3
-            state["moments"] = torch.tensor(moments, dtype=torch.float64)
-    if "truncations" in state:  # a rollout in a replay
-        frames, finals = state["frames"], state["finals"]
-        for batch in (frames, finals):
-            batch.setdefault("priority", batch["previous"][..., :0])
-        finals["cut"] = finals["present"] & ~finals["finished"]
-        frames["cut"] = frames["present"] & ~frames["finished"] & frames["ended"][..., None]
-    if "actors" in state and (talk := state.setdefault("talk", {})):
-        talk.setdefault("summed", talk["origin"] < -1)
-    if spoken := state.get("spoken"):  # the last exchange is now heard in the call that moves
-        inbox = state["begun"]["inbox"]
-        state["begun"]["inbox"] = inbox[:, :, : inbox.shape[2] // len(spoken) * (len(spoken) - 1)]
+def _state_3_to_4(checkpoint: Any) -> None:
+    """In place, for the run's own process and each of its workers."""
+    source = checkpoint["source"]
+    for worker in (checkpoint | source | source.get("first", {}), *source.get("others", [])):
+        replay = worker["algorithm"].get("replay")
+        for rollout in replay if isinstance(replay, list) else ():
+            if isinstance(rollout, dict) and rollout.keys() == {"frames", "finals", "truncations"}:
+                for batch in (rollout["frames"], rollout["finals"]):
+                    batch.setdefault("priority", batch["previous"][..., :0])
+                    batch["cut"] = batch["present"] & ~batch["finished"] & batch["ended"][..., None]
+        if collector := worker.get("collector"):
+            if talk := collector.setdefault("talk", {}):
+                talk.setdefault("summed", talk["origin"] < -1)
+            for team in (collector["actors"], *(collector.get("partners") or {}).get("teams", [])):
+                if said := len(team.get("spoken", ())):  # its last inbox now comes with the move
+                    inbox = team["begun"]["inbox"]
+                    team["begun"]["inbox"] = inbox[:, :, : inbox.shape[2] // said * (said - 1)]
 
 
 def _state_1_to_2(state: Any) -> Any:

@@ -112,7 +112,7 @@ def counts(self, batch):
         (reads_a_weight, "reads a tensor"),
         (picks, "shape follows the data"),
         (draws, "NumPy's generator"),
-        (counts, "'count' is a Python number"),
+        (counts, "'mine/count' is a Python number"),
     ],
 )
 def test_an_update_that_does_not_trace_is_told_where_and_still_trains(learner, habit, cause):
@@ -125,7 +125,7 @@ def test_an_update_that_does_not_trace_is_told_where_and_still_trains(learner, h
             return self.update(loss, output, batch, progress)
 
         def state_dict(self):
-            return super().state_dict() | {"count": self.count}
+            return super().state_dict() | {"mine": {"count": self.count}}
 
     parts.register_algorithm("habitual", Own)
     team = learner("bustle", update="habitual", **BRIEF)

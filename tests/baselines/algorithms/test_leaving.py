@@ -69,14 +69,14 @@ def guard_leaves(algo, folder, options, **settings):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("algo", ["mappo", "a3c3", "impala", "dqn", "dial", "qmix", "reinforce"])
-@pytest.mark.parametrize(("stayed", "left"), [(0.4, 1.0), (-0.4, -1.0)], ids=["gain", "cost"])
+@pytest.mark.parametrize(("stayed", "left"), [(0.7, 1.0), (-0.7, -1.0)], ids=["gain", "cost"])
 def test_an_agent_leaves_just_where_its_team_gains_by_it(algo, stayed, left, tmp_path):
     options = {"stayed": stayed, "left": left}
     assert guard_leaves(algo, tmp_path, options, team_reward=True) == (left > stayed)
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("algo", ["mappo", "impala", "dqn", "dial"])
+@pytest.mark.parametrize("algo", ["mappo", "impala", "dqn", "dial", "qmix"])
 def test_an_agents_own_time_limit_does_not_end_its_return(algo, tmp_path):
     assert not guard_leaves(algo, tmp_path, {"day": True}, team_reward=False)
 
