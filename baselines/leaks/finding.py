@@ -124,7 +124,7 @@ class _Probe:
         self._cast, self._mode, self._for_losses = cast, mode, for_losses
         rng = np.random.default_rng(0)
         self._usual, self._other = (cast.inputs(mode, views, rng) for _ in range(2))
-        self._restore = _restorer(modules)
+        self._modules, self._restore = modules, _restorer(modules)
         self._learns = False
 
     def followers(self) -> Iterator[str]:
@@ -163,7 +163,10 @@ class _Probe:
             n: t.clone().requires_grad_(t.is_floating_point()) for n, t in self._usual.items()
         }
         leaves = [tensor for tensor in inputs.values() if tensor.requires_grad]
-        for name, output in self._cast.move(self._mode, inputs, self._for_losses).items():
+        outputs = self._cast.move(self._mode, inputs, self._for_losses)
+        if any(buffer.requires_grad for buffer in self._modules.buffers()):
+            outputs = {}  # running statistics of an input that, in training, has no gradient
+        for name, output in outputs.items():
             if output.requires_grad and output.numel():
                 total = (output * torch.rand_like(output))[~changed].sum()
                 found = torch.autograd.grad(total, leaves, retain_graph=True, allow_unused=True)
@@ -187,7 +190,7 @@ def _restorer(modules: nn.Module) -> Callable[[], bool]:
     def restore() -> bool:
         learned = False
         for part, name, saved in buffers:
-            if not torch.equal(getattr(part, name), saved):
+            if getattr(part, name).requires_grad or not torch.equal(getattr(part, name), saved):
                 setattr(part, name, saved.clone())
                 learned = True
         for part, own in zip(parts, attributes, strict=True):

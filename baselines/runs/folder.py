@@ -2,8 +2,8 @@
 
 import json
 import re
-from collections.abc import Mapping
-from contextlib import AbstractContextManager, suppress
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -87,9 +87,15 @@ class RunFolder:
         stems = (path.stem for path in self.snapshot(0).parent.glob("*.safetensors"))
         return sorted(int(stem) for stem in stems if stem.isdecimal())
 
-    def locked(self) -> AbstractContextManager[None]:
-        """Make the folder, and keep other trainers out."""
-        return locked(self.path)
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Make the folder, keep other trainers out, and remove a killed one's temporary files."""
+        with locked(self.path):
+            for name in ("*.safetensors", self.metrics.name, self.curve.name, "events.out"):
+                for folder in (self.path, self.snapshot(0).parent):
+                    for file in folder.glob(f".{name}*.partial*"):
+                        file.unlink(missing_ok=True)
+            yield
 
     def begin(self, plan: Plan, *, overwrite: bool = False, code: UserCode | None = None) -> None:
         """Write the plan and copy its files in. Of what is there, removes only a run's files."""

@@ -38,7 +38,7 @@ def test_listeners_that_ignore_their_inbox(tmp_path):
 
 @pytest.mark.slow
 def test_entropy_that_is_gone_early(tmp_path):
-    settings = QUICK | {"steps": 100_000, "lr": 0.1, "entropy": 0.0, "silent": True}
+    settings = QUICK | {"steps": 50_000, "lr": 0.3, "clip": 10.0, "entropy": 0.0, "silent": True}
     assert "entropy" in kinds("geo_exchange", tmp_path, **settings)
 
 

@@ -33,7 +33,7 @@ def test_the_page_runs_from_training_to_figures(tmp_path, monkeypatch, capsys):
                 assert main([command, *words, *brief]) == 0, capsys.readouterr()
     made = {path.stem for path in Path("figures").glob("*.pdf")}
     assert made >= {"describe-v0", "messages-speaker", "crossplay", "teach", "vocabulary"}
-    assert "Cross-play: 0." in capsys.readouterr().out
+    assert "Cross-play, between different runs: 0." in capsys.readouterr().out
 
 
 @pytest.mark.slow

@@ -94,7 +94,7 @@ def test_copies_of_a_team_understand_each_other():
 def test_a_script_can_be_taught_and_babble_cannot(tmp_path):
     brief = {"steps": 128, "num_envs": 32, "evaluations": 0}
     babbler = train("signal", out=tmp_path / "babble", channel=Channel(symbols=9), **brief)
-    lesson = {"steps": 8192, "num_envs": 64, "lr": 0.02, "evaluations": 16, "listeners": 1}
+    lesson = {"steps": 8192, "num_envs": 64, "lr": 0.01, "evaluations": 16, "listeners": 1}
     study = ease_of_teaching(babbler, scripted=True, episodes=300, keep=tmp_path, **lesson)
     babble, script = study.rows
     assert babble["teacher"] == "babble" and babble["final"] < 0.4

@@ -64,6 +64,12 @@ def running_mean(self, state, inbox, turn):
     return state - self.mean
 
 
+def running_mean_of_views(self, state, inbox, turn):
+    if self.training:
+        self.mean = 0.9 * self.mean + 0.1 * turn.obs.mean()
+    return state - self.mean
+
+
 def attention(self, state, inbox, turn):
     return (state @ state.mT).softmax(-1) @ state
 
@@ -100,6 +106,7 @@ HONEST = {
     "own noise": lambda self, x, *_: x + self.rng.normal(),
     "batch norm": lambda self, x, *_: self.norm(x.flatten(0, -2)).view_as(x),
     "running mean": running_mean,
+    "running mean of views": running_mean_of_views,
     "stable softmax": lambda self, x, *_: (x - x.max()).softmax(-1),
     "shortcut": lambda self, x, inbox, _: x + inbox[..., 0, :1] if inbox.any() else x,
     "for a loss": lambda self, x, _, turn: turn.extras.update(target=x.flip(-2)) or x,
