@@ -130,7 +130,8 @@ def only_calls(module: nn.Module, forward: Callable[..., Any]) -> bool:
 
 def plain_weights(layers: Iterable[Any], kind: Any) -> list[Tensor] | None:
     """The weights of these layers in a row, if each is just torch's own `kind`, with them all."""
-    weights, names, forward = list[Any](), _WEIGHTS[kind], _FORWARDS[kind]
+    weights: list[Any] = []
+    names, forward = _WEIGHTS[kind], _FORWARDS[kind]
     for layer in layers:
         if type(layer) is not kind or not only_calls(layer, forward):
             return None
