@@ -13,7 +13,7 @@ from marl_comm.baselines.checks.tracing import try_tracing
 from marl_comm.baselines.config.catalog import baselines
 from marl_comm.baselines.rollout.collector import Collector
 
-pytestmark = pytest.mark.usefixtures("probes")
+pytestmark = pytest.mark.usefixtures("probes", "own_parts")
 
 BRIEF = {"rollout": 3, "max_cycles": 4}
 ONCE = {"epochs": 1, "minibatches": 2}

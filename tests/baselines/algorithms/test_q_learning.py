@@ -65,6 +65,20 @@ def test_a_move_pays_for_its_own_shortfall_and_not_for_later_ones(learner, algo)
     assert_close(targets[0] - targets[1], shortfall.mean(-1) if algo == "qmix" else shortfall)
 
 
+def test_what_an_absent_agent_is_paid_counts_for_the_team_as_in_its_score(learner):
+    team = learner("bustle", "qmix", gamma=0.0, action_gap=0.0)
+    rollout = team.collect()
+    values = Values(
+        *(torch.zeros(frames.mask.shape) for frames in (rollout.with_next, rollout.finals))
+    )
+    before = team.algorithm.team_targets(rollout, values, values)
+    away = ~rollout.played.present
+    assert away.any()
+    rollout.played.reward[away] += 5
+    gain = team.algorithm.team_targets(rollout, values, values) - before
+    assert_close(gain * team.algorithm.unit.size, 5 * away.float().mean(-1))
+
+
 @pytest.mark.parametrize(("mixer", "target_every"), [("sum", 2), ("monotonic", 1)])
 def test_the_teams_value_is_its_mean_return_through_cuts_and_ends(learner, mixer, target_every):
     """Each step pays 1 and ends the episode with chance 0.1; `max_cycles` cuts the rest short."""

@@ -108,7 +108,8 @@ def test_agents_out_of_play_change_no_update(learner, algo, settings):
     frames.obs[away] += 1
     frames.log_prob[away] -= 1
     frames.move[away] = 2
-    frames.reward[away] += 0 if plain.config.team_reward else 5
+    if not plain.config.team_reward and plain.config.update != "qmix":
+        frames.reward[away] += 5  # what they are paid counts only towards a team's return
     scrambled.learn(rollout)
     assert not torch.equal(plain.weights, before)
     assert_close(scrambled.weights, plain.weights)

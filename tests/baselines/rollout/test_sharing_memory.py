@@ -8,7 +8,7 @@ from torch.testing import assert_close
 from marl_comm import Channel, parts
 from marl_comm.baselines.models.message_heads import VectorHead
 
-pytestmark = pytest.mark.usefixtures("probes")
+pytestmark = pytest.mark.usefixtures("probes", "own_parts")
 
 
 class Keeper(parts.Communicator):
