@@ -11,6 +11,8 @@ endif
 SYSTEM ?= $(shell $(PYTHON) -c "import platform; print(platform.system(), platform.machine())")
 PINS = $(if $(findstring Darwin x86_64,$(SYSTEM)),,--constraint constraints.txt)
 PIP = -m pip install --quiet --disable-pip-version-check $(PINS)
+WITH_GPU = '.[baselines,cuda]' 'jax[cuda13]'
+BENCH_EXTRAS = $(if $(shell command -v nvidia-smi),$(WITH_GPU),'.[baselines]')
 REAL_RAY = tests/baselines/distributed/test_ray.py::test_on_real_ray
 PYTEST = .venv/$(BIN)/pytest -q -n auto --maxprocesses 4 --ignore tests/ecosystem --deselect $(REAL_RAY)
 
@@ -32,7 +34,7 @@ test: .venv/ready
 # The last line runs the environments' tests again with Numba checking every index.
 test-slow: .venv/ready
 	OMP_NUM_THREADS=1 $(PYTEST) -m slow
-	NUMBA_BOUNDSCHECK=1 $(PYTEST) tests/envs/test_golden.py
+	NUMBA_BOUNDSCHECK=1 $(PYTEST) tests/envs/test_golden.py::test_golden_trajectory
 
 test-ecosystem: .venv/ready
 	OMP_NUM_THREADS=1 .venv/$(BIN)/pytest -q $(REAL_RAY)
@@ -42,10 +44,11 @@ bench: .venv-bench/ready
 	.venv-bench/$(BIN)/python benchmarks/speed.py
 	.venv-bench/$(BIN)/python benchmarks/learning.py
 	.venv-bench/$(BIN)/python benchmarks/workers.py
+	.venv-bench/$(BIN)/python benchmarks/gpu_worlds.py
 
 .venv/ready: WHAT = --editable '.[dev]'
 .venv-demo/ready: WHAT = --editable '.[baselines,render]'
-.venv-bench/ready: WHAT = --editable '.[baselines]' --requirement benchmarks/peers.txt
+.venv-bench/ready: WHAT = --editable $(BENCH_EXTRAS) --requirement benchmarks/peers.txt
 .venv-bench/ready: benchmarks/peers.txt
 
 .venv/ready .venv-demo/ready .venv-bench/ready: pyproject.toml constraints.txt

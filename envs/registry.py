@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from marl_comm.core.support.errors import unknown
 
@@ -113,12 +113,41 @@ def batch_env(
     max_cycles: int | None = None,
     threads: int = 1,
     autoreset: bool = True,
+    device: str = "cpu",
     **options: Any,
 ) -> BatchEnv:
     """`num_envs` worlds of a task, stepped together. Other keywords are the task's options.
 
     The environment reuses its buffers: each step overwrites the arrays that the last returned.
+    With `device="cuda"` or "cuda:N" it is a `CudaEnv`, which has its worlds and arrays on that GPU.
     """
+    env = cpu_env(
+        task_id,
+        num_envs,
+        channel=channel,
+        max_cycles=max_cycles,
+        threads=threads,
+        autoreset=autoreset,
+        **options,
+    )
+    if str(device) == "cpu":
+        return env
+    from marl_comm.core.cuda.env import CudaEnv
+
+    return cast("BatchEnv", CudaEnv(env, device))
+
+
+def cpu_env(
+    task_id: str,
+    num_envs: int = 1,
+    *,
+    channel: Channel | None = None,
+    max_cycles: int | None = None,
+    threads: int = 1,
+    autoreset: bool = True,
+    **options: Any,
+) -> BatchEnv:
+    """`batch_env` for the interfaces that hand out NumPy's arrays, and so take no device."""
     from marl_comm.core.batch import BatchEnv
     from marl_comm.core.play.curriculum import eased_starts
 

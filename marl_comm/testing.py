@@ -20,10 +20,13 @@ from pettingzoo import test as zoo
 from marl_comm.adapters.encodings import ENCODINGS, PRIORITIES
 from marl_comm.adapters.gym import TeamEnv
 from marl_comm.adapters.parallel import TaskEnv, TurnEnv, parallel_env
+from marl_comm.core.cuda.joined import JoinedWorlds, card_index
+from marl_comm.core.cuda.trial import TRIAL_WORLDS
 from marl_comm.core.play.smoke_test import lint_task
+from marl_comm.core.support.errors import require_extra
 from marl_comm.core.support.lazy import lazy_names
 from marl_comm.core.support.task_errors import TaskError, is_users
-from marl_comm.envs import make_task
+from marl_comm.envs.registry import cpu_env, make_task
 
 if TYPE_CHECKING:
     from marl_comm.baselines.checks.baseline import check_baseline
@@ -39,13 +42,17 @@ _NOT_OPTIONS = ("channel", "max_cycles", "actions", "render_mode")
 Make = Callable[..., TaskEnv]
 
 
-def check_task(task_id: str, **options: Any) -> None:
+def check_task(task_id: str, *, device: str = "cpu", **options: Any) -> None:
     """Raise `AssertionError` unless the task behaves as other libraries expect of it.
 
     Looks for mistakes in the rules, and runs PettingZoo's and Gymnasium's own tests, then ours.
     Keywords are those of `parallel_env`. The pictures are checked only where pygame is installed.
+    With `device="cuda"` the task must also compile for a GPU, which needs no card. Where there is
+    one, its first steps there must equal the CPU's.
     """
     _check_rules(task_id, options)
+    if card_index(device) is not None:
+        _check_on_card(task_id, device, options)
     for check in CHECKS:
         try:
             with warnings.catch_warnings(), contextlib.redirect_stdout(io.StringIO()):
@@ -57,8 +64,7 @@ def check_task(task_id: str, **options: Any) -> None:
 
 def _check_rules(task_id: str, keywords: dict[str, Any]) -> None:
     """The trial that `train` gives a user's task, with no benefit of the doubt."""
-    options = {name: value for name, value in keywords.items() if name not in _NOT_OPTIONS}
-    task = make_task(task_id, **options)
+    task = make_task(task_id, **_task_options(keywords))
     if not is_users(type(task)):
         return
     try:
@@ -67,6 +73,26 @@ def _check_rules(task_id: str, keywords: dict[str, Any]) -> None:
         suspicions = [str(error)]
     if suspicions:
         raise AssertionError(f"{task_id} fails the trial of its rules, at " + "\n".join(suspicions))
+
+
+def _check_on_card(task_id: str, device: str, keywords: dict[str, Any]) -> None:
+    require_extra("cuda", "checking a task for a GPU")
+    from marl_comm.core.cuda.card import NoCardError
+    from marl_comm.core.cuda.compiling import compile_step
+
+    env = cpu_env(task_id, TRIAL_WORLDS, channel=keywords.get("channel"), **_task_options(keywords))
+    env.reset(seed=0)
+    try:
+        try:
+            JoinedWorlds([env], device)
+        except NoCardError:
+            compile_step(env)
+    except TaskError as error:
+        raise AssertionError(f"{task_id} cannot run on a GPU, at {error}") from error
+
+
+def _task_options(keywords: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in keywords.items() if name not in _NOT_OPTIONS}
 
 
 def _pettingzoo(make: Make) -> None:

@@ -26,6 +26,31 @@ def own_parts(monkeypatch):
         del sys.modules[name]
 
 
+@pytest.fixture(scope="session")
+def cuda_extra():
+    """Skips a test that compiles for a GPU, where the compiler is missing."""
+    pytest.importorskip("numba_cuda", reason="needs the cuda extra")
+
+
+@pytest.fixture(scope="session")
+def card(cuda_extra):
+    """Skips a test that needs a GPU, where there is none."""
+    from marl_comm.core.cuda.card import NoCardError, find_card
+
+    try:
+        return find_card()
+    except NoCardError:
+        pytest.skip("needs an NVIDIA GPU")
+
+
+@pytest.fixture(params=["cpu", "cuda"])
+def kernel_device(request):
+    """Where `JoinedWorlds` runs the kernel's body."""
+    if request.param == "cuda":
+        request.getfixturevalue("card")
+    return request.param
+
+
 @pytest.fixture
 def room_for():
     """Within `room_for(size)`, the disk is full for any file of more bytes."""

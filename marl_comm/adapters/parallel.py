@@ -14,7 +14,7 @@ from marl_comm.core.batch import BatchEnv
 from marl_comm.core.channel import Channel
 from marl_comm.core.support.errors import unknown
 from marl_comm.core.worlds import Step
-from marl_comm.envs import batch_env
+from marl_comm.envs.registry import cpu_env
 
 ByAgent = dict[Any, Any]
 
@@ -230,7 +230,7 @@ def parallel_env(
 
     `actions` is "discrete", "multi_discrete", "box" or "dict"; by default, the plainest that fits.
     """
-    batch = batch_env(
+    batch = cpu_env(
         task_id, 1, channel=channel, max_cycles=max_cycles, threads=1, autoreset=False, **options
     )
     return TaskEnv(batch, actions=actions, render_mode=render_mode)

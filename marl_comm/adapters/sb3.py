@@ -12,7 +12,7 @@ from marl_comm.adapters.rendering import Screen
 from marl_comm.core.batch import BatchEnv
 from marl_comm.core.support.errors import MissingExtraError
 from marl_comm.core.worlds import Step
-from marl_comm.envs import batch_env
+from marl_comm.envs.registry import cpu_env
 
 try:
     from stable_baselines3.common.vec_env import VecEnv
@@ -117,5 +117,5 @@ def sb3_env(
     **keywords: Any,
 ) -> AgentVecEnv:
     """`num_worlds` worlds as an SB3 `VecEnv`. Other keywords are those of `batch_env`."""
-    batch = batch_env(task_id, num_worlds, autoreset=True, **keywords)
+    batch = cpu_env(task_id, num_worlds, autoreset=True, **keywords)
     return AgentVecEnv(batch, actions=actions, render_mode=render_mode)

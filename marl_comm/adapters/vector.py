@@ -17,7 +17,7 @@ from marl_comm.adapters.vector_masks import MaskedSampler, batch_masks
 from marl_comm.core.batch import BatchEnv
 from marl_comm.core.support.errors import require_memory, unknown
 from marl_comm.core.worlds import Step
-from marl_comm.envs import batch_env
+from marl_comm.envs.registry import cpu_env
 
 _GYMNASIUM = tuple(map(int, re.findall(r"\d+", gymnasium.__version__)[:2]))
 
@@ -183,7 +183,7 @@ def vector_env(
     except ValueError:
         names = [known.value for known in AutoresetMode]
         raise ValueError(unknown("autoreset_mode", autoreset_mode, names)) from None
-    batch = batch_env(task_id, num_envs, autoreset=mode is AutoresetMode.SAME_STEP, **keywords)
+    batch = cpu_env(task_id, num_envs, autoreset=mode is AutoresetMode.SAME_STEP, **keywords)
     if max_episode_steps is not None:  # which counts calls, where our limit counts moves
         moves = math.ceil(max_episode_steps / batch.channel.calls)
         batch.max_cycles = min(moves, keywords.get("max_cycles") or moves)

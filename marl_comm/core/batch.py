@@ -25,8 +25,8 @@ from marl_comm.core.support.task_errors import is_users
 from marl_comm.core.task import Task, pack, records
 from marl_comm.core.worlds import Spec, Step
 
-_METRIC_FIELDS = {"return": "team_return", "length": "t"}
-_NOT_BEGUN = "call reset() before the first step"
+METRIC_FIELDS = {"return": "team_return", "length": "t"}
+NOT_BEGUN = "call reset() before the first step"
 
 
 class BatchEnv:
@@ -62,8 +62,8 @@ class BatchEnv:
             | {"autoreset": self.autoreset, "view_size": self.spec.world_view_size}
             | {"guard_inbox": is_users(type(task)) or debugging}
         )
-        self._eased_starts = eased_starts
-        self._begun = False
+        self.eased_starts = eased_starts
+        self.begun = False
         self._allocate()
         self.max_cycles = task.max_cycles if max_cycles is None else max_cycles
         self._compile()
@@ -76,8 +76,8 @@ class BatchEnv:
     @max_cycles.setter
     def max_cycles(self, steps: int) -> None:
         self._plan.max_cycles[0] = min(whole_number("max_cycles", steps, 1), 2**62)
-        if self._eased_starts is not None:
-            t = self._eased_starts["t"]  # below 0, it counts back from the limit
+        if self.eased_starts is not None:
+            t = self.eased_starts["t"]  # below 0, it counts back from the limit
             self._starts.t[1:] = np.where(t < 0, np.maximum(self.max_cycles + t, 0), t)
 
     def reset(
@@ -88,20 +88,20 @@ class BatchEnv:
         Without a seed, the streams go on. A list has one seed, or None, for each world.
         """
         step, chosen = self.last, slice(None) if where is None else self._chosen(where)
-        if not self._begun:
+        if not self.begun:
             self._seed(None, chosen)
         if seed is not None:
             self._seed(seed, chosen)
-        if self.replay and not self._begun:
-            self.replay.begin(self._io.episodes[0, 0])
-        self._begun = True
+        if self.replay and not self.begun:
+            self.replay.begin(self.io.episodes[0, 0])
+        self.begun = True
         ended = step.ended.copy()
         step.ended[:] = True if where is None else where
         self._drive(RESTART)
         step.ended[:] = ended
         self.link.clear(chosen)
         step.clear_results(chosen)
-        self._returns[chosen] = 0
+        self.returns[chosen] = 0
         return step
 
     def step(self, moves: Any, messages: Any = None, priorities: Any = None) -> Step:
@@ -113,8 +113,8 @@ class BatchEnv:
         axis of addresses follows the agent. `priorities` are reals [env, agent] from -1 to 1,
         for a channel with a capacity.
         """
-        if not self._begun:
-            raise ValueError(_NOT_BEGUN)
+        if not self.begun:
+            raise ValueError(NOT_BEGUN)
         exchanging = self.link.exchanging
         if not exchanging:
             self._moves.take(moves)
@@ -133,8 +133,8 @@ class BatchEnv:
         Returns False, having done nothing, when an exchange comes next, only the last tick is
         left, or the rules have ended every world.
         """
-        if not self._begun:
-            raise ValueError(_NOT_BEGUN)
+        if not self.begun:
+            raise ValueError(NOT_BEGUN)
         if self.link.exchanging:
             return False
         self._moves.take(moves)
@@ -148,15 +148,28 @@ class BatchEnv:
         """The picture of one world: all of it, or only what `agent` can see."""
         return self.task.scene(self.worlds[env], agent)
 
+    def validators(self) -> dict[str, ActionValidator]:
+        """The check of each argument of `step` that these worlds have a use for."""
+        return {"moves": self._moves} | self.link.validators()
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        """All of the state by name, not copied."""
+        own = {"worlds": np.asarray(self.worlds).view(np.uint8), "episodes": self.io.episodes}
+        if self.returns.size:
+            own["returns"] = self.returns
+        if self.replay:
+            own |= self.replay.arrays()
+        return own | self.last.arrays() | self.link.arrays()
+
     def state_dict(self) -> dict[str, np.ndarray]:
         """Copies of all that `load_state_dict` needs to go on identically."""
-        state = {name: array.copy() for name, array in self._arrays().items()}
-        return state | {"begun": np.array([self._begun])}
+        state = {name: array.copy() for name, array in self.arrays().items()}
+        return state | {"begun": np.array([self.begun])}
 
     def load_state_dict(self, state: Mapping[str, np.ndarray]) -> None:
         """Go on from a `state_dict` of an environment that was made the same way."""
-        restore_arrays(self._arrays(), state)
-        self._begun = bool(state["begun"][0])
+        restore_arrays(self.arrays(), state)
+        self.begun = bool(state["begun"][0])
 
     def close(self) -> None:
         """Nothing: a compiled task holds only memory."""
@@ -169,7 +182,7 @@ class BatchEnv:
             max_cycles=self.max_cycles,
             threads=self.threads,
             autoreset=self.autoreset,
-            eased_starts=self._eased_starts,
+            eased_starts=self.eased_starts,
         )
         return make, (self.task, self.num_envs), self.state_dict()
 
@@ -183,19 +196,11 @@ class BatchEnv:
         if (ended := step.ended & counts).any():
             replay.note(played[ended], step.metrics["success"][ended], levels)
 
-    def _arrays(self) -> dict[str, np.ndarray]:
-        own = {"worlds": np.asarray(self.worlds).view(np.uint8), "episodes": self._io.episodes}
-        if self._returns.size:
-            own["returns"] = self._returns
-        if self.replay:
-            own |= self.replay.arrays()
-        return own | self.last.arrays() | self.link.arrays()
-
     def _chosen(self, where: np.ndarray) -> np.ndarray:
         where = np.array(where)
         if where.dtype != bool or where.shape != (self.num_envs,):
             raise ValueError(f"the worlds to reset must be {self.num_envs} booleans, not {where}")
-        if not (self._begun or where.all()):
+        if not (self.begun or where.all()):
             raise ValueError("reset every world once, before only some")
         if self.last.round[0] and where.any() and not where.all():
             raise ValueError(
@@ -208,7 +213,7 @@ class BatchEnv:
         listed = isinstance(seed, list | tuple)
         if listed and len(seed) != self.num_envs:
             raise ValueError(f"a list of seeds has one for each of {self.num_envs} worlds")
-        for purpose, streams in ((rng.TASK, self._io.episodes), (rng.CHANNEL, self.link.wires.rng)):
+        for purpose, streams in ((rng.TASK, self.io.episodes), (rng.CHANNEL, self.link.wires.rng)):
             if not listed:
                 streams[chosen] = rng.streams(seed, purpose, self.num_envs)[chosen]
                 continue
@@ -224,12 +229,14 @@ class BatchEnv:
         fields = {**CORE_FIELDS, **task.world}
         self._starts = records(fields, 1)
         require_worlds_memory(spec, envs, slots, self._starts.itemsize)
-        if self._eased_starts is not None:
-            self._starts = records(fields, 1 + len(self._eased_starts))
-            self._starts[1:] = self._eased_starts
+        if self.eased_starts is not None:
+            self._starts = records(fields, 1 + len(self.eased_starts))
+            self._starts[1:] = self.eased_starts
         self.worlds = records(fields, envs)
         self._team_metrics = team_returns(spec.agents, spec.roles, spec.teams)
-        self._returns = np.zeros((envs, len(self._team_metrics)))  # of each of several teams
+        self.returns = np.zeros((envs, len(self._team_metrics)))  # of each of several teams
+        members = np.equal.outer(range(len(self._team_metrics)), spec.teams)
+        self.team_shares = members / members.sum(1, keepdims=True)  # [team, agent]
         self.last = Step.blank(spec, envs, self.autoreset)
         nearest = bool(spec.channel.nearest or task.nearest)
         self.link = Link(
@@ -243,21 +250,21 @@ class BatchEnv:
         own["acted"] = np.zeros((envs, agents), bool)
         own["episodes"] = np.zeros((envs, 1), np.uint64)
         arrays = self.link.wires._asdict() | self.last.arrays() | own
-        self._io = Buffers(*(arrays[name] for name in Buffers._fields))
+        self.io = Buffers(*(arrays[name] for name in Buffers._fields))
 
     def _compile(self) -> None:
         params, pool = pack(self.task.params), self.task.level_pool
         self.replay = LevelReplay(pool, params) if pool else None
         if pool and pool.tables:  # so that the task draws each level as it now is
             self.task.params = {**self.task.params} | {n: params[n][0] for n in pool.tables}
-        shared = (params, self._starts, self._plan)
+        self.constants = shared = (params, self._starts, self._plan)
         driver = build_driver(self.task.rules, len(self.spec.agents))
-        entry = compile_entry(driver, (self._io, *shared, 0), self.spec.name)
+        entry = compile_entry(driver, (self.io, *shared, 0), self.spec.name)
         if is_users(type(self.task)):
             entry = locating(entry, self.task, self.spec)
 
         def drive(worlds: slice) -> Callable[[int], int]:
-            return partial(entry, Buffers(*(array[worlds] for array in self._io)), *shared)
+            return partial(entry, Buffers(*(array[worlds] for array in self.io)), *shared)
 
         self._drive = drive(slice(None))
         edges = np.linspace(0, self.num_envs, min(self.threads, self.num_envs) + 1).astype(int)
@@ -273,17 +280,16 @@ class BatchEnv:
         reward, returns = self.last.reward[worlds], self.worlds["team_return"][worlds]
         first_round = self.last.vector[worlds, :, self.spec.world_view_size :][..., :1]
         ended, clock = self.last.ended[worlds], self.link.wires.clock[worlds]
-        of_teams = self._returns[worlds]
-        members = np.equal.outer(self.spec.teams, range(of_teams.shape[1]))
-        shares, several = members / members.sum(0), bool(of_teams.size)
+        of_teams = self.returns[worlds]
+        shares, several = self.team_shares, bool(of_teams.size)
         running = dict(zip(self._team_metrics, of_teams.T, strict=True))
         for name in self.last.metrics.keys() - running.keys():
-            running[name] = self.worlds[_METRIC_FIELDS.get(name, name)][worlds]
+            running[name] = self.worlds[METRIC_FIELDS.get(name, name)][worlds]
         metrics = [(values[worlds], running[name]) for name, values in self.last.metrics.items()]
 
         def pay_teams() -> None:
             # Not a matrix product, whose rounding would depend on how threads share the worlds.
-            np.add(of_teams, (reward[:, None] * shares.T).sum(-1), out=of_teams)
+            np.add(of_teams, (reward[:, None] * shares).sum(-1), out=of_teams)
 
         def advance() -> None:
             send()

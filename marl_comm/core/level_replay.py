@@ -64,18 +64,19 @@ class LevelReplay:
         self._clock[0] = seed
         self._deal(np.full(len(self._levels), self.pool.edit is not None))
 
-    def note(self, levels: np.ndarray, won: np.ndarray, in_play: np.ndarray) -> None:
-        """Count episodes that have ended. The levels `in_play` are left as they are."""
+    def note(self, levels: np.ndarray, won: np.ndarray, in_play: np.ndarray) -> bool:
+        """Count episodes that have ended, and say if it dealt. Levels `in_play` are left alone."""
         for level, success in zip(levels.tolist(), won.tolist(), strict=True):
             place = self.pool.levels.index(level)
             self.outcomes[place] *= _KEPT
             self.outcomes[place, 0 if success else 1] += 1
             self.plays[place] += 1
         self._clock[2] += np.uint64(len(levels))
-        if self._clock[2] >= DECK:
+        if due := bool(self._clock[2] >= DECK):
             spent = (learnability(self.outcomes) < _SPENT) | (self.plays >= _MOST_PLAYS)
             spent &= (self.plays > 0) & ~np.isin(self._levels, in_play)
             self._deal(spent & (self.pool.edit is not None))
+        return due
 
     def arrays(self) -> dict[str, np.ndarray]:
         """All of its state, not copied."""

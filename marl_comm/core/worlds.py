@@ -216,7 +216,7 @@ class Step:
 
     def arrays(self) -> dict[str, np.ndarray]:
         """Every array by name, not copied."""
-        own = {name: value for name, value in vars(self).items() if isinstance(value, np.ndarray)}
+        own = {name: value for name, value in vars(self).items() if hasattr(value, "shape")}
         return own | {f"metrics.{name}": value for name, value in self.metrics.items()}
 
     def _observation(self, vector: np.ndarray, image: np.ndarray) -> Any:

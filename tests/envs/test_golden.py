@@ -8,12 +8,15 @@ stored moves leaves the scripted teams free to improve. A deliberate change gets
 """
 
 import sys
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 import marl_comm
+from marl_comm.core.cuda.compiling import compile_step
+from marl_comm.core.cuda.joined import JoinedWorlds
 from marl_comm.core.teams import RandomTeam, ScriptedTeam
 from marl_comm.envs.registry import BUILT_IN, full_id
 
@@ -27,7 +30,7 @@ PARTS = ("vector", "state", "reward", "mask", "active", "terminated", "truncated
 
 def digest(step):
     """A weighted sum of each part, as [world, part]. No two places weigh the same."""
-    rows = [getattr(step, part).reshape(len(STRAYING), -1) for part in PARTS]
+    rows = [np.asarray(getattr(step, part)).reshape(len(STRAYING), -1) for part in PARTS]
     return np.stack([row @ (2 + np.cos(np.arange(row.shape[1]))) for row in rows], -1)
 
 
@@ -53,8 +56,42 @@ def record_actions(task_id):
     return np.array(actions, np.int16)
 
 
+def replay_as_kernel(task_id, actions, device):
+    env = marl_comm.batch_env(task_id, len(STRAYING))
+    env.reset(seed=0)
+    worlds = JoinedWorlds([env], device)
+    digests = [digest(worlds.last)]
+    for moves, messages in actions:
+        worlds.moves[...] = moves
+        if env.channel.on:
+            worlds.messages[...] = messages
+        worlds.step()
+        digests.append(digest(worlds.last))
+    assert not worlds.errors()
+    return np.array(digests, np.float32)
+
+
+def every_task(*quick):
+    return [pytest.param(t, marks=() if t in quick else pytest.mark.slow) for t in BUILT_IN]
+
+
 @pytest.mark.parametrize("task_id", BUILT_IN)
 def test_golden_trajectory(task_id):
+    assert_golden(task_id, replay)
+
+
+@pytest.mark.parametrize("task_id", every_task("spread-v0"))
+def test_golden_trajectory_of_the_kernel(task_id, kernel_device):
+    assert_golden(task_id, partial(replay_as_kernel, device=kernel_device))
+
+
+@pytest.mark.parametrize("task_id", every_task("spread-v0", "navigation-v0"))
+def test_task_compiles_for_a_card(task_id, cuda_extra):
+    _, machine_code = compile_step(marl_comm.batch_env(task_id))
+    assert machine_code.startswith(b"\x7fELF")
+
+
+def assert_golden(task_id, replay):
     with np.load(GOLDEN) as golden:
         assert f"{task_id}.actions" in golden, "record it: python tests/envs/test_golden.py"
         actions, expected = golden[f"{task_id}.actions"], golden[f"{task_id}.digests"]

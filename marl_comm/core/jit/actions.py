@@ -37,11 +37,7 @@ class ActionValidator:
         if given is None:
             raise ValueError(f"{self._name} must have shape {self.values.shape}, not be None")
         given = as_array(given)
-        if given.shape != self.values.shape:
-            raise ValueError(f"{self._name} must have shape {self.values.shape}, not {given.shape}")
-        if given.dtype.kind not in self._kinds:
-            wanted = "real" if self._count is None else "whole"
-            raise TypeError(f"{self._name} must be {wanted} numbers, not {given.dtype}")
+        self.require_fit(given.shape, given.dtype)
         self.values[...] = given
         if (bad := self._first_bad(self._flat, self._count or 0)) >= 0:
             env, agent = np.unravel_index(bad, given.shape)[:2]
@@ -49,6 +45,14 @@ class ActionValidator:
             raise ValueError(
                 f"{self._name} must be {wanted}, not {given.flat[bad]} (world {env}, agent {agent})"
             )
+
+    def require_fit(self, shape: tuple[int, ...], dtype: np.dtype) -> None:
+        """Refuse an array of the wrong shape or kind of number."""
+        if shape != self.values.shape:
+            raise ValueError(f"{self._name} must have shape {self.values.shape}, not {shape}")
+        if dtype.kind not in self._kinds:
+            wanted = "real" if self._count is None else "whole"
+            raise TypeError(f"{self._name} must be {wanted} numbers, not {dtype}")
 
 
 def _find_out_of_range(values: np.ndarray, count: int) -> int:

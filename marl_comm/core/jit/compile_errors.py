@@ -79,10 +79,7 @@ def no_return(function: Any) -> TaskError:
 
 def _explain(failure: Failure) -> TaskError:
     function, error = failure.function, failure.error
-    text = re.sub(r"\x1b\[[\d;]*m", "", str(error))
-    lines = [line.strip() for line in text.splitlines() if line.strip()]
-    first = next((line for line in lines if not line.startswith("Failed in")), repr(error))
-    place = _place(failure)
+    text, first, place = _plain(error), _first(error), place_of_failure(failure)
     field = re.match(r"Unknown attribute '(\w+)' of type (Record|Sight)|.*Field '(\w+)' was", first)
     if field or isinstance(error, KeyError):
         return _no_field(failure, field[1] or field[3] if field else str(error.args[0]), place)
@@ -183,7 +180,7 @@ def _misfit(functions: Sequence[Any], error: BaseException) -> TaskError:
     )
 
 
-def _place(failure: Failure) -> Place:
+def place_of_failure(failure: Failure) -> Place:
     """Numba's errors carry their place. Others leave it in the locals of Numba's frames."""
     file = failure.function.__code__.co_filename
     if found := re.search(rf"Raised from {re.escape(file)} \((\d+)\)", str(failure.error)):
@@ -194,6 +191,20 @@ def _place(failure: Failure) -> Place:
         if line := line_in(holder, file):
             return Place(file, line)
     return place_of(failure.function)
+
+
+def first_line(error: BaseException) -> str:
+    """The gist of one of Numba's errors."""
+    return _short(_first(error))
+
+
+def _plain(error: BaseException) -> str:
+    return re.sub(r"\x1b\[[\d;]*m", "", str(error))
+
+
+def _first(error: BaseException) -> str:
+    lines = [line.strip() for line in _plain(error).splitlines() if line.strip()]
+    return next((line for line in lines if not line.startswith("Failed in")), repr(error))
 
 
 def _short(text: str) -> str:

@@ -79,7 +79,7 @@ class Fingerprint:
 
 def _used_by(function: types.FunctionType) -> Iterator[tuple[str, object]]:
     """The globals and closure cells that a function names, and what it takes from modules."""
-    names = list(dict.fromkeys(_names(function.__code__)))
+    names = list(dict.fromkeys(global_names(function.__code__)))
     cells = zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
     waiting = [(name, cell.cell_contents) for name, cell in cells]
     waiting += [(n, function.__globals__[n]) for n in names if n in function.__globals__]
@@ -92,8 +92,9 @@ def _used_by(function: types.FunctionType) -> Iterator[tuple[str, object]]:
                 waiting += [(f"{name}.{n}", vars(value)[n]) for n in names if n in vars(value)]
 
 
-def _names(code: types.CodeType) -> Iterator[str]:
+def global_names(code: types.CodeType) -> Iterator[str]:
+    """The globals and attributes that some code names, in its inner functions too."""
     yield from code.co_names
     for inner in code.co_consts:
         if isinstance(inner, types.CodeType):
-            yield from _names(inner)
+            yield from global_names(inner)

@@ -60,16 +60,16 @@ class Link:
         wrap: float = 0.0,
     ) -> None:
         spec, channel = step.spec, step.spec.channel
-        self.channel, self._step, self._roster = channel, step, make_roster(spec.talk_teams)
+        self.channel, self._step, self.roster = channel, step, make_roster(spec.talk_teams)
         envs, agents = step.active.shape
         require_link_memory(channel, envs, agents, slots)
         self.wires = _make_wires(spec, envs, slots)
         shown = np.s_[..., : spec.slots]
         step.routing = Routing(self.wires.origin[shown], self.wires.fate[shown])
         if not nearest:
-            self.wires.hears[:] = team_mates(self._roster, slots)
-        self._faults = _pack_faults(spec, nearest, nearest or listed, wrap)
-        self._silent = self._faults.silent
+            self.wires.hears[:] = team_mates(self.roster, slots)
+        self.faults = _pack_faults(spec, nearest, nearest or listed, wrap)
+        self._silent = self.faults.silent
         if channel.on:
             senders = (envs, agents, spec.addresses) if spec.addresses else (envs, agents)
             self._words = ActionValidator("messages", senders, 1 + channel.num_messages)
@@ -87,7 +87,7 @@ class Link:
             self._vectors.values[worlds].reshape(*sources, self.channel.vector),
             self._priorities.values[worlds],
         )
-        shared = (wires, self._faults, self._roster)
+        shared = (wires, self.faults, self.roster)
         active, obs, coming = step.active[worlds], step.vector[worlds], step.round[worlds]
         sender = sending.build_send(self.channel.addressed)
         send = _bound(sender, "sending", *shared, said, active, self._frozen(worlds), coming)
@@ -120,17 +120,26 @@ class Link:
 
     def take(self, messages: Any, priorities: Any = None) -> None:
         """Check the arguments of the next call. Without them, all are silent and all tie."""
+        self.require_use(messages, priorities)
         if priorities is not None:
-            if not self.channel.capacity:
-                raise ValueError("priorities were given, but the channel has no capacity; set one")
             self._priorities.take(priorities)
         elif self.channel.capacity:
             self._priorities.values.fill(0)
         if messages is not None:
-            if not self.channel.on:
-                raise ValueError("messages were given, but the channel is off; pass a channel=")
             self._intake.take(messages)
         self._silent[0] = messages is None
+
+    def require_use(self, messages: Any, priorities: Any) -> None:
+        """Refuse the arguments that this channel would ignore."""
+        if priorities is not None and not self.channel.capacity:
+            raise ValueError("priorities were given, but the channel has no capacity; set one")
+        if messages is not None and not self.channel.on:
+            raise ValueError("messages were given, but the channel is off; pass a channel=")
+
+    def validators(self) -> dict[str, ActionValidator]:
+        """The check of each argument of `take` that this channel has a use for."""
+        found = {"messages": self._intake} if self.channel.on else {}
+        return found | ({"priorities": self._priorities} if self.channel.capacity else {})
 
     def seed(self, seed: int | None) -> None:
         """Restart the worlds' streams of faults."""
@@ -146,11 +155,11 @@ class Link:
     @property
     def muted(self) -> bool:
         """Whether every message is being lost. Can be set in mid-episode."""
-        return bool(self._faults.loss[0] == 1)
+        return bool(self.faults.loss[0] == 1)
 
     @muted.setter
     def muted(self, muted: bool) -> None:
-        self._faults.loss[0] = 1.0 if muted else self.channel.loss
+        self.faults.loss[0] = 1.0 if muted else self.channel.loss
 
     def sent(self) -> tuple[np.ndarray, np.ndarray]:
         """What left the senders in the last call, and bool [env, agent]: who was crowded out.
@@ -187,7 +196,7 @@ class Link:
     def arrays(self) -> dict[str, np.ndarray]:
         """All of the channel's state by name, not copied."""
         state = {name: a for name, a in self.wires._asdict().items() if name not in _SCRATCH}
-        return {f"link.{name}": a for name, a in (state | {"loss": self._faults.loss}).items()}
+        return {f"link.{name}": a for name, a in (state | {"loss": self.faults.loss}).items()}
 
 
 def link_bytes(channel: Channel, agents: int, slots: int) -> int:

@@ -22,6 +22,7 @@ _EXTRAS = {
     ),
     "export": ("onnx", "onnxscript", "onnxruntime"),
     "ray": ("ray",),
+    "cuda": ("numba_cuda",),
 }
 
 
