@@ -16,6 +16,7 @@ from marl_comm.core.support.files import write_bytes
 Compiled = tuple[str, bytes]
 """A kernel's name, and its machine code."""
 
+_MAKERS = ("gaps.py", "kernels.py", "layout.py", "porting.py")
 _log = logging.getLogger("marl_comm")
 
 
@@ -27,7 +28,7 @@ def cache_folder() -> Path:
 
 def cached(compile_it: Callable[[], Compiled], label: str, *reach: object) -> Compiled:
     """`compile_it()`, unless an earlier call with the same `reach` has left its result."""
-    makers = [Path(__file__).with_name(name).read_bytes() for name in ("kernels.py", "porting.py")]
+    makers = [Path(__file__).with_name(name).read_bytes() for name in _MAKERS]
     versions = [metadata.version(name) for name in ("numba", "numba-cuda", "cuda-bindings")]
     path = cache_folder() / f"{Fingerprint(makers, versions, *reach).digest}.kernel"
     with contextlib.suppress(OSError, ValueError):

@@ -1,5 +1,4 @@
-"""From rules to machine code for a card, which need not be here. All uses of numba-cuda's
-private parts are in this module.
+"""From rules to machine code for a card. Only this and `gaps.py` use numba-cuda's private parts.
 
 Numba's GPU compiler gets a copy of each rule, whose globals name the copies of the others.
 """
@@ -10,23 +9,21 @@ import types
 import warnings
 from collections.abc import Callable
 from typing import Any
-from unittest import mock
 
+from marl_comm.core.cuda import gaps  # first, since it knows how to import numba-cuda
+
+# isort: split
 import numba
-import numpy as np
 from cuda.bindings import nvjitlink
+from numba import cuda as cuda
+from numba.cuda import compiler, dispatcher
+from numba.cuda.cudadrv import nvrtc, nvvm
+from numba.cuda.extending import intrinsic as intrinsic
 
 from marl_comm.core.jit.compile_errors import Failure, first_line, place_of_failure
 from marl_comm.core.jit.fingerprint import Fingerprint, global_names
 from marl_comm.core.jit.numba_private import is_jitted
 from marl_comm.core.support.task_errors import TaskError, in_library
-
-with mock.patch.dict(vars(np), row_stack=np.vstack):  # which numba-cuda needs, and NumPy 2.5 lacks
-    from numba import cuda as cuda
-    from numba.cuda import compiler, dispatcher, libdevice, ufuncs
-    from numba.cuda.cudadrv import nvrtc, nvvm
-    from numba.cuda.extending import intrinsic as intrinsic
-    from numba.cuda.np import arrayobj, ufunc_db  # noqa: F401 (arrayobj reads row_stack)
 
 FIX = (
     "On a GPU, rules may use numbers, tuples, loops, math and the world's arrays, but cannot make "
@@ -36,38 +33,23 @@ _ported: dict[tuple[Any, str], Any] = {}
 _failures: list[tuple[Any, Failure]] = []
 
 
+class BackEndError(Exception):
+    """The rules have types, but call something that a card lacks, or are too large for it."""
+
+
 class _DeviceRule(dispatcher.CUDADispatcher):
-    """Notes its failures, and may return a view of an array, as a rule may on a CPU."""
+    """Notes its failures, which Numba buries in those of the callers."""
+
+    def __init__(self, function: Any) -> None:
+        options = {"device": True, "forceinline": True, "opt": True, "debug": False}
+        super().__init__(function, targetoptions=options)
 
     def compile_device(self, args: Any, return_type: Any = None) -> Any:
         try:
-            with mock.patch.dict(self.targetoptions, inline="always"):  # which allows the view
-                return super().compile_device(args, return_type)
+            return super().compile_device(args, return_type)
         except Exception as error:
             _failures.append((self, Failure(self.py_func, args, error)))
             raise
-
-
-def ported(value: Any) -> Any:
-    """What a GPU's code gets in place of a value that a rule names."""
-    if isinstance(value, types.ModuleType):
-        own = value is math or not in_library(getattr(value, "__file__", None) or "<frozen")
-        return _PortedModule(value) if own else value
-    if isinstance(value, types.BuiltinFunctionType) and value in _WHOLE:
-        return _WHOLE[value]
-    function = value.py_func if is_jitted(value) else value
-    if not inspect.isfunction(function) or in_library(function.__code__.co_filename):
-        return value
-    if (key := (function, Fingerprint(function).digest)) not in _ported:
-        scope = dict(function.__globals__)
-        cells = tuple(types.CellType() for _ in function.__closure__ or ())
-        copy = types.FunctionType(function.__code__, scope, None, function.__defaults__, cells)
-        _ported[key] = _device_rule(copy)  # before its names, for a rule that calls itself
-        for name in scope.keys() & global_names(function.__code__):
-            scope[name] = ported(scope[name])
-        for cell, original in zip(cells, function.__closure__ or (), strict=True):
-            cell.cell_contents = ported(original.cell_contents)
-    return _ported[key]
 
 
 class _PortedModule(types.ModuleType):
@@ -76,40 +58,32 @@ class _PortedModule(types.ModuleType):
         vars(self)["__getattr__"] = lambda name: ported(getattr(module, name))
 
 
-def _device_rule(function: Any) -> Any:
-    options = {"device": True, "forceinline": True, "opt": True, "debug": False}
-    return _DeviceRule(function, targetoptions=options)
+_ROUNDINGS = {old: _DeviceRule(new) for old, new in gaps.WHOLE_ROUNDINGS.items()}
 
 
-def _whole(rounding: Callable[[float], int]) -> Any:
-    """On a GPU these give a real number, where Python and Numba on a CPU give a whole one."""
-    return _device_rule(lambda x: np.int64(rounding(x)))
+def ported(value: Any) -> Any:
+    """What a GPU's code gets in place of a value that a rule names.
 
-
-_WHOLE = {rounding: _whole(rounding) for rounding in (math.floor, math.ceil, math.trunc)}
-
-
-def _add_missing_ufuncs() -> None:
-    """numba-cuda lowers few of NumPy's functions. Each other one gets the loops of the CPU, and
-    for real numbers the card's own function of that name, where there is one.
+    A function with an overload for the CPU, such as a prefetch, is compiled from its Python body.
     """
-
-    def calling(function: Any) -> Callable[..., Any]:
-        return lambda context, builder, sig, args: context.get_function(function, sig)(
-            builder, args
-        )
-
-    known = ufuncs.ufunc_db()
-    for ufunc in ufunc_db.get_ufuncs() - known.keys():
-        name = {"power": "pow", "float_power": "pow"}.get(ufunc.__name__, ufunc.__name__)
-        known[ufunc] = loops = dict(ufunc_db.get_ufunc_info(ufunc))
-        for code, suffix in (("f", "f"), ("d", "")):
-            loop = f"{code * ufunc.nin}->{code}"
-            if loop in loops and name != "remainder" and hasattr(libdevice, name + suffix):
-                loops[loop] = calling(getattr(libdevice, name + suffix))
-
-
-_add_missing_ufuncs()
+    if isinstance(value, types.ModuleType):
+        own = value is math or not in_library(getattr(value, "__file__", None) or "<frozen")
+        return _PortedModule(value) if own else value
+    if isinstance(value, types.BuiltinFunctionType):
+        return _ROUNDINGS.get(value, value)
+    function = value.py_func if is_jitted(value) else value
+    if not inspect.isfunction(function) or in_library(function.__code__.co_filename):
+        return value
+    if (key := (function, Fingerprint(function).digest)) not in _ported:
+        scope = dict(function.__globals__)
+        cells = tuple(types.CellType() for _ in function.__closure__ or ())
+        copy = types.FunctionType(function.__code__, scope, None, function.__defaults__, cells)
+        _ported[key] = _DeviceRule(copy)  # before its names, for a rule that calls itself
+        for name in scope.keys() & global_names(function.__code__):
+            scope[name] = ported(scope[name])
+        for cell, original in zip(cells, function.__closure__ or (), strict=True):
+            cell.cell_contents = ported(original.cell_contents)
+    return _ported[key]
 
 
 def call_catching(function: Any, kinds: tuple[Any, ...], otherwise: int) -> Callable[..., Any]:
@@ -127,45 +101,46 @@ def call_catching(function: Any, kinds: tuple[Any, ...], otherwise: int) -> Call
 
 def compile_kernel(build: Callable[[], Any], capability: tuple[int, ...]) -> tuple[str, bytes]:
     """The name and the machine code of the `Kernel` that `build` gives."""
-    card = types.SimpleNamespace(compute_capability=capability)
     _failures.clear()
-    with (
-        warnings.catch_warnings(),
-        mock.patch.object(dispatcher, "get_current_device", lambda: card),
-    ):
-        warnings.simplefilter("ignore")
-        try:
+    try:
+        with warnings.catch_warnings(action="ignore"), gaps.gaps_filled(capability):
             function, kinds = build()
             library, _ = compiler._compile_pyfunc_with_fixup(
                 function, numba.void(*kinds), device=False, cc=capability, abi="numba"
             )
-        except Exception as error:
-            for rule, failure in _failures:  # a callee fails before its caller
-                if not rule.overloads:  # or it failed only for a constant's own type
-                    raise _explain(failure) from error
-            raise
-    modules = [str(module) for module in _modules(library)]
-    # A fused multiply and add rounds otherwise than the CPU's two steps.
-    options = {"arch": nvrtc.get_arch_option(*capability), "opt": 3, "fma": False}
-    try:
-        ptx = nvvm.compile_ir(modules, **options)
     except Exception as error:
-        raise BackEndError(first_line(error)) from error
-    return library._entry_name, _link(bytes(ptx).rstrip(b"\0"), capability)
+        for rule, failure in _failures:  # a callee fails before its caller
+            if not rule.overloads:  # or it failed only for the type of a constant
+                raise _explain(failure) from error
+        raise
+    ptx = _ptx(library, capability)
+    return library._entry_name, _link([ptx, *gaps.helpers_for(ptx)], capability)
 
 
-def _modules(library: Any) -> list[Any]:
+def _ptx(library: Any, capability: tuple[int, ...]) -> bytes:
     libraries = [library]
     for each in libraries:
         libraries += [linked for linked in each._linking_libraries if linked not in libraries]
-    return [each._module for each in libraries]
+    # A fused multiply and add would round otherwise than the CPU's two steps.
+    options = {"arch": nvrtc.get_arch_option(*capability), "opt": 3, "fma": False}
+    unit = nvvm.CompilationUnit(options)
+    try:
+        for each in libraries:
+            unit.add_module(nvvm.llvm_replace(gaps.with_cards_maths(str(each._module))).encode())
+        unit.verify()
+        unit.lazy_add_module(nvvm.LibDevice().get())
+        return unit.compile()
+    except Exception as error:
+        log = unit.get_log().strip() or first_line(error)
+        raise BackEndError(log.rpartition("\n")[2].strip()[:160]) from error
 
 
-def _link(ptx: bytes, capability: tuple[int, ...]) -> bytes:
+def _link(parts: list[bytes], capability: tuple[int, ...]) -> bytes:
     """Not left to the driver, which refuses the PTX of a compiler that is newer than itself."""
     linker = nvjitlink.create(1, [f"-arch=sm_{capability[0]}{capability[1]}"])
     try:
-        nvjitlink.add_data(linker, nvjitlink.InputType.PTX, ptx, len(ptx), "kernel.ptx")
+        for ptx in (part.rstrip(b"\0") for part in parts):
+            nvjitlink.add_data(linker, nvjitlink.InputType.PTX, ptx, len(ptx), "kernel.ptx")
         nvjitlink.complete(linker)
         cubin = bytearray(nvjitlink.get_linked_cubin_size(linker))
         nvjitlink.get_linked_cubin(linker, cubin)
@@ -178,10 +153,8 @@ def _link(ptx: bytes, capability: tuple[int, ...]) -> bytes:
     return bytes(cubin)
 
 
-class BackEndError(Exception):
-    """The rules compiled, but call something that a card lacks, or are too large for it."""
-
-
 def _explain(failure: Failure) -> TaskError:
-    cause = f"{failure.function.__name__} cannot be compiled for a GPU: {first_line(failure.error)}"
+    gist = first_line(failure.error)
+    gist = "this makes a new array" if "NRT required" in gist else gist
+    cause = f"{failure.function.__name__} cannot be compiled for a GPU: {gist}"
     return place_of_failure(failure).error(cause, FIX)

@@ -16,6 +16,7 @@ from marl_comm.core.support.errors import unknown
 from marl_comm.core.support.task_errors import Place, TaskError, is_users, place_of, returns
 
 _SUBSET = "Rules may use numbers, tuples, loops, math and the world's arrays."
+_HEADINGS = ("Failed in", "- Resolution failure")
 _RETURN = "End every path through it with a return; in step, return False to go on."
 
 
@@ -204,7 +205,7 @@ def _plain(error: BaseException) -> str:
 
 def _first(error: BaseException) -> str:
     lines = [line.strip() for line in _plain(error).splitlines() if line.strip()]
-    return next((line for line in lines if not line.startswith("Failed in")), repr(error))
+    return next((line for line in lines if not line.startswith(_HEADINGS)), repr(error))
 
 
 def _short(text: str) -> str:
