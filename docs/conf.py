@@ -12,7 +12,7 @@ from typing import Any
 DOCS = Path(__file__).parent
 CONTENTS = {
     "Use an environment": "environments channel tasks/README square-and-circle levels any-level "
-    "viewer other-trainers",
+    "viewer other-trainers gpu",
     "Train": "tutorial baselines/README tuning runs scaling export",
     "Bring an environment": "first-environment outside-environments own-tasks",
     "Write a method": "own-methods",

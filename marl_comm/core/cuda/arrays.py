@@ -104,7 +104,7 @@ class DeviceArray:
         capsule = np.asarray(holder).__dlpack__()  # which never reads the memory
         tensor = _capsule_pointer(capsule, b"dltensor")
         device = (ctypes.c_int32 * 2).from_address(tensor + ctypes.sizeof(ctypes.c_void_p))
-        device[:] = self.__dlpack_device__()
+        device[0], device[1] = self.__dlpack_device__()
         return capsule
 
     def _interface(self, address: int) -> dict[str, Any]:

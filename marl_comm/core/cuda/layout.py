@@ -52,8 +52,8 @@ def lay_out(world: WorldArrays, run: RunArrays, talks: bool) -> Layout:
     the card's memory at every write. Staged rows are read and written once, and side by side.
     """
     io, wires, said, books = world
-    seldom = (io.final_vector, io.final_state, io.final_mask, io.episodes, books.outcomes)
-    seldom += (*books.metrics, books.logged)
+    seldom = [io.final_vector, io.final_state, io.final_mask, io.episodes, books.outcomes]
+    seldom += [*books.metrics, books.logged]
     wanted = [io.worlds, io.vector, io.state, io.mask]
     used = leaves((io, (wires, said) if talks else (), books))
     wanted += sorted((a for a in used if not any(a is b for b in seldom)), key=lambda a: a.nbytes)

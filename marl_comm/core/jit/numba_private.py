@@ -52,7 +52,7 @@ def is_jitted(function: Any) -> bool:
 
 def line_in(holder: Any, file: str) -> int | None:
     """The line of this file that one of Numba's errors or instructions is about, if any."""
-    where = getattr(holder, "__dict__", {}).get("loc")
+    where: Any = getattr(holder, "__dict__", {}).get("loc")
     return where.line if getattr(where, "filename", None) == file else None
 
 
