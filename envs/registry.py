@@ -121,39 +121,12 @@ def batch_env(
     The environment reuses its buffers: each step overwrites the arrays that the last returned.
     With `device="cuda"` or "cuda:N" it is a `CudaEnv`, which has its worlds and arrays on that GPU.
     """
-    env = cpu_env(
-        task_id,
-        num_envs,
-        channel=channel,
-        max_cycles=max_cycles,
-        threads=threads,
-        autoreset=autoreset,
-        **options,
-    )
-    if str(device) == "cpu":
-        return env
-    from marl_comm.core.cuda.env import CudaEnv
-
-    return cast("BatchEnv", CudaEnv(env, device))
-
-
-def cpu_env(
-    task_id: str,
-    num_envs: int = 1,
-    *,
-    channel: Channel | None = None,
-    max_cycles: int | None = None,
-    threads: int = 1,
-    autoreset: bool = True,
-    **options: Any,
-) -> BatchEnv:
-    """`batch_env` for the interfaces that hand out NumPy's arrays, and so take no device."""
     from marl_comm.core.batch import BatchEnv
     from marl_comm.core.play.curriculum import eased_starts
 
     name = full_id(task_id)
     task = make_task(name, **options)
-    return BatchEnv(
+    env = BatchEnv(
         task,
         num_envs,
         name=name,
@@ -163,3 +136,15 @@ def cpu_env(
         autoreset=autoreset,
         eased_starts=eased_starts(task, name) if task.options.curriculum else None,
     )
+    if str(device) == "cpu":
+        return env
+    from marl_comm.core.cuda.env import CudaEnv
+
+    return cast("BatchEnv", CudaEnv(env, device))
+
+
+def cpu_env(task_id: str, num_envs: int = 1, **keywords: Any) -> BatchEnv:
+    """`batch_env` for the interfaces that hand out NumPy's arrays."""
+    if str(keywords.get("device", "cpu")) != "cpu":
+        raise ValueError("only batch_env can have its worlds on a GPU; use that, or remove device")
+    return batch_env(task_id, num_envs, **keywords)

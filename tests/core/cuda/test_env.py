@@ -139,7 +139,7 @@ def test_a_missing_card_or_extra_is_named(cuda_extra, monkeypatch):
 
 
 def test_only_the_batched_core_takes_a_device():
-    with pytest.raises((ValueError, TypeError), match="unknown task option 'device'"):
+    with pytest.raises(ValueError, match="only batch_env"):
         marl_comm.parallel_env("spread", device="cuda")
 
 
