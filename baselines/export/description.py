@@ -81,9 +81,8 @@ def _slots(spec: Spec, listener: int) -> list[dict[str, Any]] | None:
     """Who fills each slot of an inbox; None where that changes from step to step."""
     if spec.listed or spec.channel.topology == "exponential":
         return None
-    teams = spec.talk_teams
-    mates = [n for n, team in enumerate(teams) if team == teams[listener] and n != listener]
     return [
         {"from": spec.agents[mate], "address": max(0, int(spec.address_of[mate, listener]))}
-        for mate in mates[: spec.slots]
+        for mate in spec.senders[listener]
+        if mate >= 0
     ]

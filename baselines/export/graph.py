@@ -1,5 +1,6 @@
 """One agent's whole move as a function of tensors, which torch can write as ONNX."""
 
+import copy
 import math
 from typing import Any, NamedTuple
 
@@ -12,6 +13,7 @@ from marl_comm.baselines.models.action_heads import QValues
 from marl_comm.baselines.models.inputs import Observation, Recollection
 from marl_comm.baselines.models.noise import Mode, Noise
 from marl_comm.baselines.models.normalising import view_columns, with_numbers
+from marl_comm.baselines.models.roster import Roster
 from marl_comm.baselines.models.step import Spoken, State, step
 from marl_comm.baselines.models.team import TeamNetwork
 
@@ -54,6 +56,14 @@ class MoveGraph(nn.Module):
         self.outputs += ["next_memory"] * ("memory" in self.ports)
         if spec.channel.symbols and not net.speaks:
             self._words = torch.from_numpy(_words_by_number(spec.channel))
+        if "agent" not in self.ports:  # only a move shows whether a part asks who it is
+            with torch.no_grad(), torch.random.fork_rng(devices=[]):
+                self(*self.example(1))
+            self.ports |= {"agent": Port((), torch.int64)} if net.roster.was_read else {}
+
+    def example(self, batch: int) -> tuple[Tensor, ...]:
+        """Inputs of zeros."""
+        return tuple(torch.zeros(batch, *p.shape, dtype=p.dtype) for p in self.ports.values())
 
     def _noises(self) -> dict[str, Port]:
         net, spec, head = self.net, self.spec, self.head
@@ -86,13 +96,17 @@ class MoveGraph(nn.Module):
         if "entered" in spec.view and "observation" in given:
             entered = given["observation"][..., spec.layout["entered"]].amax(-1) != 0
         network, move, *of_exchanges = (given.get(f"{name}_noise") for name in Noise._fields[:4])
+        net = self.net
+        if "agent" in given:
+            net = copy.copy(net)
+            net.roster = Roster(spec, given["agent"])
         for call in range(1 + rounds):
             seen = Observation(view, inboxes[max(0, call - 1)], mask, entered)
             speech, message = [
                 None if n is None or call == rounds > 0 else n[:, :, call] for n in of_exchanges
             ]
             noise = Noise(network, move, speech, message)
-            decision, state = step(self.net, state, seen, noise, self._mode)
+            decision, state = step(net, state, seen, noise, self._mode)
         results = {"move": decision.action}
         if spec.channel.on:
             results["messages"] = torch.stack(

@@ -59,8 +59,7 @@ def _file_name(name: str, taken: list[str]) -> str:
 def _as_onnx(graph: MoveGraph) -> bytes:
     import onnxruntime
 
-    ports = graph.ports.values()
-    example = tuple(torch.zeros(_EXAMPLE_BATCH, *p.shape, dtype=p.dtype) for p in ports)
+    example = graph.example(_EXAMPLE_BATCH)
     try:
         with _quietly():
             program = torch.onnx.export(
@@ -68,7 +67,7 @@ def _as_onnx(graph: MoveGraph) -> bytes:
                 example,
                 input_names=list(graph.ports),
                 output_names=graph.outputs,
-                dynamic_shapes=(tuple({0: torch.export.Dim.DYNAMIC} for _ in ports),),
+                dynamic_shapes=(tuple({0: torch.export.Dim.DYNAMIC} for _ in example),),
                 dynamo=True,
                 verbose=False,
             )

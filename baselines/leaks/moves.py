@@ -11,6 +11,7 @@ from torch import Tensor
 
 from marl_comm.baselines.config.environment import EnvConfig
 from marl_comm.baselines.config.registry import is_built_in
+from marl_comm.baselines.models.roster import Roster
 from marl_comm.baselines.models.team import TeamNetwork
 from marl_comm.baselines.models.turn import Turn, Utterance
 
@@ -42,16 +43,20 @@ MODES = (
 
 @dataclass
 class Cast:
-    """Some of a team's networks, with the number of agents that share each."""
+    """Some of a team's networks, with the agents that share each."""
 
     net: TeamNetwork
     networks: Sequence[Any]
-    sizes: Sequence[int]
+    members: Sequence[Sequence[int]]
 
     @classmethod
     def of(cls, net: TeamNetwork) -> "Cast":
-        pairs = sorted(zip(net.networks, map(len, net.groups), strict=True), key=lambda p: -p[1])
+        pairs = sorted(zip(net.networks, net.groups, strict=True), key=lambda p: -len(p[1]))
         return cls(net, *zip(*pairs[:_MOST_NETWORKS], strict=True))
+
+    @property
+    def sizes(self) -> list[int]:
+        return list(map(len, self.members))
 
     def shape(self, mode: Mode) -> tuple[int, ...]:
         """The leading axes of its inputs and outputs."""
@@ -67,7 +72,8 @@ class Cast:
             words = torch.randint(channel.symbols, (*each, spec.slots, channel.length))
             heard = torch.nn.functional.one_hot(words, channel.symbols).flatten(-2).float()
         arrived = (torch.rand(*each, spec.slots, 1) < 0.7) & (torch.rand(*each, 1, 1) < 0.8)
-        return {
+        roster = Roster(spec, [agent for group in self.members for agent in group])
+        return {name: roster.rows(name, shape, net.device) for name in ("agent", "senders")} | {
             "obs": views(math.prod(shape)).unflatten(0, shape),
             "previous": torch.rand(*shape, first.previous_size).round(),
             "hidden": 2 * torch.rand(*shape, first.hidden_size) - 1,
@@ -83,7 +89,7 @@ class Cast:
         `for_losses` adds what only an update reads, and no agent acts on.
         """
         axis = len(self.shape(mode)) - 1
-        split = {name: tensor.split(list(self.sizes), axis) for name, tensor in inputs.items()}
+        split = {name: tensor.split(self.sizes, axis) for name, tensor in inputs.items()}
         moves = [
             self._hooks(network, mode, {n: parts[i] for n, parts in split.items()}, for_losses)
             for i, network in enumerate(self.networks)
@@ -115,7 +121,7 @@ class Cast:
             }
 
         turn = Turn(inputs["obs"], inputs["previous"], hidden, inputs["noise"], hidden[..., :0])
-        turn.training = mode.training
+        turn.training, turn.lookup = mode.training, inputs.__getitem__
         turn.entered = torch.zeros(rows, dtype=torch.bool) if mode.unrolled else None
         state = network.begin(turn)
         yield by_row({"begin": state})

@@ -7,6 +7,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import torch
@@ -64,6 +65,7 @@ class ForwardPass:
         for n, network in enumerate(members(net, "networks")):
             steps = began[n] if began else None
             turn = Turn(obs[n], previous[n], hidden[n], first[n], nothing[n], steps, training)
+            turn.lookup = partial(_who, net, self._rows, n)
             self._agents.append([network, network.begin(turn), turn])
 
     def run(self, inbox: Tensor, routes: Routes | None = None, skip: int = 0) -> NetworkOutput:
@@ -181,6 +183,10 @@ class ForwardPass:
         if audience is not None:
             audience = audience.expand(*audience.shape[:-1], net.addresses)
         return said._replace(logits=logits, audience=audience)
+
+
+def _who(net: TeamNetwork, rows: Rows, network: int, name: str) -> Tensor:
+    return rows.split(net.roster.rows(name, rows.shape, net.device))[network]
 
 
 def _parts(tensor: Tensor, count: int, axis: int) -> Sequence[Tensor]:

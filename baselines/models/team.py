@@ -20,6 +20,7 @@ from marl_comm.baselines.models.message_heads import MessageHead
 from marl_comm.baselines.models.networks import network_class
 from marl_comm.baselines.models.normalising import RunningNorm, view_columns
 from marl_comm.baselines.models.output import NetworkOutput
+from marl_comm.baselines.models.roster import Roster
 from marl_comm.baselines.models.sharing import Sharing
 from marl_comm.baselines.models.unroll import unroll
 from marl_comm.core.play.partners import seats_of
@@ -43,6 +44,7 @@ class TeamNetwork(nn.Module):
         self.spec, self.config, channel = spec, config, spec.channel
         frozen = {seat for who in config.freeze for seat in seats_of(spec, who)}
         self.groups = Sharing.of(spec, config.sharing, apart=frozen)
+        self.roster = Roster(spec, range(len(spec.agents)))
         algorithm = config.parts["update"]
         self.action_head: ActionHead = algorithm.action_head(spec, config)
         self.talks, self.speaks = channel.on, channel.on and not algorithm.words_are_actions
@@ -89,6 +91,7 @@ class TeamNetwork(nn.Module):
         alone = copy.copy(self)
         alone._modules = {"networks": nn.ModuleList([self.networks[self.groups.holding(agent)]])}
         alone.groups, alone._buffers = Sharing([[0]]), {"ids": self.ids[agent : agent + 1]}
+        alone.roster = Roster(self.spec, [agent])
         return alone
 
     def forward(self, inputs: Inputs) -> NetworkOutput:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from torch import Tensor
@@ -27,6 +28,22 @@ class Turn:
     round: int = 0  # the exchange within the move
     notes: dict[str, Tensor] = field(default_factory=dict)  # kept until the move is made
     extras: dict[str, Tensor] = field(default_factory=dict)  # become `NetworkOutput.extras`
+    lookup: Callable[[str], Tensor] | None = None  # makes `agent` or `senders`, if a part asks
+
+    @cached_property
+    def agent(self) -> Tensor:
+        """int64 [...], with no column: the agent's index in `spec.agents`."""
+        return self._looked_up("agent")
+
+    @cached_property
+    def senders(self) -> Tensor:
+        """int64 [..., slot]: whose slot each is, or -1 where the wiring does not tell."""
+        return self._looked_up("senders")
+
+    def _looked_up(self, name: str) -> Tensor:
+        if self.lookup is None:
+            raise ValueError(f"this turn was made by hand and has no {name}; assign turn.{name}")
+        return self.lookup(name)
 
     def map(self, change: Callable[[Tensor], Tensor]) -> Turn:
         """The same turn with each tensor changed."""
@@ -39,7 +56,9 @@ class Turn:
                 changed[id(value)] = change(value)
             return changed.get(id(value), value)
 
-        return Turn(*[new(getattr(self, name)) for name in self.__dataclass_fields__])
+        turn = Turn(*[new(getattr(self, name)) for name in self.__dataclass_fields__])
+        turn.lookup = lambda name: change(getattr(self, name))
+        return turn
 
 
 class Utterance(NamedTuple):

@@ -98,6 +98,17 @@ class Spec:
         return np.where(mates & self.channel.addressed, mates.cumsum(1) - 1, -1)
 
     @cached_property
+    def senders(self) -> np.ndarray:
+        """int64 [listener, slot]: whose slot it is; -1 if nobody's, or if that changes in play."""
+        teams = np.array(self.talk_teams)
+        senders = np.full((len(teams), self.slots), -1)
+        if not (self.listed or self.channel.topology == "exponential"):
+            for listener, team in enumerate(teams):
+                mates = np.setdiff1d(np.flatnonzero(teams == team), listener)[: self.slots]
+                senders[listener, : len(mates)] = mates
+        return senders
+
+    @cached_property
     def message_shape(self) -> tuple[int, ...]:
         """What one agent says in a call: [address, number], less the axes that it lacks."""
         return tuple(size for size in (self.addresses, self.channel.vector) if size)
