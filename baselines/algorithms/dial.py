@@ -9,14 +9,17 @@ from torch import Tensor, nn
 
 from marl_comm.baselines.algorithms.base import Stats
 from marl_comm.baselines.algorithms.q_learning import QConfig, QLearning
-from marl_comm.baselines.algorithms.returns import RunningSize, gae
+from marl_comm.baselines.algorithms.returns import RunningSize, gae, masked_mean
 from marl_comm.baselines.config.settings import Config
 from marl_comm.baselines.distributed.group import sum_over_workers
-from marl_comm.baselines.kernels.scalars import Scalar, mean_of
+from marl_comm.baselines.kernels.scalars import Scalar, mean_of, scalar, where
 from marl_comm.baselines.kernels.scan import discounted_sums
 from marl_comm.baselines.models.output import NetworkOutput
 from marl_comm.baselines.rollout.batch import Batch, Rollout
 from marl_comm.core.support.settings import setting
+
+_OFFSET_RATE = 0.2  # for each rollout
+_LONGEST = 100  # steps of reward in the offset, where neither a discount nor an end bounds them
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -61,12 +64,26 @@ class DIAL(QLearning):
         return super().extra_modules() + [self.unit] * self.config.scale_values
 
     def learn(self, rollout: Rollout, progress: Scalar) -> Stats:
+        if self.config.centre_values:
+            self.recentre(rollout.played)
         if self.config.scale_values:
             batch = rollout.played
             decay = self.config.gamma * ~(batch.finished | batch.cut | batch.ended.unsqueeze(-1))
-            self.unit.add(discounted_sums(self.rewards(batch), decay), batch.active)
+            centred = self.rewards(batch) - self.offset * (1 - self.config.gamma * ~batch.finished)
+            self.unit.add(discounted_sums(centred, decay), batch.active)
         fresh = rollout.minibatches(self.config.minibatches)
         return mean_of([self.learn_from(part, progress) for part in self.to_learn_from(fresh)])
+
+    def recentre(self, batch: Batch) -> None:
+        """Move the offset toward the one value that fits all these steps best.
+
+        It follows the rewards alone. With no target network, an offset that followed the targets
+        would swing against the networks, ever wider.
+        """
+        stops = 1 - self.config.gamma * ~batch.finished
+        reward, stop = masked_mean(torch.stack([self.rewards(batch), stops]), batch.active)
+        rate = where(scalar(self.optimiser.steps) == 0, 1.0, _OFFSET_RATE)
+        self.offset.lerp_(reward / stop.clamp(min=1 / _LONGEST), rate)
 
     def to_learn_from(self, fresh: list[Rollout]) -> Iterable[Rollout]:
         """A minibatch for each update, now that these have been played."""
@@ -122,10 +139,11 @@ class DIAL(QLearning):
     def own_targets(self, rollout: Rollout, online: Values, target: Values) -> Tensor:
         """Each agent's, from its own rewards, as [time, env, agent]."""
         batch, (best, at_truncation) = rollout.played, self.best_values(rollout, online, target)
-        rewards = self.rewards(batch) / self.unit.size
+        rewards, offset = self.rewards(batch) / self.unit.size, self.offset / self.unit.size
+        best, at_truncation = best + offset, at_truncation + offset
         returns = self.returns(rewards, best[:-1], *rollout.bootstrap(best, at_truncation, rewards))
         # Not off the rewards, since the trace would then charge each move for those that follow.
-        return returns - self.action_gap(target.steps[:-1], batch)[..., 0]
+        return returns - offset - self.action_gap(target.steps[:-1], batch)[..., 0]
 
     def returns(self, rewards: Tensor, best: Tensor, later: Tensor, not_done: Tensor) -> Tensor:
         """The targets of Q(lambda) (Peng and Williams, 1996), from each step's best value."""

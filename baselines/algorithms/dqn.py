@@ -44,7 +44,6 @@ class DQNConfig(QConfig):
         3, "Rewards in a target before it bootstraps", ge=1, le=1024, search=(1, 12)
     )
     sequence_length: int = setting(8, "With a memory, the steps replayed in a row", ge=1, le=1024)
-    centre_values: bool = setting(False, "Learn values less their running mean")
     word_values: bool = setting(
         False,
         "Value each word of a message, and not each whole message",
@@ -67,10 +66,6 @@ class DQN(QLearning):
 
     def __init__(self, spec: Spec, config: DQNConfig, seed: int, device: torch.device) -> None:
         super().__init__(spec, config, seed, device)
-        self.offset = torch.zeros((), device=device)
-        """With `centre_values`, what the networks' outputs lack of being values."""
-        if config.centre_values:  # as a buffer, it is saved with the checkpoint
-            self.modules.register_buffer("value_offset", self.offset)
         length = config.replay_size // config.num_envs
         self.replay = Replay(
             length, config.stack, config.n_step, config.gamma, self.reward_rule.after_leaving

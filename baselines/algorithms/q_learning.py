@@ -57,6 +57,7 @@ class QConfig(Config):
         lt=1,
         search=(0.0, 0.9),
     )
+    centre_values: bool = setting(False, "Learn values less their running mean")
 
     @property
     def play_epsilon(self) -> float:
@@ -84,6 +85,14 @@ class QLearning(Algorithm):
         self.head.temperatures = self.temperature.value if config.boltzmann else None
         self.lagging: list[tuple[nn.Module, nn.Module]] = [(self.target, self.net)] * self.lags
         """Each target network, and the one that it follows."""
+        self.offset = torch.zeros((), device=device)
+        """With `centre_values`, what the networks' outputs lack of being values.
+
+        That is reward centring (Naik et al., 2024), by (1 - gamma) times this. An end is worth 0
+        before the offset is taken off, so no agent gains by making an episode longer or shorter.
+        """
+        if config.centre_values:  # as a buffer, it is saved with the checkpoint
+            self.modules.register_buffer("value_offset", self.offset)
 
     def extra_modules(self) -> list[nn.Module]:
         self.temperature = Temperature(len(self.spec.agents))

@@ -142,13 +142,15 @@ class QMIX(DIAL):
         batch, frames, finals = rollout.played, rollout.with_next, rollout.finals
         best, at_truncation = self.best_values(rollout, online, target)
         mix = functools.partial(self.mix, self.target_mixer)
-        team = mix(best, frames.active, frames.state)
+        offset = self.offset / self.unit.size
+        team = mix(best, frames.active, frames.state) + offset
         later = team[1:] * ~batch.ended
         if len(at_truncation):  # as if those whom a time limit cut short had played on
-            last = mix(at_truncation, finals.active & ~finals.finished, finals.state)
+            last = mix(at_truncation, finals.active & ~finals.finished, finals.state) + offset
             later = rollout.with_finals(later, last, finals.cut.any(-1))
         rewards = self.rewards(batch).mean(-1) / self.unit.size
         returns = self.returns(rewards, team[:-1], later, ~(batch.ended | batch.cut.any(-1)))
+        returns = returns - offset
         if not self.config.action_gap:
             return returns
         # Only through the mixer are the agents' action gaps in the units of the team's value.

@@ -93,7 +93,7 @@ UPDATES = {
     "a3c3": {},
     "impala": {},
     "dqn": {"target_every": 5, "warmup": 0, "updates_per_step": 1 / 64, "centre_values": False},
-    "dial": {"minibatches": 2, "scale_values": False, "action_gap": 0.0},
+    "dial": {"minibatches": 2, "scale_values": False, "action_gap": 0.0, "centre_values": False},
 }
 
 
