@@ -55,12 +55,35 @@ method: {defining}.
 [All baselines](README.md) · [Ranking](../ranking.md)
 """
 
+PART_PAGE = """# {name}
+
+{about}
+
+## Command
+
+```sh
+{commands}
+```
+
+[The settings](settings.md) have its flags.
+
+## How it differs from the paper
+
+{paper}
+
+{differences}
+
+[All baselines](README.md)
+"""
+
 
 def texts() -> dict[Path, str]:
     """What each page should hold."""
     prose = tomllib.loads((FOLDER / "prose.toml").read_text("utf-8"))
     written = {f"{algo}.md": baseline_page(algo, prose[algo]) for algo in baselines()}
     written["settings.md"] = settings_page(prose["settings"]["about"])
+    for name, of_part in prose["parts"].items():
+        written[f"{name}.md"] = PART_PAGE.format(name=name, **_filled(of_part))
     return {FOLDER / name: NOTICE + text for name, text in written.items()}
 
 
@@ -83,13 +106,15 @@ def baseline_page(algo: str, prose: Mapping[str, Any]) -> str:
         tuning=ADAPTS if entry.adapts else PRESET,
         algo=algo,
         summary=entry.summary,
-        about=prose["about"].strip(),
-        commands="\n".join(f"marl-comm train {words}" for words in prose["commands"]),
         channel=channel,
         settings=table(("Flag", "Value", "Meaning"), rows),
-        paper=prose["paper"],
-        differences=prose["differences"].strip(),
+        **_filled(prose),
     )
+
+
+def _filled(prose: Mapping[str, Any]) -> dict[str, str]:
+    commands = "\n".join(f"marl-comm train {words}" for words in prose["commands"])
+    return {n: prose[n].strip() for n in ("about", "paper", "differences")} | {"commands": commands}
 
 
 def settings_page(about: str) -> str:

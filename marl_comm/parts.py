@@ -27,6 +27,7 @@ from marl_comm.baselines.models.communicators import Communicator, Sizes
 from marl_comm.baselines.models.critics import Critic
 from marl_comm.baselines.models.encoders import Encoder, make_encoder
 from marl_comm.baselines.models.layers import MLP, Memory, linear, project, tower
+from marl_comm.baselines.models.links import attend_along, by_address
 from marl_comm.baselines.models.message_heads import MessageHead
 from marl_comm.baselines.models.output import NetworkOutput
 from marl_comm.baselines.models.readers import AttentionReader, Reader
@@ -64,6 +65,8 @@ __all__ = [
     "TeamNetwork",
     "Turn",
     "Utterance",
+    "attend_along",
+    "by_address",
     "gae",
     "linear",
     "make_encoder",

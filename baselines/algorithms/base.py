@@ -25,6 +25,7 @@ from marl_comm.baselines.models.team import TeamNetwork
 from marl_comm.baselines.rollout.batch import Batch, Rollout
 from marl_comm.baselines.rollout.rewards import Rewards
 from marl_comm.core.play.partners import seats_of
+from marl_comm.core.support.settings import validated
 from marl_comm.core.worlds import Spec
 
 T = TypeVar("T")
@@ -85,6 +86,11 @@ class Algorithm(Part):
         # Left to the listeners' gradient alone, most words fall out of use.
         if channel.symbols > 1 and HEADS[head].has_word_logits() and "losses" not in settings:
             implied["losses"] = ("signalling",)
+        if of_head := HEADS[head].losses:
+            others: Any = validated(
+                Config, "losses", implied.get("losses", settings.get("losses", ()))
+            )
+            implied["losses"] = tuple(dict.fromkeys([*others, *of_head]))
         # No gradient says whether to speak at all, or comes back from a partner or an opponent.
         # Where that matters, it is learned as an action.
         actions = {

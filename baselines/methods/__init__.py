@@ -2,6 +2,10 @@
 
 from marl_comm.baselines.methods import (  # noqa: F401
     cacl,
+    cacom,
+    commformer,
+    commnet,
+    ddcl,
     expocomm,
     magic,
     maic,

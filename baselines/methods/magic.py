@@ -50,14 +50,8 @@ class GraphAttention(nn.Module):
     def forward(self, state: Tensor, messages: Tensor, edges: Tensor) -> Tensor:
         """From messages [..., slot, heard] and edges [..., slot] to [..., state]."""
         nodes = torch.cat([torch.tanh(self.own(state)).unsqueeze(-2), messages], -2)
-        edges = F.pad(edges, (1, 0), value=1.0).unsqueeze(-1)
         scores = F.leaky_relu(self.listener(state).unsqueeze(-2) + self.sender(nodes), _SLOPE)
-        top = scores.detach().masked_fill(edges == 0, -torch.inf).amax(-2, keepdim=True)
-        # An edge is a factor, not a mask, so that a closed one learns what opening would bring.
-        # The clamp touches only those, and bounds their gradient.
-        weights = edges * (scores - top).clamp(max=0).exp()  # [..., node, head]
-        heard = (weights / weights.sum(-2, keepdim=True)).transpose(-1, -2) @ nodes
-        return F.elu(self.out(heard.flatten(-2)))
+        return F.elu(self.out(parts.attend_along(edges, scores, nodes)))
 
 
 class MAGIC(parts.Communicator):

@@ -73,12 +73,9 @@ class MAIC(parts.Communicator):
     def listen(self, state: Tensor, inbox: Tensor, turn: Turn) -> Tensor:
         if turn.round == self.last:
             turn.notes["incentives"] = inbox[..., 1:].sum(-2)
-            return state
-        if self.spec.listed:  # a slot does not tell who filled it, so each model gets their mean
-            inbox = inbox.mean(-2, keepdim=True)
-        if turn.round:  # a repeat fills in for what was lost
-            inbox = torch.where(inbox[..., :1] > 0, inbox, turn.notes["announced"])
-        turn.notes["announced"] = inbox
+        else:
+            earlier = turn.notes.get("announced")
+            turn.notes["announced"] = parts.by_address(self.spec, inbox, earlier)
         return state
 
     def adjust(self, logits: Tensor, turn: Turn) -> Tensor:
@@ -97,10 +94,7 @@ class MateModel(parts.AuxiliaryLoss):
 
     def __init__(self, spec: Spec, config: Any, network: parts.TeamNetwork) -> None:
         super().__init__(spec, config, network)
-        mates = np.full((len(spec.agents), spec.addresses), -1)
-        sender, listener = np.nonzero(spec.address_of >= 0)
-        mates[sender, spec.address_of[sender, listener]] = listener
-        self.register_buffer("mates", torch.from_numpy(mates), persistent=False)
+        self.register_buffer("mates", torch.tensor(spec.addressees), persistent=False)
         self.guess = parts.PerNetwork(
             network, lambda _: parts.linear(config.mate_size, spec.num_moves, 0.1)
         )
@@ -122,7 +116,7 @@ class MateModel(parts.AuxiliaryLoss):
 class Sparsity(parts.AuxiliaryLoss):
     """The entropy of an agent's weights over its team-mates."""
 
-    weight, reads = 1e-3, MAIC
+    weight, reads = 0.01, MAIC
     needs_messages, per_message = True, False
 
     def forward(self, output: NetworkOutput, batch: Batch) -> Tensor:

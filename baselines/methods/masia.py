@@ -58,7 +58,7 @@ class Foresight(parts.AuxiliaryLoss):
     No gradient goes to the next code, and `state_prediction` keeps the codes from all being alike.
     """
 
-    weight, reads = 0.1, MASIA
+    weight, reads = 1.0, MASIA
     needs_messages, per_message = True, False
 
     def __init__(self, spec: Spec, config: Any, network: parts.TeamNetwork) -> None:

@@ -1,10 +1,11 @@
 """SchedNet: agents learn who should have a medium that carries only a few (Kim et al., 2019)."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional as F
 
 from marl_comm import parts
@@ -12,6 +13,14 @@ from marl_comm import parts
 _TRACE = 0.7  # lambda of the critic's returns
 _PULL = 0.002  # of a weight toward 0, so that a settled order can still be overturned
 _SURE = 4.0  # a weight this far above the bar wins, to float32's precision
+_FIRST_CLAIM = 4.0  # what having waited adds to a weight, before that is learned
+
+
+@dataclass(frozen=True, kw_only=True)
+class SchedNetConfig(parts.Config):
+    schedule_history: bool = parts.setting(
+        True, "An agent's weight knows how often it has been crowded out in this move"
+    )
 
 
 class SchedNet(parts.Communicator):
@@ -21,6 +30,7 @@ class SchedNet(parts.Communicator):
     softmax of the weights.
     """
 
+    Config = SchedNetConfig
     noise_distribution = "gumbel"
 
     def __init__(self, spec: parts.Spec, config: Any, sizes: parts.Sizes) -> None:
@@ -28,12 +38,17 @@ class SchedNet(parts.Communicator):
         self.speaker = self.message_layer(sizes.state)
         self.weigher = parts.tower(sizes.state, [32], 1, config, gain=0.1)
         self.reader = parts.linear(1 + sizes.heard, sizes.state)
+        # Without it, whoever wins a move's first exchange tends to win them all.
+        recalls = config.schedule_history and spec.channel.capacity and sizes.exchanges > 1
+        self.claim = nn.Parameter(torch.full([1], _FIRST_CLAIM)) if recalls else None
 
     def sample_noise(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Tensor:
         return torch.from_numpy(rng.gumbel(size=(*shape, 1)).astype(np.float32))
 
     def speak(self, state: Tensor, turn: parts.Turn) -> parts.Utterance:
         weight = self.weigher(state.detach())  # its critic trains no other layer
+        if self.claim is not None and turn.round:
+            weight = weight + self.claim * turn.notes["waited"]
         turn.extras[f"weight_{turn.round}"] = weight
         bid = weight + turn.noise if turn.training else weight
         # Unlike tanh, softsign keeps large bids apart.
@@ -41,6 +56,9 @@ class SchedNet(parts.Communicator):
 
     def listen(self, state: Tensor, inbox: Tensor, turn: parts.Turn) -> Tensor:
         total = inbox.sum(-2)  # the flags add up to a count
+        if self.claim is not None:  # nobody is told, but one who hears a full medium was not on it
+            was_full = total[..., :1].detach() >= (self.spec.channel.capacity or 0)
+            turn.notes["waited"] = turn.notes.get("waited", 0) + was_full.to(state.dtype)
         return state + self.reader(total / total[..., :1].clamp(min=1))
 
 

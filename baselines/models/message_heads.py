@@ -32,6 +32,8 @@ class MessageHead(Module):
     kind = "message head"
     noise_distribution: str | None = None
     """For an export: the method of NumPy's `Generator` that `sample_noise` draws by."""
+    losses: ClassVar[tuple[str, ...]] = ()
+    """The names of losses that come with it, unless the user gives `losses`."""
 
     def __init__(self, spec: Spec, config: Any) -> None:
         super().__init__(spec, config)

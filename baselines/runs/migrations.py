@@ -26,7 +26,7 @@ Record = dict[str, Any]
 _LACKED: dict[int, dict[str, Any]] = {
     1: {"optimiser": "adam"},
     2: {},
-    3: {},
+    3: {"schedule_history": False},
 }
 
 # Format 1 stored these whether or not the run had their parts.

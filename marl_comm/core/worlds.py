@@ -98,6 +98,14 @@ class Spec:
         return np.where(mates & self.channel.addressed, mates.cumsum(1) - 1, -1)
 
     @cached_property
+    def addressees(self) -> np.ndarray:
+        """int64 [sender, address]: the team-mate at that address, or -1."""
+        mates = np.full((len(self.agents), self.addresses), -1)
+        sender, listener = np.nonzero(self.address_of >= 0)
+        mates[sender, self.address_of[sender, listener]] = listener
+        return mates
+
+    @cached_property
     def senders(self) -> np.ndarray:
         """int64 [listener, slot]: whose slot it is; -1 if nobody's, or if that changes in play."""
         teams = np.array(self.talk_teams)

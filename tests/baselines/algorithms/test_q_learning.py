@@ -91,7 +91,7 @@ def test_the_teams_value_is_its_mean_return_through_cuts_and_ends(learner, mixer
         for values in (output.logits, algorithm.forecast(output.features))
     )
     for values in (algorithm.mix(algorithm.mixer, own, batch.active, batch.state), told):
-        worth = values.mean().item() * algorithm.unit.size
+        worth = values.mean().item() * algorithm.unit.size + algorithm.offset.item()
         assert worth == pytest.approx(1 / (1 - 0.8 * 0.9), rel=0.05)
 
 
@@ -103,7 +103,7 @@ def test_an_agent_forecasts_its_own_return_or_the_teams(learner, forecast, expec
     rollout.frames.reward[:] = torch.tensor([3.0, 0.0, 0.0])
     for done in range(60):
         team.learn(rollout, done / 60)
-    told = team.algorithm.forecast(team.net.unroll(rollout).features)
+    told = team.algorithm.forecast(team.net.unroll(rollout).features) + team.algorithm.offset
     told = told.gather(-1, rollout.played.move.unsqueeze(-1))
     assert told.mean((0, 1, 3)).tolist() == pytest.approx(expected, abs=0.2)
 

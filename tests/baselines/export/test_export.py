@@ -118,6 +118,8 @@ def pictured(numbers):
         ("junction_easy", {"memory": "lstm", "channel": {"rounds": 2}, "agent_ids": True}),
         ("junction_easy", {"algo": "dqn", "stack": 2, "channel": {"rounds": 1}}),
         ("describe", {"algo": "dqn", "memory": "gru"}),
+        ("reference", {"message_head": "ddcl", "channel": {"vector": 3}}),
+        ("reference", {"message_head": "ddcl", "channel": {"symbols": 5, "length": 2}}),
         ("signal", {"message_head": "gumbel", "gate": True, "previous_action": True}),
         ("reference", {"normalise": True, "stack": 3, "channel": {"vector": 3, "rounds": 1}}),
         ("geo_guide", {"options": {"control": "continuous"}, "memory": "gru"}),

@@ -1,4 +1,4 @@
-"""What defines TarMAC's rounds, MAGIC, SchedNet and CACL, and that each works on any channel."""
+"""What defines CommNet, TarMAC, MAGIC, SchedNet and CACL, and that each works on any channel."""
 
 import dataclasses
 import itertools
@@ -20,6 +20,8 @@ STILL = {"agents": 4, "churn": 0.0}
 METHODS = {
     "tarmac": {"communicator": "tarmac", "key_size": 2},
     "magic": {},
+    "commnet": {},
+    "commformer": {},
     "schednet": {},
     "mappo": {"losses": ["cacl"]},
 }
@@ -32,14 +34,6 @@ CASES = {
     "qmix": {"channel": Channel(vector=4, rounds=2, capacity=1), "update": "qmix"},
     "silent": {"silent": True},
 }
-
-
-@pytest.fixture
-def team_of(learner, monkeypatch):
-    """A baseline on `bustle`, with weights of some size."""
-    small = {name: size for name, size in learner.SMALL.items() if name != "message_hidden"}
-    monkeypatch.setattr(learner, "SMALL", small)
-    return lambda algo, **given: learner("bustle", algo, **given).shake()
 
 
 def turn_with(noise, exchange=0):
@@ -118,6 +112,17 @@ def test_tarmac_passes_on_in_the_second_round_what_it_heard_in_the_first(team_of
     assert own.keys() == other.keys()
 
 
+def test_commnet_hears_the_mean_of_what_arrived_through_a_tanh(team_of):
+    commnet = team_of("commnet", channel={"rounds": 2}).net.networks[0].communicator
+    state, inbox = random_inbox(8, 3, 16)
+    inbox[:, 2] = 0
+    one = inbox[:, :2].mean(1, keepdim=True)
+    after = commnet.listen(3 * state, inbox, turn_with(state))
+    assert_close(after, commnet.listen(3 * state, one, turn_with(state)))
+    assert not torch.allclose(after, commnet.listen(3 * state, inbox[:, :1], turn_with(state)))
+    assert after.abs().max() <= 1
+
+
 def test_magic_draws_a_hard_graph_in_each_round_from_what_arrived(team_of):
     team = team_of("magic", channel={"loss": 0.3}, options=STILL, num_envs=32)
     rollout = team.collect()
@@ -151,6 +156,14 @@ def test_schednet_gives_the_medium_to_the_highest_priorities(team_of, capacity):
     highest = played.priority[..., 0].argsort(-1, descending=True).argsort(-1) < capacity
     assert torch.equal(heard, highest)
     assert heard.any(0).any(0).all()
+
+
+@pytest.mark.parametrize("history", [True, False])
+def test_schednet_favours_whoever_was_crowded_out_earlier_in_the_move(team_of, history):
+    given = {"channel": {"rounds": 2}, "options": STILL | {"agents": 2}, "num_envs": 64}
+    played = team_of("schednet", schedule_history=history, **given).collect().played
+    both_were_heard = played.inbox[..., 0].any(-1).all(-1).float().mean()
+    assert both_were_heard > 0.9 if history else both_were_heard < 0.7
 
 
 def test_schednet_explores_only_in_training(team_of):

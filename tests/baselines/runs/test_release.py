@@ -37,6 +37,19 @@ def test_a_finished_run_acts_as_it_did(case):
     assert_close(play(team(case, "finished")), np.load(case / "play.npy"), atol=1e-4, rtol=0)
 
 
+@pytest.mark.parametrize(
+    ("name", "setting", "value"),
+    [
+        ("schednet", "schedule_history", False),
+        ("ndq", "centre_values", False),
+        ("maic", "sparsity_weight", 0.001),
+        ("masia_ppo", "foresight_weight", 0.1),
+    ],
+)
+def test_a_run_keeps_the_value_that_it_ran_under_where_a_default_has_changed(name, setting, value):
+    assert getattr(team(SAMPLES / "release_3" / name, "finished").plan.config, setting) == value
+
+
 @pytest.fixture
 def in_the_releases_order(monkeypatch):
     """They drew each update's minibatch at random, which leads to other weights."""
