@@ -58,14 +58,16 @@ def test_a_library_shares_our_arrays_and_gives_its_own(card, monkeypatch, name):
     for field, array in there.last.arrays().items():
         shared = share(array)
         assert tuple(shared.shape) == array.shape, field
-        assert not array.size or address_of(shared) == array.address, field
+        narrowed = name == "jax" and array.dtype.itemsize == 8  # to JAX's 32 bits, in a copy
+        assert narrowed or not array.size or address_of(shared) == array.address, field
 
 
 def test_the_cuda_array_interface_goes_both_ways(card):
     there, here = both()
     obs = torch.as_tensor(there.last.obs, device="cuda")
     moves = torch.arange(3 * WORLDS, device="cuda").view(3, WORLDS).remainder(5).to(torch.uint8).T
-    there.step(SimpleNamespace(__cuda_array_interface__=moves.__cuda_array_interface__))
+    interface = moves.__cuda_array_interface__ | {"version": 3}
+    there.step(SimpleNamespace(__cuda_array_interface__=interface))
     np.testing.assert_allclose(obs.cpu(), here.step(moves).obs, atol=1e-5)
 
 
@@ -91,7 +93,8 @@ def test_resets_copies_and_states_pass_between_devices(card):
     for env in (there, here):
         env.step(None)
         env.step(np.ones((WORLDS, 3), int), np.full((WORLDS, 3, 2), 0.5))
-        env.reset(where=torch.arange(WORLDS, device="cuda") % 2 == 0)
+    there.reset(where=torch.arange(WORLDS, device="cuda") % 2 == 0)
+    here.reset(where=np.arange(WORLDS) % 2 == 0)
     assert_agree(there, here)
     twin, saved = copy.deepcopy(there), there.state_dict()
     there.load_state_dict(here.state_dict())

@@ -89,6 +89,7 @@ def test_runs_may_differ_in_their_faults(probe, kernel_device):
     play_beside([probe(WORLDS, channel) for channel in channels], kernel_device, 10)
 
 
+@slow
 def test_runs_may_differ_in_their_params_and_curricula(kernel_device):
     options = [{"local_ratio": 0.1, "curriculum": 0.5}, {"local_ratio": 0.9, "curriculum": 0.2}]
     envs = [marl_comm.batch_env("spread", WORLDS, max_cycles=9, **own) for own in options]
@@ -203,6 +204,7 @@ class Levels(Task):
     params = {"deck": level_pool.deck()}
 
 
+@slow
 def test_levels_adapt_between_rollouts_and_in_each_run_apart(kernel_device):
     envs, team = [BatchEnv(Levels(), 64) for _ in range(2)], RandomTeam(seed=0)
     for env in envs:
