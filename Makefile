@@ -44,6 +44,7 @@ bench: .venv-bench/ready
 	.venv-bench/$(BIN)/python benchmarks/speed.py
 	.venv-bench/$(BIN)/python benchmarks/learning.py
 	.venv-bench/$(BIN)/python benchmarks/workers.py
+	.venv-bench/$(BIN)/python benchmarks/gpu_training.py
 	.venv-bench/$(BIN)/python benchmarks/gpu_worlds.py
 
 .venv/ready: WHAT = --editable '.[dev]'

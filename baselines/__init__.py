@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from marl_comm.baselines.runner.callbacks import Callback, Status
     from marl_comm.baselines.runner.diagnosis import diagnose
     from marl_comm.baselines.sweep.running import run_sweep
+    from marl_comm.baselines.sweep.seeds import train_seeds
     from marl_comm.baselines.sweep.table import results_table
     from marl_comm.baselines.training import plan_run, train
     from marl_comm.baselines.tuning.search import tune
@@ -27,6 +28,7 @@ __all__ = [
     "results_table",
     "run_sweep",
     "train",
+    "train_seeds",
     "tune",
 ]
 
@@ -43,6 +45,7 @@ _HOMES = {
     "results_table": "sweep.table",
     "run_sweep": "sweep.running",
     "train": "training",
+    "train_seeds": "sweep.seeds",
     "tune": "tuning.search",
 }
 __getattr__ = lazy_names(__name__, _HOMES, "baselines")

@@ -7,6 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from marl_comm.baselines.algorithms.base import Algorithm, make_algorithm
+from marl_comm.baselines.batched.processes import notices
+from marl_comm.baselines.batched.together import UnbatchedError, train_together
 from marl_comm.baselines.config.plan import Plan
 from marl_comm.baselines.config.request import KEYS, Request
 from marl_comm.baselines.config.settings import RuntimeConfig
@@ -28,7 +30,7 @@ from marl_comm.baselines.runner.planning import (
     tell_of_start,
 )
 from marl_comm.baselines.runner.sources import LocalSource, Source
-from marl_comm.baselines.runner.warm_start import prime_norms, start_from
+from marl_comm.baselines.runner.warm_start import checkpoint_or_start
 from marl_comm.baselines.runs.folder import RunFolder
 from marl_comm.core.channel import Channel
 
@@ -81,8 +83,8 @@ def train(
         callbacks: They get the metrics and the policy as the run goes, and can stop it.
         report: Called at the start, and after every update.
         settings: The baseline's settings, such as `steps`, `lr` and `freeze`, and the machine's:
-            `device`, `threads`, `checkpoint_seconds`, `workers`, `worker_timeout` and
-            `ray_address`.
+            `device`, `compile`, `threads`, `checkpoint_seconds`, `workers`, `worker_timeout`
+            and `ray_address`.
     """
     request, runtime = gather(
         task=task,
@@ -124,13 +126,15 @@ def plan_run(
     came from. `explain(plan)` is the two as text.
     """
     request, runtime = gather(task=task, algo=algo, **keywords)
-    return _planned(request, out, runtime, resume, overwrite, accept_code_change)[0]
+    return planned(request, out, runtime, resume, overwrite, accept_code_change)[0]
 
 
 def gather(
     *, config: Path | str | None = None, preset: str | None = "", **keywords: Any
 ) -> tuple[Request, RuntimeConfig]:
     """The keywords of `train`, as what they ask of the run and of the machine."""
+    if "seeds" in keywords:
+        raise TypeError("several seeds are several runs; call train_seeds for them")
     machine = {name: keywords.pop(name) for name in RuntimeConfig.docs() if name in keywords}
     named = {name: keywords.pop(name) for name in KEYS if name in keywords and name != "settings"}
     request = Request(
@@ -143,7 +147,7 @@ def gather(
     return request, RuntimeConfig(**machine)
 
 
-def _planned(
+def planned(
     request: Request,
     out: Path | str | None,
     runtime: RuntimeConfig,
@@ -182,7 +186,7 @@ def train_request(
     accept_code_change: bool = False,
 ) -> RunFolder:
     """`train`, with its arguments gathered."""
-    plan, folder, resuming = _planned(request, out, runtime, resume, overwrite, accept_code_change)
+    plan, folder, resuming = planned(request, out, runtime, resume, overwrite, accept_code_change)
     if folder and resuming and has_passed(folder, plan, steps := request.settings.get("steps")):
         _log.info(
             "%s has trained on, and its team of that time is %s@%d", *[folder.path] * 2, steps
@@ -194,16 +198,24 @@ def train_request(
         algorithm = _algorithm(plan, runtime)
         folder = folder or claim_folder(plan)
         with folder.locked():
-            if resuming:
-                accept_code(folder, plan, code)
-            else:
-                folder.begin(plan, overwrite=overwrite, code=code)
+            make_ready(folder, plan, code, resuming=resuming, overwrite=overwrite)
+            if not resuming:
                 tell_of_start(plan)
-            if plan.config.steps > folder.plan().config.steps:
-                folder.load_checkpoint()  # a damaged one must leave the run as finished as it is
-                folder.extend(plan.config.steps)
             _run(folder, algorithm, runtime, callbacks)
     return folder
+
+
+def make_ready(
+    folder: RunFolder, plan: Plan, code: UserCode, *, resuming: bool, overwrite: bool
+) -> None:
+    """Have a locked folder hold the run of this plan."""
+    if not resuming:
+        folder.begin(plan, overwrite=overwrite, code=code)
+        return
+    accept_code(folder, plan, code)
+    if plan.config.steps > folder.plan().config.steps:
+        folder.load_checkpoint()  # a damaged one must leave the run as finished as it is
+        folder.extend(plan.config.steps)
 
 
 def resume_run(folder: RunFolder, runtime: RuntimeConfig, callbacks: Sequence[Callback]) -> None:
@@ -229,6 +241,8 @@ def _run(
     folder: RunFolder, algorithm: Algorithm, runtime: RuntimeConfig, callbacks: Sequence[Callback]
 ) -> None:
     """If a data-parallel worker is lost, all go back to the last checkpoint."""
+    if runtime.device != "cpu" and not folder.finished and _on_card(folder, runtime, callbacks):
+        return
     starts: list[int] = []
     while not folder.finished:
         try:
@@ -245,6 +259,22 @@ def _run(
         algorithm = _algorithm(folder.plan(), runtime)
 
 
+def _on_card(folder: RunFolder, runtime: RuntimeConfig, callbacks: Sequence[Callback]) -> bool:
+    """Train with the whole iteration on the GPU, or say why that cannot be."""
+    error: Exception | None = UnbatchedError("it has workers")
+    if runtime.workers <= 1 and not (
+        runtime.workers and folder.plan().config.parts["update"].asynchronous
+    ):
+        error = train_together([folder], runtime, callbacks).get(folder.path)
+    if isinstance(error, UnbatchedError):
+        notices.warning(
+            "Only the networks are on %s, which is slower, since %s.", runtime.device, error
+        )
+    elif error:
+        raise error
+    return not error
+
+
 def _train_session(
     folder: RunFolder,
     algorithm: Algorithm,
@@ -254,12 +284,8 @@ def _train_session(
 ) -> None:
     """One training session: from the folder's checkpoint to the end, a stop or an error."""
     plan = folder.plan()  # which names the run's own copies of the user's files
-    if saved := folder.load_checkpoint():
+    if saved := checkpoint_or_start(plan, folder, algorithm):
         saved = resharded(saved, algorithm, _shares(plan, runtime))
-    else:
-        if plan.init:
-            start_from(plan.init, plan.env.task, algorithm)
-        prime_norms(plan, algorithm)
     note_start(saved["status"]["steps"] if saved else 0)
     with closing(_source(folder, plan, algorithm, runtime, saved)) as source:
         loop = Loop(plan, folder, algorithm, source)

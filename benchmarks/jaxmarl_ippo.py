@@ -2,13 +2,14 @@
 
 JaxMARL's package leaves out its trainers, so this one is ours. The settings, networks and loss
 are those of baselines/IPPO/ippo_ff_mpe.py and config/ippo_ff_mpe.yaml in JaxMARL (Rutherford et
-al., github.com/FLAIROx/JaxMARL). That script trains ten seeds at once; this trains one at a time,
-and logs nothing. A step is one move by every agent of one world.
+al., github.com/FLAIROx/JaxMARL). This trains one seed at a time or, as that script does, many at
+once, and logs nothing. A step is one move by every agent of one world.
 """
 
 import argparse
+import statistics
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from itertools import count, islice, pairwise
 from typing import Any
 
@@ -143,6 +144,19 @@ def _returns(seed: int) -> Iterator[float]:
     for index in count():
         run, score = jax.block_until_ready(_window(run, key, index))
         yield float(score)
+
+
+def mean_returns(seeds: Sequence[int]) -> Iterator[float]:
+    """The same for these seeds at once, as their mean. It compiles before it returns."""
+    keys, runs = jax.vmap(_start)(jnp.array(seeds))
+    window = jax.jit(jax.vmap(_window, (0, 0, None))).lower(runs, keys, 0).compile()
+
+    def train(runs: Any) -> Iterator[float]:
+        for index in range(UPDATES // WINDOW):
+            runs, scores = window(runs, keys, index)
+            yield statistics.fmean(scores.tolist())
+
+    return train(runs)
 
 
 def steps_to(target: float, seed: int, most: int = TOTAL_STEPS) -> int | None:

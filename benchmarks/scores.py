@@ -1,6 +1,6 @@
 """Trains the studies of docs/results.md, and writes each seed's score into docs/scores.csv.
 
-python benchmarks/scores.py STUDY... [--only PATTERN] [--jobs N] [--check | --forget]
+python benchmarks/scores.py STUDY... [--only PATTERN] [--jobs N] [--device D] [--check | --forget]
 
 A study is a file of benchmarks/sweeps/. A run
 is skipped if any study has its score, for the identity that it would have today. The scores of runs
@@ -14,6 +14,7 @@ altered as out of date and deletes their runs; the command without it then measu
 import argparse
 import csv
 import io
+import logging
 import re
 import shutil
 import tempfile
@@ -28,10 +29,12 @@ from filelock import FileLock
 from marl_comm.analysis.output.pages import describe_channel
 from marl_comm.baselines import load_policy
 from marl_comm.baselines.config.plan import Plan
+from marl_comm.baselines.config.settings import RuntimeConfig
 from marl_comm.baselines.runs.identity import identify
 from marl_comm.baselines.runs.naming import SIZES, message_bits, spell
 from marl_comm.baselines.sweep.grid import Run, read_sweep
 from marl_comm.baselines.sweep.running import TrainerPool
+from marl_comm.cli.flags import add_pool_flags, pool_keywords
 from marl_comm.core.channel import Channel
 from marl_comm.core.support.files import write_bytes
 
@@ -130,7 +133,7 @@ def forget(runs: Sequence[Run], home: Path) -> None:
     rewrite(lambda rows: (row | {"settings": ""} if key_in(row) in keys else row for row in rows))
 
 
-def bring_up_to_date(study: str, only: str, out: Path, jobs: int | None) -> list[str]:
+def bring_up_to_date(study: str, only: str, pool: TrainerPool) -> list[str]:
     """Returns the failures."""
 
     def is_gone(row: Row) -> bool:
@@ -146,13 +149,12 @@ def bring_up_to_date(study: str, only: str, out: Path, jobs: int | None) -> list
         if same and not any((row["study"], row["run"]) == (study, run.name) for row in same):
             record(study, run, {row["task"]: row for row in same}.values())
     rewrite(lambda rows: (row for row in rows if not is_gone(row)))
-    return train_and_record(study, unscored(runs), out, jobs)
+    return train_and_record(study, unscored(runs), pool)
 
 
-def train_and_record(study: str, runs: Sequence[Run], out: Path, jobs: int | None) -> list[str]:
+def train_and_record(study: str, runs: Sequence[Run], pool: TrainerPool) -> list[str]:
     """Returns the failures, none of which stops the other runs."""
-    by_folder, failures = {folder_name(run): run for run in runs}, []
-    pool = TrainerPool(out, jobs=jobs)
+    by_folder, failures, out = {folder_name(run): run for run in runs}, [], pool.out
     left = pool.left_of([replace(run, name=name) for name, run in by_folder.items()])
     for name in sorted(by_folder.keys() - {run.name for run in left}):
         record(study, by_folder[name], rows_of(by_folder[name], out / name))
@@ -174,12 +176,14 @@ def main(words: Sequence[str] | None = None) -> None:
     )
     parser.add_argument("studies", nargs="+", metavar="STUDY")
     parser.add_argument("--only", default="", metavar="PATTERN", help="That a run's name must hold")
-    parser.add_argument("--jobs", type=int, metavar="N", help="Runs at once (default: one a core)")
+    add_pool_flags(parser)
     parser.add_argument("--runs", type=Path, default=ROOT / "runs")
     instead = parser.add_mutually_exclusive_group()
     instead.add_argument("--check", action="store_true", help="List what would be trained")
     instead.add_argument("--forget", action="store_true", help="Mark the scores as out of date")
     args, failures = parser.parse_args(words), []
+    logging.basicConfig(format="%(message)s")
+    logging.getLogger("marl_comm").setLevel(logging.INFO)  # which runs train as a batch
     for study in args.studies:
         if args.forget:
             forget(chosen(study, args.only), args.runs)
@@ -187,7 +191,8 @@ def main(words: Sequence[str] | None = None) -> None:
             for run in unscored(chosen(study, args.only)):
                 print(study, run.name, f"{run.plan.config.steps:,} steps")
         else:
-            failures += bring_up_to_date(study, args.only, args.runs / study, args.jobs)
+            pool = TrainerPool(args.runs / study, RuntimeConfig(**pool_keywords(args)), args.jobs)
+            failures += bring_up_to_date(study, args.only, pool)
     if failures:
         raise SystemExit("\n".join(failures))
 

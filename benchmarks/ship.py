@@ -17,6 +17,7 @@ from marl_comm.baselines.runs.files import load_state, read_header, save_state
 from marl_comm.baselines.runs.folder import RunFolder
 from marl_comm.baselines.runs.record import run_ids
 from marl_comm.baselines.runs.teams import SHIPPED
+from marl_comm.baselines.sweep.running import TrainerPool
 
 EPISODES, SEED = 1000, 12345
 
@@ -59,7 +60,7 @@ def ship_median(study: str, task: str, variant: str | None, out: Path) -> None:
             if RunFolder(out / folder_name(run)).finished:
                 ship(out / folder_name(run), variant)
                 return
-        if failures := train_and_record(study, runs[:1], out, None):
+        if failures := train_and_record(study, runs[:1], TrainerPool(out)):
             raise SystemExit(failures[0])
 
 

@@ -65,7 +65,7 @@ class Algorithm(Part):
         networks = zip(self.net.networks, self.net.groups, strict=True)
         self._frozen = nn.ModuleList(
             network for network, members in networks if members[0] in frozen
-        )
+        ).eval()
         self._frozen_buffers: list[Tensor] | None = None
         still = set(self._frozen.modules())  # their schedules have ended, as in a loaded team
         learning = (part for part in self.modules.modules() if part not in still)
@@ -193,8 +193,10 @@ class Algorithm(Part):
         """Take in what more steps showed. A frozen network's norm stays, once it has any data."""
         still = set(self._frozen.modules())
         for norm, members in self.norms():
-            if not (only_new or norm in still) or norm.is_new:
-                norm.update(sums.state if members is None else sums.views[:, members].sum(1))
+            more = sums.state if members is None else sums.views[:, members].sum(1)
+            if only_new or norm in still:
+                more = more.to(self.device) * ~norm.sums[0].any()
+            norm.update(more)
 
     def set_progress(self, progress: Scalar) -> None:
         """Tell each part how far the run has come."""

@@ -2,12 +2,14 @@
 
 import math
 import struct
+from collections import defaultdict
 from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from marl_comm.baselines.config.settings import Config
 from marl_comm.baselines.distributed.group import Collective, Group, current_group
@@ -157,14 +159,26 @@ def orthogonalise(flat: Tensor, matrices: np.ndarray) -> None:
     if is_supported(flat) and flat.is_contiguous() and matrices[:, 1:].max() <= MAX_WIDTH:
         orthogonalise_all(flat, matrices, _NEWTON_SCHULZ)
         return
-    for offset, rows, columns in matrices.tolist():
-        matrix = flat[offset : offset + rows * columns].view(rows, columns)
-        tall = matrix if rows >= columns else matrix.T
-        result = tall / (tall.norm() + 1e-12)
+    # A GPU takes as long for one small product as for many, so like matrices go as one stack.
+    edges = [
+        edge for first, *sides in matrices.tolist() for edge in (first, first + math.prod(sides))
+    ]
+    parts, stacks = list(flat.tensor_split(edges)), defaultdict[int, dict[int, Tensor]](dict)
+    for index, (_, rows, columns) in enumerate(matrices.tolist()):
+        matrix = parts[2 * index + 1].view(rows, columns)
+        stacks[min(rows, columns)][index] = matrix if rows <= columns else matrix.T
+    for side, wide in stacks.items():
+        longest = max(matrix.shape[1] for matrix in wide.values())
+        stack = torch.stack([F.pad(own, (0, longest - own.shape[1])) for own in wide.values()])
+        stack = stack / (torch.linalg.vector_norm(stack, dim=(1, 2), keepdim=True) + 1e-12)
+        identity = torch.eye(side, dtype=flat.dtype, device=flat.device)
         for a, b, c in _NEWTON_SCHULZ.tolist():
-            gram = result.T @ result
-            result = a * result + result @ (b * gram + c * gram @ gram)
-        tall.copy_(result)
+            gram = stack @ stack.mT
+            stack = (gram @ (b * identity).add(gram, alpha=c) + a * identity) @ stack
+        for (index, own), padded in zip(wide.items(), stack, strict=True):
+            result = padded[:, : own.shape[1]]
+            parts[2 * index + 1] = (result if matrices[index, 1] == side else result.T).flatten()
+    flat.copy_(torch.cat(parts))
 
 
 def _even_cuts(size: int, matrices: np.ndarray, count: int) -> list[slice]:

@@ -79,16 +79,15 @@ class PPO(ActorCritic):
 
     def warm_start(self, saved: Mapping[str, Any]) -> None:
         super().warm_start(saved)
-        self.scale.keep(saved.get("moments"))
+        self.scale.keep(saved.get("moments"), saved.get("has_moments", 1.0))
 
     def state_dict(self) -> dict[str, Any]:
-        return super().state_dict() | {
-            "moments": self.scale.held[1:] if self.scale.held[0] else None
-        }
+        held = self.scale.held
+        return super().state_dict() | {"has_moments": held[0], "moments": held[1:]}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         super().load_state_dict(state)
-        self.scale.keep(state["moments"])
+        self.scale.keep(state["moments"], state.get("has_moments", 1.0))
 
     @torch.no_grad()
     def _targets(self, rollout: Rollout) -> tuple[Targets, Stats]:

@@ -148,7 +148,10 @@ class QLearning(Algorithm):
 
     def errors(self, values: Tensor, targets: Tensor) -> Tensor:
         """The Huber loss of each value."""
-        return F.huber_loss(values, targets, reduction="none", delta=self.config.huber_delta)
+        delta: Scalar = self.config.huber_delta
+        if isinstance(delta, Tensor):  # it differs between the runs of a batch
+            return delta**2 * F.huber_loss(values / delta, targets / delta, reduction="none")
+        return F.huber_loss(values, targets, reduction="none", delta=delta)
 
     def regress(
         self, output: NetworkOutput, batch: Batch, targets: Tensor, progress: Scalar

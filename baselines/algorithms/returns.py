@@ -115,6 +115,6 @@ class ReturnScale:
         mean, square = (kept * old + (1 - kept) * new for old, new in zip(before, now, strict=True))
         return mean, square
 
-    def keep(self, moments: Moments | None) -> None:
-        known = [0.0] * 3 if moments is None else [1.0, *moments]
-        self.held.copy_(as_vector(known, self.held))
+    def keep(self, moments: Moments | None, known: Scalar = 1.0) -> None:
+        numbers = [0.0] * 3 if moments is None else [known, *moments]
+        self.held.copy_(as_vector(numbers, self.held))

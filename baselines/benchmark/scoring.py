@@ -9,7 +9,7 @@ from marl_comm.baselines.policy import Policy, load_policy
 from marl_comm.baselines.runs.folder import RunFolder
 from marl_comm.baselines.runs.logs import read_csv
 from marl_comm.baselines.runs.naming import message_bits
-from marl_comm.baselines.sweep.scheduler import one_line
+from marl_comm.baselines.sweep.trainer import one_line
 from marl_comm.core.play.episodes import EVAL_SEED, play_episodes
 
 

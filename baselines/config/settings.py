@@ -278,6 +278,10 @@ class RuntimeConfig(Settings):
     """Where and how a run trains. A resumed run may change these."""
 
     device: str = setting("cpu", "cpu, cuda or cuda:N")
+    batch_runs: int | None = setting(
+        None, "Most runs that train as one batch; by default 128 on a GPU, and 1 on a CPU", ge=1
+    )
+    compile: bool = setting(False, "Compile a batch, or a run on a GPU: slow to start, then faster")
     threads: int = setting(
         1, "Threads for torch; more can change a result's last bits", ge=1, le=256
     )

@@ -6,8 +6,8 @@ to find that out is in this module. If a torch lacks one of them, the kernels ar
 """
 
 import os
-from collections.abc import Callable, Collection, Iterable, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numba
@@ -15,6 +15,7 @@ import torch
 from torch import Tensor, nn
 from torch.autograd import forward_ad
 from torch.nn.modules import module as torch_module
+from torch.utils._python_dispatch import TorchDispatchMode
 
 _C: Any = torch._C
 _HOOKS = ("forward_hooks", "forward_pre_hooks", "backward_hooks", "backward_pre_hooks")
@@ -26,6 +27,8 @@ PRIVATE_NAMES: tuple[tuple[Any, str], ...] = (
     (_C, "_is_any_autocast_enabled"),
     (_C, "_has_storage"),
     (_C, "_current_graph_task_id"),
+    (_C, "_DisableTorchDispatch"),
+    (torch.ops.aten.add.Tensor, "_schema"),
     (Tensor, "_backward_hooks"),
     (torch.compiler, "is_compiling"),
     (forward_ad, "_current_level"),
@@ -49,6 +52,14 @@ _WEIGHTS: dict[type, tuple[str, ...]] = {
     nn.LSTMCell: _CELL,
 }
 _FORWARDS = {kind: vars(kind)["forward"] for kind in _WEIGHTS}
+
+
+class DispatchMode(TorchDispatchMode):
+    """Within one, `__torch_dispatch__` gets each of torch's operations."""
+
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        return False  # or torch imports its compiler, which takes seconds
 
 
 def is_eager() -> bool:
@@ -77,11 +88,27 @@ def is_supported(*tensors: Tensor) -> bool:
     return True
 
 
-def without_values() -> AbstractContextManager[Any]:
-    """Within this, torch works out shapes alone, as it does when it traces."""
-    from torch._subclasses.fake_tensor import FakeTensorMode  # a second to import
+@contextmanager
+def kernels_off() -> Iterator[None]:
+    """Within this, torch does all the work, and nothing waits for a kernel to be compiled."""
+    global enabled
+    before, enabled = enabled, False
+    try:
+        yield
+    finally:
+        enabled = before
 
-    return FakeTensorMode(allow_non_fake_inputs=True)
+
+@contextmanager
+def unwatched() -> Iterator[None]:
+    """Within this, no mode of torch's sees what is computed."""
+    with _C._DisableTorchDispatch(), _C.DisableTorchFunction():
+        yield
+
+
+def schema_of(operation: Any) -> Any:
+    """The arguments of one of `torch.ops`, and which of them it writes to."""
+    return operation._schema
 
 
 def direct_apply(function: type[torch.autograd.Function]) -> Callable[..., Any]:

@@ -33,6 +33,14 @@ class Noise(NamedTuple):
     message: Tensor | None = None  # the message head's, for each address
     rng: np.random.Generator | None = None  # for an action head that makes its own draws
 
+    def split(self, count: int) -> list[Noise]:
+        """Into so many equal runs of rows."""
+        parts: Any = [
+            part.tensor_split(count) if isinstance(part, Tensor) else [part] * count
+            for part in self
+        ]
+        return list(map(Noise, *parts))
+
 
 def gumbel(rng: np.random.Generator, shape: tuple[int, ...]) -> Tensor:
     """Standard Gumbel noise: the argmax of logits plus this is a sample of their softmax."""

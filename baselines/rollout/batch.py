@@ -109,6 +109,18 @@ class Rollout:
         places = self.truncations.unbind(1)
         return values.index_put(places, torch.where(used, final_values, values[places]))
 
+    def with_every_final(self) -> Rollout:
+        """With a row of `finals` for each step of each world, as under a trace."""
+        steps, envs = self.played.ended.shape
+        rows, every = (
+            self.truncations[:, 0] * envs + self.truncations[:, 1],
+            torch.arange(steps * envs),
+        )
+        pairs = zip(vars(self.played).values(), vars(self.finals).values(), strict=True)
+        finals = Batch(*[own.flatten(0, 1).index_copy(0, rows, last) for own, last in pairs])
+        places = torch.stack([every // envs, every % envs], -1)
+        return Rollout(self.frames, self.lag, finals, places, self.rewards)
+
     def worlds(self, envs: slice) -> Rollout:
         """A run of whole worlds as a minibatch."""
         length, whole = self.frames.ended.shape

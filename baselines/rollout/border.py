@@ -20,12 +20,13 @@ _EDGE = 1 - 1e-6  # of tanh's range
 
 
 def observation(
-    spec: Spec, vector: np.ndarray, image: Any, mask: np.ndarray, entered: np.ndarray | None
+    spec: Spec, vector: Any, image: Any, mask: Any, entered: np.ndarray | None
 ) -> Observation:
-    """From arrays as in `Step`, whose memory it shares."""
+    """From arrays as in `Step`, NumPy's or torch's, whose memory it shares."""
     view = image if spec.image_shape else vector[..., : spec.view_size]
     slots = (*vector.shape[:2], spec.slots, 1 + spec.channel.width)
-    inbox, tensor = vector[..., spec.view_size :].reshape(slots), torch.from_numpy
+    inbox = vector[..., spec.view_size :].reshape(slots)
+    tensor: Any = torch.from_numpy if isinstance(vector, np.ndarray) else torch.as_tensor
     began = None if entered is None else tensor(entered)
     return Observation(tensor(view), tensor(inbox), tensor(mask), began)
 

@@ -41,7 +41,7 @@ class Collector:
         self.border = TensorWorlds(worlds, partners, net)
         self.state = State(Recollection.blank(net, worlds.num_envs))
         self.sums: PowerSums | None = None  # with a norm, of what the last rollout showed
-        self._state_norm, self._rewards = state_norm, Rewards.of(net.spec, net.config, net.device)
+        self._state_norm, self.rewards = state_norm, Rewards.of(net.spec, net.config, net.device)
         self._earlier: list[dict[str, Tensor]] = [{}] * net.lag  # the last frames that were played
         self._storage: Storage | None = None
         self._talk: dict[str, Tensor] = {}  # with rounds, the coming move's frame so far
@@ -49,25 +49,43 @@ class Collector:
     def collect(self, steps: int, epsilon: Scalar = 0.0) -> tuple[Rollout, MetricAccumulator]:
         """Play `steps` steps of every world. The metrics are of episodes and messages."""
         mode = Mode(training=True, epsilon=epsilon)
-        rollout = self.play(steps, iter(self.draw(steps, mode)), mode)
+        self._catch_up(mode)
+        rollout = self.play(steps, each_call(self.draw(steps, mode), steps), mode)
         metrics = self.border.episodes.metrics()
         variety = message_metrics(rollout.with_next.inbox[1:], self.net.spec.channel)
         metrics.add_each(to_floats(variety))
         return rollout, metrics
 
     def draw(self, steps: int, mode: Mode) -> Sequence[Noise]:
-        """The noise for each call of `play`."""
-        calls, team = self.net.spec.channel.calls, self.border.shown.present.shape
-        each = range(self.state.call, calls * (steps + 1))
-        drawn = (draw_noise(self.net, self.rng, team, call % calls, mode) for call in each)
-        return [on_device(noise, self.net.device) for noise in drawn]
+        """For each call of a move, the noise of a whole rollout, as [time * env, agent, column]."""
+        rounds = self.net.spec.channel.rounds
+        return [self._noise(call, steps + (call == rounds), mode) for call in range(rounds + 1)]
+
+    def settle(self) -> None:
+        """Before a first rollout, give `team_state` the shapes that it has after any."""
+        mode, rounds = Mode(training=True), self.net.spec.channel.rounds
+        self._catch_up(mode)
+        rng, self.rng = self.rng, np.random.default_rng(0)  # for a move that is never played
+        self.play(0, iter([self._noise(rounds, 1, mode)]), mode)
+        self.rng = rng
+
+    def _noise(self, call: int, moves: int, mode: Mode) -> Noise:
+        envs, agents = self.border.shown.present.shape
+        drawn = draw_noise(self.net, self.rng, (moves * envs, agents), call, mode)
+        return on_device(drawn, self.net.device)
+
+    @torch.no_grad()
+    def _catch_up(self, mode: Mode) -> None:
+        """The exchanges of a run's very first move."""
+        while self.state.call < self.net.spec.channel.rounds:
+            self._exchange(self._noise(self.state.call, 1, mode), mode)
 
     @torch.no_grad()
     def play(self, steps: int, noise: Iterator[Noise], mode: Mode) -> Rollout:
         """A rollout. Only `border.step` leaves torch.
 
         It ends with a move that is chosen, to bootstrap from, and not played. With rounds, that
-        move has had its exchanges, so the next rollout begins with its last call.
+        move has had its exchanges, so a rollout begins with a move's last call.
         """
         net, border, shown, lag = self.net, self.border, self.border.shown, self.net.lag
         finals, sums = [], []
@@ -95,7 +113,7 @@ class Collector:
         fields = storage.finished()
         frames = Batch(**fields, active=fields["present"] & border.learns)
         self._earlier = [storage.read(t) for t in range(steps, steps + lag)]
-        return Rollout(frames, lag, *self._finals(frames, finals), self._rewards)
+        return Rollout(frames, lag, *self._finals(frames, finals), self.rewards)
 
     def _storage_for(self, frame: Frame, length: int) -> Storage:
         """Room for frames like this one, beginning with the end of the last rollout."""
@@ -150,25 +168,41 @@ class Collector:
     def _normalised(self, state: Tensor) -> Tensor:
         return self._state_norm(state) if self._state_norm else state
 
+    def team_state(self) -> dict[str, Any]:
+        """The part of `state_dict` that is torch's."""
+        actors = saved_state(self.state, self.rng)
+        return {"actors": actors, "earlier": self._earlier, "talk": self._talk}
+
+    def load_team_state(self, state: dict[str, Any]) -> None:
+        def tensors(named: dict[str, Any]) -> dict[str, Tensor]:
+            return {n: torch.as_tensor(field, device=self.net.device) for n, field in named.items()}
+
+        self.state = restored_state(self.net, self.state, self.rng, state["actors"])
+        self._earlier, self._talk = list(map(tensors, state["earlier"])), tensors(state["talk"])
+
     def state_dict(self) -> dict[str, Any]:
         partners = self.border.partners
         return {
             "worlds": self.worlds.state_dict(),
-            "actors": saved_state(self.state, self.rng),
-            "earlier": self._earlier,
-            "talk": self._talk,
+            **self.team_state(),
             "episodes": self.border.episodes.values,
             "partners": partners and partners.state_dict(),
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        def tensors(named: dict[str, Any]) -> dict[str, Tensor]:
-            return {n: torch.as_tensor(field, device=self.net.device) for n, field in named.items()}
-
         self.worlds.load_state_dict(state["worlds"])
         self.border.refresh()
-        self.state = restored_state(self.net, self.state, self.rng, state["actors"])
-        self._earlier, self._talk = list(map(tensors, state["earlier"])), tensors(state["talk"])
+        self.load_team_state(state)
         self.border.episodes.values.update(state.get("episodes", {}))
         if self.border.partners:
             self.border.partners.load_state_dict(state["partners"])
+
+
+def each_call(drawn: Sequence[Noise], steps: int) -> Iterator[Noise]:
+    """What `Collector.draw` gives, in the order of `play`."""
+    *exchanges, moves = (
+        noise.split(steps + (call == len(drawn) - 1)) for call, noise in enumerate(drawn)
+    )
+    yield moves[0]
+    for calls in zip(*exchanges, moves[1:], strict=True):
+        yield from calls

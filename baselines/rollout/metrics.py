@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import torch
@@ -56,13 +57,16 @@ class LatestEpisodes:
     def metrics(self) -> MetricAccumulator:
         """Of those from normal starts."""
         metrics = MetricAccumulator()
-        if not np.isnan(self.values["length"]).any():
-            counted = self.values.get("eased", 0) == 0
-            for name, values in self.values.items():
-                if name != "eased":
-                    known = values[counted & ~np.isnan(values)]  # NaN: a metric of another task
-                    metrics.add(name, known.sum(), len(known))
+        for name, (total, count) in episode_totals(self.values).items():
+            metrics.add(name, total, count)
         return metrics
+
+
+def episode_totals(latest: Mapping[str, np.ndarray]) -> dict[str, tuple[Any, Any]]:
+    """The sum and the count of each metric, from `LatestEpisodes.values` as [..., env]."""
+    counted = ~np.isnan(latest["length"]).any(-1, keepdims=True) & (latest.get("eased", 0) == 0)
+    known = {name: counted & ~np.isnan(latest[name]) for name in latest if name != "eased"}
+    return {n: (np.where(own, latest[n], 0).sum(-1), own.sum(-1)) for n, own in known.items()}
 
 
 def message_metrics(inbox: Tensor, channel: Channel) -> dict[str, Tensor]:

@@ -31,10 +31,8 @@ class Storage:
         filled = [name for name, field in self._blank.items() if field.numel()]
         self._unwritten = {name: set(range(self.length)) for name in filled}
         self._by_numpy = self._blank["reward"].is_cpu and is_eager()  # it copies with less overhead
-        for name, field in self._blank.items():
-            if not self._by_numpy:
-                self.fields[name] = field.new_empty(self.length, *field.shape)
-                continue
+        self._steps = {name: [field] * self.length for name, field in self._blank.items()}
+        for name, field in self._blank.items() if self._by_numpy else ():
             if name not in self._arrays or sys.getrefcount(self._arrays[name]) > _HELD_HERE:
                 self._arrays[name] = np.empty((self.length, *field.shape), field.numpy().dtype)
             self.fields[name] = torch.from_numpy(self._arrays[name])
@@ -47,16 +45,19 @@ class Storage:
                 if self._by_numpy:
                     self._arrays[name][t] = value.numpy()
                 else:
-                    self.fields[name][t] = value
+                    blank = self._blank[name]
+                    self._steps[name][t] = blank.new_empty(blank.shape).copy_(value)
 
     def read(self, t: int) -> dict[str, Tensor]:
         """A copy of step `t`."""
         if self._by_numpy:
             return {n: torch.from_numpy(self._arrays[n][t].copy()) for n in self._unwritten}
-        return {name: self.fields[name][t].clone() for name in self._unwritten}
+        return {name: self._steps[name][t].clone() for name in self._unwritten}
 
     def finished(self) -> dict[str, Tensor]:
         """The fields, with blanks where nothing was written."""
+        if not self._by_numpy:  # under a trace, each write into one tensor would copy all of it
+            return {name: torch.stack(steps) for name, steps in self._steps.items()}
         for name, steps in self._unwritten.items():
             for t in [slice(None)] if len(steps) == self.length else steps:
                 self.fields[name][t] = self._blank[name]

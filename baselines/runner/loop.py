@@ -3,7 +3,7 @@
 import logging
 import math
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -17,7 +17,7 @@ from marl_comm.baselines.policy import Policy
 from marl_comm.baselines.rollout.metrics import MetricAccumulator
 from marl_comm.baselines.runner.callbacks import Callback, Status
 from marl_comm.baselines.runner.interrupts import deferred_stop
-from marl_comm.baselines.runner.sources import Source
+from marl_comm.baselines.runner.sources import Outcome, Source
 from marl_comm.baselines.runs.files import save_state
 from marl_comm.baselines.runs.folder import RunFolder
 from marl_comm.baselines.runs.logs import Row, write_csv, write_curves, write_events
@@ -38,44 +38,54 @@ class Loop:
         self.policy = Policy(plan, algorithm.net, folder.path)
         self._pending = MetricAccumulator()  # since the last row
         self._best: dict[str, Any] | None = None  # its "steps", "weights" and objective, as "merit"
-        self._torch_rng = torch.Generator().manual_seed(plan.seed).get_state()
+        self.torch_rng = torch.Generator().manual_seed(plan.seed).get_state()
+        self.callbacks: Sequence[Callback] = ()
         self._run_id, self._warned = folder.run_id, False
 
     def run(self, checkpoint_seconds: float, callbacks: Sequence[Callback]) -> None:
         """Train to the end or a stop. Ctrl-C and SIGTERM save, then raise `KeyboardInterrupt`."""
-        status, saved = self.status, time.monotonic()
-        status.policy = self.policy
-
-        def call(hook: str) -> None:
-            for callback in callbacks:
-                getattr(callback, hook)(status)
-
+        self.callbacks, saved = callbacks, time.monotonic()
         with deferred_stop() as interrupt:
-            call("on_start")
-            while status.steps < status.total and not status.stopped:
-                start, rows = time.monotonic(), len(status.rows)
-                with self._private_torch_rng():
+            self.call("on_start")
+            while not self.is_over:
+                start, rows = time.monotonic(), len(self.status.rows)
+                with self.own_torch_rng():
                     self._iterate()
                 now = time.monotonic()
-                status.seconds += now - start
-                call("on_update")
-                if len(status.rows) > rows:
-                    call("on_log")
+                self.updated(now - start, rows)
                 if interrupt.is_set():
-                    self._save()
-                    call("on_end")
-                    raise KeyboardInterrupt(
-                        f"stopped at step {status.steps:,} and saved in {self.folder.path}; "
-                        f"{switch('resume')} goes on"
-                    )
+                    self.save()
+                    self.call("on_end")
+                    raise interrupted(self.status, self.folder.path)
                 # Save now if one more round like this one would overrun the interval.
                 if 2 * now - start - saved >= checkpoint_seconds:
-                    self._save()
+                    self.save()
                     saved = time.monotonic()
-            self._save()
-            if status.steps >= status.total:
-                self._finish()
-            call("on_end")
+            self.end()
+            self.call("on_end")
+
+    @property
+    def is_over(self) -> bool:
+        """Whether it has had all its steps, or has been stopped."""
+        return self.status.steps >= self.status.total or self.status.stopped
+
+    def progress(self, ahead: int = 0) -> float:
+        """How far the schedules have come, or will have after so many more steps."""
+        return min(
+            1.0, self.plan.config.progress(self.status.steps + ahead, self.algorithm.horizon)
+        )
+
+    def call(self, hook: str) -> None:
+        self.status.policy = self.policy
+        for callback in self.callbacks:
+            getattr(callback, hook)(self.status)
+
+    def updated(self, seconds: float, rows: int) -> None:
+        """After an iteration, before which the log had so many rows."""
+        self.status.seconds += seconds
+        self.call("on_update")
+        if len(self.status.rows) > rows:
+            self.call("on_log")
 
     def restore(self, state: dict[str, Any]) -> None:
         """Go on from the folder's checkpoint."""
@@ -87,7 +97,7 @@ class Loop:
             for row in self.status.rows:  # so that old and new teams are judged by one rule
                 if self._best and row["steps"] == self._best["steps"]:
                     self._best["merit"] = self._objective(row)
-            self._torch_rng = state.get("torch_rng", self._torch_rng)
+            self.torch_rng = state.get("torch_rng", self.torch_rng)
         except (KeyError, RuntimeError, TypeError, ValueError) as error:
             raise ValueError(
                 f"{self.folder.checkpoint} does not fit the run's task and networks ({error}); "
@@ -95,29 +105,43 @@ class Loop:
             ) from error
 
     @contextmanager
-    def _private_torch_rng(self) -> Iterator[None]:
+    def own_torch_rng(self) -> Iterator[None]:
         """For parts that draw from torch's global generator, as dropout does."""
         theirs = torch.get_rng_state()
-        torch.set_rng_state(self._torch_rng)
+        torch.set_rng_state(self.torch_rng)
         try:
             yield
         finally:
-            self._torch_rng = torch.get_rng_state()
+            self.torch_rng = torch.get_rng_state()
             torch.set_rng_state(theirs)
 
     def _iterate(self) -> None:
-        status, before, config = self.status, self.status.steps, self.plan.config
-        progress = config.progress(before, self.algorithm.horizon)
         try:
-            result = self.source.iterate(progress)
+            result = self.source.iterate(self.progress())
         except FloatingPointError as error:
-            kept = (
-                "its last good checkpoint" if self.folder.checkpoint.exists() else "no checkpoint"
-            )
-            raise FloatingPointError(
-                f"training stopped at step {before:,}: {error}; {self.folder.path} holds {kept}. "
-                "Lower lr or reward_scale, or look for NaN in the environment"
-            ) from error
+            raise self.explained(error) from error
+        self.record(result)
+
+    def explained(self, error: Exception) -> Exception:
+        """An iteration's error, with what to do if the run has diverged."""
+        if not isinstance(error, FloatingPointError):
+            return error
+        kept = "its last good checkpoint" if self.folder.checkpoint.exists() else "no checkpoint"
+        return FloatingPointError(
+            f"training stopped at step {self.status.steps:,}: {error}; {self.folder.path} holds "
+            f"{kept}. Lower lr or reward_scale, or look for NaN in the environment"
+        )
+
+    def needs_team(self, steps: int) -> bool:
+        """Whether the team is to be scored or kept after an iteration of so many steps."""
+        config, before = self.plan.config, self.status.steps
+        if (every := config.snapshot_every) and (before + steps) // every > before // every:
+            return True
+        return Status(config.steps, before + steps).passed(before, config.evaluations)
+
+    def record(self, result: Outcome) -> None:
+        """Count an iteration, and log, score and keep the team where that is due."""
+        status, before, config = self.status, self.status.steps, self.plan.config
         status.steps += result.steps
         self._pending.merge(result.metrics)
         scores = self._evaluate() if status.passed(before, config.evaluations) else {}
@@ -133,14 +157,7 @@ class Loop:
 
     def _evaluate(self) -> Row:
         """From normal starts. Of teams with an equal objective, the later is kept as the best."""
-        scores: Row = {}
-        for policy in self.policy.each_task():
-            episodes = policy.score(
-                self.plan.config.eval_episodes, self.plan.seed + _CHOOSING_SEEDS
-            )
-            means = {name: float(values.mean()) for name, values in episodes.items()}
-            suffix = f"/{policy.task}" if len(self.plan.env.tasks) > 1 else ""
-            scores |= {f"eval_{name}{suffix}": mean for name, mean in means.items()}
+        scores = self._scores()
         objective = self._objective(scores)
         if self._best is None or objective >= self._best["merit"]:
             weights = {name: w.clone() for name, w in self.algorithm.net.state_dict().items()}
@@ -152,7 +169,7 @@ class Loop:
         parts = [(sign * headline, ret) for headline, sign, ret in evaluated(self.plan, row)]
         return [-math.inf if math.isnan(x) else x for x in map(sum, zip(*parts, strict=True))]
 
-    def _save(self) -> None:
+    def save(self) -> None:
         """The checkpoint first: the other files can be made again from it."""
         folder, status = self.folder, self.status
         state = {
@@ -161,7 +178,7 @@ class Loop:
             "status": {n: vars(status)[n] for n in ("total", "steps", "seconds", "began", "rows")},
             "pending": self._pending.totals,
             "best": self._best,
-            "torch_rng": self._torch_rng,
+            "torch_rng": self.torch_rng,
         }
         save_state(folder.checkpoint, "checkpoint", self._run_id, state)
         self._save_team(folder.policy)
@@ -176,7 +193,11 @@ class Loop:
                 )
             self._warned = True
 
-    def _finish(self) -> None:
+    def end(self) -> None:
+        """Save and, if it has had all its steps, write the picture and mark it finished."""
+        self.save()
+        if self.status.steps < self.status.total:
+            return
         if self._warned:
             self._write_logs()
         mixed, objective = len(self.plan.env.tasks) > 1, objective_of(self.plan)
@@ -184,7 +205,8 @@ class Loop:
             ["return"] if mixed else list(dict.fromkeys(objective.headlines + objective.returns))
         )
         title = f"{self.plan.algo} on {self.plan.env.task}"
-        write_curves(self.folder.curve, title, {"in training": self.status.rows}, columns)
+        rows = {"in training": self.status.rows}
+        self._have_done(write_curves, self.folder.curve, title, rows, columns)
         self._save_team(self.folder.policy, finished=True)
 
     def _save_team(self, path: Path, finished: bool = False) -> None:
@@ -192,5 +214,34 @@ class Loop:
         save_state(path, "policy", self._run_id, weights, steps=steps, finished=finished)
 
     def _write_logs(self) -> None:
-        write_events(self.folder.events, self.status.rows, self.status.began)
-        write_csv(self.folder.metrics, self.status.rows)
+        self._have_done(_write_logs, self.folder, self.status.rows, self.status.began)
+
+    def _scores(self) -> Row:
+        return scores_of(self.policy)
+
+    def _have_done(self, function: Callable[..., object], *args: Any) -> None:
+        """Work that needs nothing but its arguments, so a batch gives it to another process."""
+        function(*args)
+
+
+def scores_of(whole: Policy) -> Row:
+    """The log's columns for one evaluation."""
+    plan, scores = whole.plan, Row()
+    for policy in whole.each_task():
+        episodes = policy.score(plan.config.eval_episodes, plan.seed + _CHOOSING_SEEDS)
+        suffix = f"/{policy.task}" if len(plan.env.tasks) > 1 else ""
+        scores |= {f"eval_{name}{suffix}": float(own.mean()) for name, own in episodes.items()}
+    return scores
+
+
+def interrupted(status: Status, path: Path, *others: Path) -> KeyboardInterrupt:
+    """What Ctrl-C raises, once these runs are saved."""
+    places = f"{path}" + f" and {len(others)} more" * bool(others)
+    return KeyboardInterrupt(
+        f"stopped at step {status.steps:,} and saved in {places}; {switch('resume')} goes on"
+    )
+
+
+def _write_logs(folder: RunFolder, rows: Sequence[Row], began: float) -> None:
+    write_events(folder.events, rows, began)
+    write_csv(folder.metrics, rows)

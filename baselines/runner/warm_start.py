@@ -1,6 +1,7 @@
 """What a run starts from: another run's team, and the scales of random play."""
 
 from contextlib import closing
+from typing import Any
 
 import torch
 
@@ -10,11 +11,21 @@ from marl_comm.baselines.models.loading import check_channel, copy_by_agent, loa
 from marl_comm.baselines.models.normalising import PowerSums
 from marl_comm.baselines.models.team import TeamNetwork
 from marl_comm.baselines.rollout.border import observation
+from marl_comm.baselines.runs.folder import RunFolder
 from marl_comm.core.teams import RandomTeam
 
 _WORLDS, _STEPS = 32, 32  # of random play, at most
 _LONGEST_HORIZON = 1_000_000  # steps; a run of this length has whole schedules after any start
 _PRIMING_SEEDS = 2**65  # apart from those of training and of scores
+
+
+def checkpoint_or_start(plan: Plan, folder: RunFolder, algorithm: Algorithm) -> Any:
+    """The state to go on from. If there is none, this makes the algorithm ready to begin."""
+    if not (saved := folder.load_checkpoint()):
+        if plan.init:
+            start_from(plan.init, plan.env.task, algorithm)
+        prime_norms(plan, algorithm)
+    return saved
 
 
 def start_from(ref: SavedTeam, task: str, algorithm: Algorithm) -> None:

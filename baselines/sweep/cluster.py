@@ -17,14 +17,12 @@ from marl_comm.baselines.distributed.session import cluster_cores, last_line, ra
 from marl_comm.baselines.runs.folder import RunFolder
 from marl_comm.baselines.sweep.grid import Run
 from marl_comm.baselines.sweep.running import TrainerPool
-from marl_comm.baselines.sweep.scheduler import (
+from marl_comm.baselines.sweep.scheduler import More, RunProgress, schedule
+from marl_comm.baselines.sweep.trainer import (
     Mishap,
-    More,
     OnProgress,
-    RunProgress,
     TrainerDiedError,
     one_line,
-    schedule,
     train_one,
 )
 

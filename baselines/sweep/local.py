@@ -1,87 +1,59 @@
-"""Training a sweep's runs in processes on this machine.
+"""Training a sweep's runs in processes on this machine. One that is closed saves its runs."""
 
-A trainer is a fresh interpreter, so a script or a notebook that sweeps is never run again. It is
-stopped by closing its input, on which it saves. That works on every system, and if the sweep is
-killed.
-"""
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from pathlib import Path
+from typing import Any
 
-import os
-import pickle
-import queue
-import signal
-import subprocess
-import threading
-from contextlib import suppress
-from typing import IO, Any
-
+from marl_comm.baselines.batched import processes
 from marl_comm.baselines.config.settings import RuntimeConfig
 from marl_comm.baselines.distributed.bundle import CodeBundle
 from marl_comm.baselines.runs.folder import RunFolder
-from marl_comm.baselines.sweep.scheduler import (
+from marl_comm.baselines.sweep.trainer import (
     Mishap,
     OnProgress,
     TrainerDiedError,
     one_line,
+    train_many,
     train_one,
 )
-from marl_comm.core.support.processes import how_it_ended, start_python
 
 
 class TrainerProcess:
-    """A `Trainer` on this machine."""
+    """A `Trainer` on this machine, which also takes batches."""
 
     def __init__(self, bundle: CodeBundle, runtime: RuntimeConfig) -> None:
-        self._order = bundle, runtime
-        self._process: Any = start_python(__name__, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+        self._bundle, self._runtime, self._process = bundle, runtime, processes.Process(bundle)
 
     def train(self, folder: RunFolder, tell: OnProgress, until: int | None) -> str | None:
-        try:
-            _send(self._process.stdin, (folder.path, until, *self._order))
-            while isinstance(answer := pickle.load(self._process.stdout), float):
-                tell(answer)
-        except (EOFError, OSError, ValueError, pickle.UnpicklingError):
-            how = how_it_ended(self._process.wait())
-            raise TrainerDiedError(f"its process died, with {how}") from None
-        return answer
+        return self._call(_one, tell, folder.path, until)
+
+    def train_batch(
+        self, folders: Sequence[RunFolder], tell: OnProgress, until: int | None, helpers: int
+    ) -> list[str | None]:
+        paths = [folder.path for folder in folders]
+        errors = self._call(_many, tell, paths, until, helpers, self._bundle)
+        return errors if isinstance(errors, list) else [errors] * len(folders)
 
     def close(self) -> None:
-        with suppress(OSError):
-            self._process.stdin.close()
-        threading.Thread(target=self._process.wait, daemon=True).start()
+        self._process.close()
 
-
-def serve() -> None:
-    """A trainer's process. What a run prints goes to the standard error."""
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    orders, answers = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
-    os.dup2(2, 1)
-    waiting: queue.SimpleQueue[Any] = queue.SimpleQueue()
-    stop = threading.Event()
-
-    def listen() -> None:
+    def _call(self, function: Callable[..., Any], tell: OnProgress, *args: Any) -> Any:
         try:
-            with suppress(EOFError):
-                while True:
-                    waiting.put(pickle.load(orders))
-        finally:
-            stop.set()
-            waiting.put(None)
-
-    def answer(message: object) -> None:
-        with suppress(OSError):  # the sweep is gone, and `stop` is about to be set
-            _send(answers, message)
-
-    threading.Thread(target=listen, daemon=True).start()
-    with suppress(KeyboardInterrupt):
-        for path, until, bundle, runtime in iter(waiting.get, None):
-            try:
-                bundle.unpack()
-            except Exception as error:  # a user's module may raise anything
-                answer(Mishap(one_line(error)))
-            else:
-                answer(train_one(RunFolder(path), runtime, answer, until, stop))
+            return self._process.call(function, self._runtime, *args, on_news=tell)
+        except ChildProcessError as death:
+            raise TrainerDiedError(death) from None
+        except Exception as error:  # of a user's module, as it is imported
+            return Mishap(one_line(error))
 
 
-def _send(pipe: IO[bytes], message: object) -> None:
-    pipe.write(pickle.dumps(message))
-    pipe.flush()
+def _one(runtime: RuntimeConfig, path: Path, until: int | None) -> str | None:
+    return train_one(RunFolder(path), runtime, processes.tell, until, processes.stopping)
+
+
+def _many(
+    runtime: RuntimeConfig, paths: Sequence[Path], until: int | None, count: int, bundle: CodeBundle
+) -> list[str | None]:
+    folders = list(map(RunFolder, paths))
+    with closing(processes.Helpers(count, bundle)) as helpers:
+        return train_many(folders, runtime, processes.tell, until, processes.stopping, helpers)

@@ -15,12 +15,14 @@ from marl_comm.baselines.runner.planning import accept_code
 from marl_comm.baselines.runs.folder import RunFolder
 from marl_comm.baselines.sweep import local
 from marl_comm.baselines.sweep.grid import Run, read_sweep
-from marl_comm.baselines.sweep.scheduler import Mishap, More, RunProgress, schedule, unfinished
+from marl_comm.baselines.sweep.scheduler import Batching, More, RunProgress, schedule, unfinished
+from marl_comm.baselines.sweep.trainer import Mishap
 from marl_comm.core.support.errors import require_extra, whole_number
 from marl_comm.core.support.processes import usable_cores
 from marl_comm.core.support.wording import keyword
 
 _TRIES = 3  # of trainers that die on one run of a search
+_RUNS_ON_A_CARD = 128  # in one batch, by default
 
 
 def run_sweep(
@@ -30,6 +32,8 @@ def run_sweep(
     jobs: int | None = None,
     ray_address: str | None = None,
     device: str = RuntimeConfig.device,
+    batch_runs: int | None = None,
+    compile: bool = False,
     checkpoint_seconds: float = RuntimeConfig.checkpoint_seconds,
     accept_code_change: bool = False,
     report: Callable[[RunProgress], object] | None = None,
@@ -40,17 +44,12 @@ def run_sweep(
     then a `RuntimeError` names the failures. `report` gets each run's progress and end. Runs of
     other code than yours is now are refused, unless you `accept_code_change`.
     """
-    runtime = RuntimeConfig(device=device, checkpoint_seconds=checkpoint_seconds)
+    runtime = RuntimeConfig(
+        device=device, batch_runs=batch_runs, compile=compile, checkpoint_seconds=checkpoint_seconds
+    )
     code, tell = UserCode(accept_code_change), reporter(report)
     pool = TrainerPool(sweep_folder(sweep, out), runtime, jobs, ray_address, code)
-    runs, failures = read_sweep(sweep), []
-    with closing(pool.train(pool.left_of(runs))) as all_news:
-        for news in all_news:
-            failures += [f"{news.name}: {news.error}"] if news.error else []
-            tell(news)
-    if failures:
-        raise RuntimeError("\n".join([f"{len(failures)} of {len(runs)} runs failed", *failures]))
-    return [pool.out / run.name for run in runs]
+    return pool.finish(read_sweep(sweep), tell)
 
 
 def sweep_folder(sweep: Path | str | Mapping[str, Any], out: Path | str | None) -> Path:
@@ -72,7 +71,7 @@ class TrainerPool:
 
     out: Path
     runtime: RuntimeConfig = field(default_factory=RuntimeConfig)
-    jobs: int | None = None  # runs at once; by default one a core
+    jobs: int | None = None  # cores to keep busy; by default all
     address: str | None = None  # of a Ray cluster; by default the runs train here
     code: UserCode = field(default_factory=UserCode)
 
@@ -84,10 +83,30 @@ class TrainerPool:
             return
         if self.runtime.device != "cpu":
             raise ValueError(f"a sweep on a cluster trains on its CPUs; drop {keyword('device')}")
+        if self.batching.runs > 1:
+            raise ValueError(f"a cluster trains runs one by one; drop {keyword('batch_runs')}")
         require_extra("ray", "a sweep on a cluster")
         from marl_comm.baselines.distributed.session import check_address
 
         check_address(self.address)
+
+    @property
+    def batching(self) -> Batching:
+        """By default, only a GPU takes batches."""
+        on_card = self.runtime.device != "cpu"
+        return Batching(self.runtime.batch_runs or (_RUNS_ON_A_CARD if on_card else 1), on_card)
+
+    def finish(self, runs: Sequence[Run], tell: Callable[[RunProgress], object]) -> list[Path]:
+        """Train what is left of them, and give their folders or raise `RuntimeError`."""
+        failures = []
+        with closing(self.train(self.left_of(runs))) as all_news:
+            for news in all_news:
+                failures += [f"{news.name}: {news.error}"] if news.error else []
+                tell(news)
+        if failures:
+            head = f"{len(failures)} of {len(runs)} runs failed"
+            raise RuntimeError("\n".join([head, *failures]))
+        return [self.out / run.name for run in runs]
 
     def left_of(self, runs: Sequence[Run]) -> list[Run]:
         """Those that are unfinished. An accepted change of code is recorded in the others."""
@@ -116,7 +135,9 @@ class TrainerPool:
             partial(local.TrainerProcess, bundle, self.runtime),
             self.jobs or usable_cores(),
         )
-        yield from schedule(runs, self.out, make, lambda: jobs, tries, more, self.code)
+        yield from schedule(
+            runs, self.out, make, lambda: jobs, tries, more, self.code, self.batching
+        )
 
     def train_for_scores(
         self, runs: Sequence[Run], more: More | None = None

@@ -1,28 +1,31 @@
 """Sharing a sweep's runs between trainers, which may be processes here or actors on a cluster."""
 
+import math
 import queue
 import threading
-import time
-from collections import Counter, deque
-from collections.abc import Callable, Generator, Sequence
+from collections import Counter
+from collections.abc import Callable, Generator, Hashable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol
+from typing import Any, NamedTuple, Protocol
 
-from marl_comm.baselines.config.settings import RuntimeConfig
+from marl_comm.baselines.batched.together import shapes_of
 from marl_comm.baselines.provenance.changes import UserCode
-from marl_comm.baselines.runner.callbacks import Status, as_callback
 from marl_comm.baselines.runner.interrupts import deferred_stop
 from marl_comm.baselines.runner.planning import accept_code, check_code, check_same_run
 from marl_comm.baselines.runs.folder import RunFolder
 from marl_comm.baselines.sweep.grid import Run
-from marl_comm.baselines.training import resume_run
-from marl_comm.core.support.errors import is_out_of_memory
+from marl_comm.baselines.sweep.trainer import (
+    Mishap,
+    OnProgress,
+    TrainerDiedError,
+    Unbatched,
+    one_line,
+)
 
-_NEWS_SECONDS = 0.5
 _POLL_SECONDS = 0.2
+_RUNS_A_HELPER = 4  # on a GPU, a batch has a further core for each so many of its runs
 
-OnProgress = Callable[[float], None]  # takes the share of a run's steps that are done
 More = Callable[[], Run | None]  # asked for a further run whenever a trainer would be idle
 
 
@@ -34,14 +37,6 @@ class RunProgress:
     share: float = 0.0  # of its steps
     over: bool = False
     error: str | None = None
-
-
-class Mishap(str):
-    """An error that tells nothing of a run's settings, such as a full disk or a killed trainer."""
-
-
-class TrainerDiedError(Exception):
-    """A trainer is gone, and its run is left at its last checkpoint."""
 
 
 class Trainer(Protocol):
@@ -74,6 +69,57 @@ def unfinished(runs: Sequence[Run], out: Path, code: UserCode | None = None) -> 
     return left
 
 
+class Batching(NamedTuple):
+    """How many runs a trainer may take at once, and whether it may have other cores' help."""
+
+    runs: int = 1
+    helped: bool = False
+
+    def cores(self, runs: int, free: int) -> int:
+        return min(1 + self.helped * runs // _RUNS_A_HELPER, free)
+
+
+class _Job(NamedTuple):
+    runs: Sequence[Run]
+    trainer: Any
+    cores: int
+
+
+class _Waiting:
+    """The runs that no trainer has."""
+
+    def __init__(self, runs: Sequence[Run], more: More | None, most: int) -> None:
+        self._runs, self._more, self._most = list(runs), more, most
+        self._shapes: dict[tuple[str, int | None], Hashable] = {}
+        self._apart: set[str] = set()
+
+    def __bool__(self) -> bool:
+        while len(self._runs) < self._most and self._more and (run := self._more()):
+            self._runs.append(run)
+        return bool(self._runs)
+
+    def take(self) -> list[Run]:
+        """The first, and those that can share its batch. Several such batches are of like size."""
+        if self._most == 1:
+            return [self._runs.pop(0)]
+        first = self._key(self._runs[0])
+        alike = [run for run in self._runs if self._key(run) == first]
+        taken = alike[: math.ceil(len(alike) / math.ceil(len(alike) / self._most))]
+        names = {run.name for run in taken}
+        self._runs = [run for run in self._runs if run.name not in names]
+        return taken
+
+    def put_back(self, run: Run) -> None:
+        """To be trained next, and by itself."""
+        self._runs.insert(0, run)
+        self._apart.add(run.name)
+
+    def _key(self, run: Run) -> Hashable:
+        if (stretch := (run.name, run.until)) not in self._shapes:
+            self._shapes[stretch] = shapes_of(run.plan), run.until
+        return run.name if run.name in self._apart else self._shapes[stretch]
+
+
 def schedule(
     runs: Sequence[Run],
     out: Path,
@@ -82,97 +128,77 @@ def schedule(
     tries: int,
     more: More | None,
     code: UserCode,
+    batching: Batching = Batching(),  # noqa: B008
 ) -> Generator[RunProgress, None, None]:
-    """Train `jobs()` runs at a time. A run fails once `tries` trainers have died on it."""
-    waiting, deaths = deque(runs), Counter[str]()
-    busy: dict[str, tuple[Run, Trainer, threading.Thread]] = {}
+    """Keep `jobs()` cores busy. A run fails once `tries` trainers have died on it alone."""
+    waiting, deaths = _Waiting(runs, more, batching.runs), Counter[str]()
+    busy: dict[str, tuple[_Job, threading.Thread]] = {}  # by the name of the first run
     idle: list[Trainer] = []
-    inbox: queue.SimpleQueue[tuple[RunProgress, bool]] = queue.SimpleQueue()
-
-    def has_work() -> bool:
-        if not waiting and more and (run := more()):
-            waiting.append(run)
-        return bool(waiting)
+    inbox: queue.SimpleQueue[tuple[_Job, Any, bool]] = queue.SimpleQueue()
 
     with deferred_stop() as stop:
         try:
-            while not stop.is_set() and (busy or has_work()):
-                while len(busy) < jobs() and has_work():
-                    run, trainer = waiting.popleft(), idle.pop() if idle else make_trainer()
-                    work = (run, RunFolder(out / run.name), trainer, code, inbox.put)
+            while not stop.is_set() and (busy or waiting):
+                while (free := jobs() - sum(job.cores for job, _ in busy.values())) > 0 and waiting:
+                    taken, trainer = waiting.take(), idle.pop() if idle else make_trainer()
+                    job = _Job(taken, trainer, batching.cores(len(taken), free))
+                    work = (job, out, code, inbox.put)
                     thread = threading.Thread(target=_oversee, args=work, daemon=True)
-                    busy[run.name] = run, trainer, thread
+                    busy[taken[0].name] = job, thread
                     thread.start()
                 while idle:
                     idle.pop().close()  # which frees its core
                 try:
-                    news, died = inbox.get(timeout=_POLL_SECONDS)
+                    job, news, died = inbox.get(timeout=_POLL_SECONDS)
                 except queue.Empty:
                     continue
-                if news.over:
-                    run, trainer, _ = busy.pop(news.name)
-                    if died:
-                        trainer.close()
-                        deaths[run.name] += 1
-                        if deaths[run.name] < tries:
-                            waiting.appendleft(run)
-                            continue
+                if isinstance(news, float):
+                    yield from (RunProgress(run.name, news) for run in job.runs)
+                    continue
+                del busy[job.runs[0].name]
+                job.trainer.close() if died else idle.append(job.trainer)
+                for run, error in zip(job.runs, news, strict=True):
+                    deaths[run.name] += died and len(job.runs) == 1
+                    if isinstance(error, Unbatched) or (died and deaths[run.name] < tries):
+                        waiting.put_back(run)
                     else:
-                        idle.append(trainer)
-                yield news
-            if busy or has_work():
+                        yield RunProgress(run.name, 0.0 if error else 1.0, over=True, error=error)
+            if busy or waiting:
                 raise KeyboardInterrupt(
                     f"stopped; {out} holds each run's last checkpoint, and the same command goes on"
                 )
         finally:
-            for trainer in (*idle, *(trainer for _, trainer, _ in busy.values())):
+            for trainer in (*idle, *(job.trainer for job, _ in busy.values())):
                 trainer.close()
-            for *_, thread in busy.values():
+            for _, thread in busy.values():
                 thread.join()
 
 
-def train_one(
-    folder: RunFolder,
-    runtime: RuntimeConfig,
-    tell: OnProgress,
-    until: int | None,
-    stop: threading.Event | None = None,
-) -> str | None:
-    """What a trainer's own process does with a run. Returns its error, if it has one."""
-    told = 0.0
-
-    def report(status: Status) -> None:
-        nonlocal told
-        if (stop and stop.is_set()) or (until and status.steps >= until):
-            status.stop()
-        elif (now := time.monotonic()) - told >= _NEWS_SECONDS:
-            told = now
-            tell(min(1.0, status.steps / status.total))
-
-    try:
-        resume_run(folder, runtime, [as_callback(report, "on_start", "on_update")])
-    except Exception as error:  # a user's task may raise anything
-        return one_line(error)
-    return None
-
-
-def one_line(error: BaseException) -> str:
-    """An error's message, after its type unless it is one of our refusals."""
-    kind = [] if isinstance(error, ValueError | OSError) else [f"{type(error).__name__}:"]
-    line = " ".join([*kind, *str(error).split()])
-    return Mishap(line) if isinstance(error, OSError) or is_out_of_memory(error) else line
-
-
 def _oversee(
-    run: Run,
-    folder: RunFolder,
-    trainer: Trainer,
-    code: UserCode,
-    post: Callable[[tuple[RunProgress, bool]], None],
+    job: _Job, out: Path, code: UserCode, post: Callable[[tuple[_Job, Any, bool]], None]
 ) -> None:
-    """Begin the run's folder here, so that a trainer needs nothing but that folder."""
-    error: str | None = None
-    died = False
+    """Posts the share that is done; at the end, each run's error and whether the trainer died."""
+
+    def tell(share: float) -> None:
+        post((job, float(share), False))
+
+    errors = {run.name: _begin(run, RunFolder(out / run.name), code) for run in job.runs}
+    names, until, died = [name for name in errors if not errors[name]], job.runs[0].until, False
+    folders = [RunFolder(out / name) for name in names]
+    try:
+        if folders[1:]:
+            results = job.trainer.train_batch(folders, tell, until, job.cores - 1)
+        else:
+            results = [job.trainer.train(folder, tell, until) for folder in folders]
+    except TrainerDiedError as death:
+        results, died = [Mishap(death)] * len(names), True
+    except BaseException as failure:  # the sweep waits for a last word, whatever happens
+        results = [one_line(failure)] * len(names)
+    post((job, [*(errors | dict(zip(names, results, strict=True))).values()], died))
+
+
+def _begin(run: Run, folder: RunFolder, code: UserCode) -> str | None:
+    """Here, so that a trainer needs nothing but the folder. Returns the error, if there is one."""
     try:
         with folder.locked():
             if folder.holds_run:
@@ -180,11 +206,6 @@ def _oversee(
                 accept_code(folder, run.plan, code)
             else:
                 folder.begin(run.plan, code=code)
-        error = trainer.train(
-            folder, lambda share: post((RunProgress(run.name, share), False)), run.until
-        )
-    except TrainerDiedError as death:
-        error, died = Mishap(death), True
-    except BaseException as failure:  # the sweep waits for a last word, whatever happens
-        error = one_line(failure)
-    post((RunProgress(run.name, 0.0 if error else 1.0, over=True, error=error), died))
+    except BaseException as failure:
+        return one_line(failure)
+    return None

@@ -27,6 +27,7 @@ _EVALUATIONS = 4  # so that one falls on each check
 _SEEDS_OF_A_LEADER = 3
 _EARLY = 8  # trials in which a leader gets one seed fewer, or a short search would try little else
 _ATTEMPTS = 50  # to draw values that are new, and that planning does not refuse
+_AT_ONCE_ON_A_CARD = 8  # trials, by default
 _TIE_BREAK = 1e-6  # the weight of the return beside the headline
 
 
@@ -67,8 +68,16 @@ class Trials:
 
     def train(self, count: int, pool: TrainerPool) -> Iterator[tuple[Trial, float]]:
         """Go on until `count` trials have ended. Gives each as it advances, with its share done."""
+
+        def more() -> Run | None:
+            """Trials that begin together learn nothing from each other, so few do."""
+            running = sum(trial.state == "running" for trial in self.record.trials)
+            most = pool.runtime.batch_runs or _AT_ONCE_ON_A_CARD
+            is_full = pool.batching.runs > 1 and running >= most and not self._waiting
+            return None if is_full else self.next_run(count)
+
         if (first := self.next_run(count)) is not None:
-            with closing(pool.train_for_scores([first], lambda: self.next_run(count))) as all_news:
+            with closing(pool.train_for_scores([first], more)) as all_news:
                 yield from map(self.note, all_news)
 
     def defaults(self) -> Trial:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from marl_comm.cli import figures
-from marl_comm.cli.flags import add_code_flag
+from marl_comm.cli.flags import add_code_flag, add_pool_flags, pool_keywords
 from marl_comm.cli.sweep import SOME_FAILED
 from marl_comm.core.support.errors import require_extra, whole_number
 from marl_comm.core.support.processes import usable_cores
@@ -29,7 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--out", type=Path, metavar="DIR", help="Default: runs/benchmark-NAME")
     add("--update", metavar="NAME", help="Learn by another update than the baseline's own")
     add("--seed", type=int, help="The first of the final seeds (default: 100)")
-    add("--jobs", type=int, metavar="N", help="Runs at once (default: one a core)")
+    add_pool_flags(parser)
     add("--ray-address", metavar="HOST:PORT", help="Train on this Ray cluster")
     add_code_flag(parser)
     figures.add_style_arguments(parser, ("pdf", "png", "tex"))
@@ -46,7 +46,9 @@ def run(args: argparse.Namespace) -> int:
     budget = load_suite().budgets["quick" if args.quick else "full"]
     lines = _Lines(budget.seconds, cores, out)
     flags = ("track", "quick", "update", "seed", "jobs", "ray_address", "accept_code_change")
-    keywords = {name: getattr(args, name) for name in flags} | figures.style(args)
+    keywords = (
+        {name: getattr(args, name) for name in flags} | figures.style(args) | pool_keywords(args)
+    )
     data = benchmark(args.algo, out=out, report=lines, **keywords)
     print(*data["findings"], sep="\n")
     print(f"Wrote {out / PAGE}, {DATA}, and figures and tables in {PAPER}/")

@@ -5,6 +5,7 @@ import tomllib
 from collections.abc import Mapping, Sequence
 from typing import Any, NoReturn
 
+from marl_comm.baselines.config.settings import RuntimeConfig
 from marl_comm.core.channel import Channel
 from marl_comm.core.support.errors import unknown
 
@@ -74,6 +75,20 @@ def add_code_flag(parser: argparse.ArgumentParser) -> None:
         action="store_true",
         help="Go on with stored runs, though your own code has changed since they began",
     )
+
+
+def add_pool_flags(parser: argparse.ArgumentParser) -> None:
+    """Where and how many at once a command's runs train. `pool_keywords` reads them."""
+    add, docs = parser.add_argument, RuntimeConfig.docs()
+    add("--jobs", type=int, metavar="N", help="Cores to keep busy (default: all)")
+    add("--device", default=RuntimeConfig.device, help=docs["device"])
+    add("--batch-runs", type=int, metavar="N", help=docs["batch_runs"])
+    add("--compile", action="store_true", help=docs["compile"])
+
+
+def pool_keywords(args: argparse.Namespace) -> dict[str, Any]:
+    """Those of them that are fields of `RuntimeConfig`."""
+    return {name: getattr(args, name) for name in ("device", "batch_runs", "compile")}
 
 
 def add_partner_flag(parser: argparse.ArgumentParser) -> None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any, Self
 
@@ -12,6 +12,7 @@ from marl_comm.core.support.processes import usable_cores
 if TYPE_CHECKING:
     from marl_comm.baselines.runner.callbacks import Status
 
+MOST_SHOWN = 16  # runs in training
 _LINES = 10
 _LONG_SECONDS = 60  # left of a run, for workers to be worth their start
 _SETTLED_SECONDS = 5  # after which the speed is known
@@ -30,6 +31,14 @@ def describe(status: Status) -> str:
         left = timedelta(seconds=round(max(0, status.total - status.steps) / speed))
         parts += [f"{speed:,.0f}/s", f"{left} left"]
     return "  ".join(parts)
+
+
+def describe_shares(shares: Mapping[str, float]) -> str:
+    """How far the runs in training have come."""
+    each = [f"{name} {share:.0%}" for name, share in shares.items()]
+    return ", ".join(each[:MOST_SHOWN]) + f" and {len(each) - MOST_SHOWN} more" * bool(
+        each[MOST_SHOWN:]
+    )
 
 
 class IdleCores:

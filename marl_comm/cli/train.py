@@ -18,6 +18,7 @@ from marl_comm.cli.flags import (
     add_task_flags,
 )
 from marl_comm.cli.progress import IdleCores, TrainingProgress
+from marl_comm.cli.sweep import SOME_FAILED, train_and_follow
 from marl_comm.core.support.errors import missing_packages, require_extra
 
 # As a flag and as a keyword.
@@ -27,6 +28,10 @@ _SAME_NAMES = ("out", "silent", "max_cycles", "init", "partner", "config", "acce
 def add_arguments(parser: Parser) -> None:
     parser.usage = "marl-comm train TASK [--algo NAME] [--out DIR] [flags]"
     parser.add_argument("--seed", type=int, help="Default: 0")
+    parser.add_argument(
+        "--seeds", type=int, metavar="N", help="Train so many, from --seed on, into DIR/seed-0 ..."
+    )
+    parser.add_argument("--jobs", type=int, metavar="N", help="Cores for --seeds (default: all)")
     parser.add_argument("--out", metavar="DIR", help="Default: runs/TASK-ALGO-SEED, then _2, _3")
     parser.add_argument(
         "--check", action="store_true", help="Print each value and its source; train nothing"
@@ -82,7 +87,7 @@ def run_keywords(args: argparse.Namespace) -> dict[str, Any]:
     return keywords | ({"freeze": ",".join(args.freeze)} if args.freeze else {})
 
 
-def run(args: argparse.Namespace) -> None:
+def run(args: argparse.Namespace) -> int:
     require_extra("baselines", "training")
     from marl_comm.baselines import diagnose, explain, plan_run, train
     from marl_comm.baselines.runner.callbacks import as_callback
@@ -90,9 +95,14 @@ def run(args: argparse.Namespace) -> None:
     keywords = run_keywords(args) | {n: getattr(args, n) for n in ("seed", "resume", "overwrite")}
     if args.check:
         print(explain(plan_run(args.task, args.algo, **keywords)))
-        return
+        return 0
+    if args.seeds is not None:
+        return _run_seeds(args, keywords)
+    if args.jobs is not None:
+        raise ValueError("--jobs shares the cores between --seeds; for one run, use --workers")
     with TrainingProgress() as progress:
         hints = [as_callback(IdleCores(args.settings.get("workers", 0)), "on_update")]
+        hints = hints if args.settings.get("device", "cpu") == "cpu" else []
         report = progress.reporter("training")
         policy = train(args.task, args.algo, report=report, callbacks=hints, **keywords)
     for finding in diagnose(policy):
@@ -103,3 +113,14 @@ def run(args: argparse.Namespace) -> None:
     words += ["--trust", policy.task] if policy.plan.env.trust_name else []
     words += [word for module in args.imports for word in ("--import", module)]
     print(f"The run is finished, in {policy.folder}. Score it with: {shlex.join(words)}")
+    return 0
+
+
+def _run_seeds(args: argparse.Namespace, keywords: dict[str, Any]) -> int:
+    from marl_comm.baselines.runs.folder import RunFolder
+    from marl_comm.baselines.sweep.seeds import begin_seeds
+
+    pool, runs = begin_seeds(args.task, args.algo, seeds=args.seeds, jobs=args.jobs, **keywords)
+    finished = sum(RunFolder(pool.out / run.name).finished for run in runs)
+    print(f"{len(runs)} runs in {pool.out}: {finished} finished, {len(runs) - finished} to train.")
+    return SOME_FAILED if train_and_follow(pool, runs) else 0

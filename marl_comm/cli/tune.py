@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 
 from marl_comm.baselines.config.settings import RuntimeConfig
 from marl_comm.cli.flags import Parser
+from marl_comm.cli.progress import describe_shares
 from marl_comm.cli.train import add_run_flags, run_keywords
 from marl_comm.core.support.errors import require_extra
 
@@ -25,11 +26,12 @@ def add_arguments(parser: Parser) -> None:
     parser.usage = "marl-comm tune TASK [--algo NAME] [--trials N] [--steps S] [--out DIR] [flags]"
     parser.add_argument("--trials", type=int, default=24, metavar="N", help="Default: 24")
     parser.add_argument("--out", metavar="DIR", help="Default: runs/tune-TASK-ALGO")
-    parser.add_argument("--jobs", type=int, metavar="N", help="Runs at once (default: one a core)")
+    parser.add_argument("--jobs", type=int, metavar="N", help="Cores to keep busy (default: all)")
     parser.add_argument(
         "--fresh-seeds", type=int, default=3, metavar="N", help="Seeds to report on (default: 3)"
     )
-    machine = {name: RuntimeConfig.docs()[name] for name in ("device", "checkpoint_seconds")}
+    names = ("device", "batch_runs", "compile", "checkpoint_seconds")
+    machine = {name: RuntimeConfig.docs()[name] for name in names}
     add_run_flags(parser, machine | {"ray_address": "Train on this Ray cluster"})
 
 
@@ -70,7 +72,7 @@ class _Lines:
             text = f"trained {news.name}"
             del self._shares[news.name]
         elif now - self._printed >= _QUIET_SECONDS:
-            text = ", ".join(f"{name} {share:.0%}" for name, share in self._shares.items())
+            text = describe_shares(self._shares)
         else:
             return
         self._printed = now

@@ -112,7 +112,7 @@ def counts(self, batch):
         (reads_a_weight, "reads a tensor"),
         (picks, "shape follows the data"),
         (draws, "NumPy's generator"),
-        (counts, "'mine/count' is a Python number"),
+        (counts, "'count' is a Python number"),
     ],
 )
 def test_an_update_that_does_not_trace_is_told_where_and_still_trains(learner, habit, cause):

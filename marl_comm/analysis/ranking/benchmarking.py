@@ -14,6 +14,7 @@ from marl_comm.analysis.ranking.sections import about, findings, sections
 from marl_comm.baselines.benchmark.results import FORMAT
 from marl_comm.baselines.benchmark.running import BenchmarkProgress, Campaign
 from marl_comm.baselines.benchmark.suite import load_suite, method_name
+from marl_comm.baselines.config.settings import RuntimeConfig
 from marl_comm.baselines.provenance.changes import UserCode
 from marl_comm.baselines.sweep.running import TrainerPool, reporter
 from marl_comm.core.support.files import check_output, write_all
@@ -31,6 +32,9 @@ def benchmark(
     update: str | None = None,
     seed: int | None = None,
     jobs: int | None = None,
+    device: str = RuntimeConfig.device,
+    batch_runs: int | None = None,
+    compile: bool = False,
     ray_address: str | None = None,
     accept_code_change: bool = False,
     report: Callable[[BenchmarkProgress], object] | None = None,
@@ -51,6 +55,7 @@ def benchmark(
         update: Another update to learn by than the baseline's own.
         seed: The first of the final seeds; by default that of the stored results.
         jobs: Runs at once; by default one a core, here or on the cluster at `ray_address`.
+        device: Where the runs train. It, `batch_runs` and `compile` are as for `run_sweep`.
         accept_code_change: Go on though your own code has changed since the runs in `out` began.
         report: Gets the progress, first before any training.
         formats: Of the figures and tables in `out`/paper. `size` and `labels` are as for `plot`.
@@ -60,7 +65,8 @@ def benchmark(
     check_output(out / PAGE, lambda data: f"<title>{_TITLE}".encode() in data)
     output_folder(out / PAPER, "the figures and tables")
     tracks, code = [track] if track else list(suite.tracks), UserCode(accept_code_change)
-    pool, tell = TrainerPool(out, jobs=jobs, address=ray_address, code=code), reporter(report)
+    runtime = RuntimeConfig(device=device, batch_runs=batch_runs, compile=compile)
+    pool, tell = TrainerPool(out, runtime, jobs, ray_address, code), reporter(report)
     EarlierReports(out, suite, method, budget).check_code(tracks, code)
     results = Campaign(suite, method, tracks, budget, pool, seed).run(tell)
     earlier = EarlierReports(out, suite, method, budget)  # another process may have added to them

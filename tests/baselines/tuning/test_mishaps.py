@@ -7,7 +7,7 @@ import pytest
 from marl_comm.baselines import plan_run, tune
 from marl_comm.baselines.config.settings import RuntimeConfig
 from marl_comm.baselines.sweep import local
-from marl_comm.baselines.sweep.scheduler import TrainerDiedError, train_one
+from marl_comm.baselines.sweep.trainer import TrainerDiedError, train_one
 from marl_comm.baselines.tuning.space import search_space
 
 SEARCH = {"steps": 256, "num_envs": 4, "rollout": 4, "eval_episodes": 4, "jobs": 1}

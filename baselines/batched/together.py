@@ -1,0 +1,218 @@
+"""Training runs in batches: which may share one, the loop, and what is done where they cannot."""
+
+import gc
+import time
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import closing
+from pathlib import Path
+
+import torch
+
+from marl_comm.baselines.batched import card
+from marl_comm.baselines.batched.batch import Batch, ChangingShapesError
+from marl_comm.baselines.batched.iteration import UntraceableError
+from marl_comm.baselines.batched.member import Member
+from marl_comm.baselines.batched.processes import Helpers, notices
+from marl_comm.baselines.config.environment import OneTask
+from marl_comm.baselines.config.plan import Plan
+from marl_comm.baselines.config.settings import RuntimeConfig
+from marl_comm.baselines.kernels.plain import kernels_off
+from marl_comm.baselines.runner.callbacks import Callback
+from marl_comm.baselines.runner.interrupts import deferred_stop
+from marl_comm.baselines.runner.loop import interrupted
+from marl_comm.baselines.runner.sources import Outcome
+from marl_comm.baselines.runs.folder import RunFolder
+from marl_comm.core.support.errors import is_out_of_memory
+
+Errors = dict[Path, Exception]
+
+
+class UnbatchedError(Exception):
+    """A run has not been trained in a batch, for this reason, and can still be trained alone."""
+
+
+def shapes_of(plan: Plan, *, exactly: bool = False) -> str:
+    """What the runs of a batch share: all but the seed and, unless `exactly`, the real numbers.
+
+    A setting of 0 often turns something off, so it is a shape.
+    """
+    values = plan.flat() | {"seed": None}
+    shown = [(n, bool(x) if isinstance(x, float) and not exactly else x) for n, x in values.items()]
+    return repr(shown)
+
+
+def obstacle(plan: Plan) -> str | None:
+    """Why a run can be in no batch, as far as its plan tells."""
+    if not isinstance(plan.env, OneTask):
+        return "a mix of tasks, or an outside environment, is played on the host"
+    if plan.env.spec().image_shape:
+        return "its pixels are drawn on the host"
+    return "its partners play on the host" if plan.partners else None
+
+
+def train_together(
+    folders: Sequence[RunFolder],
+    runtime: RuntimeConfig,
+    callbacks: Sequence[Callback] = (),
+    helpers: Helpers | None = None,
+) -> Errors:
+    """Train runs that are begun, locked and of the same shapes. Gives the error of each that fails.
+
+    A batch that does not fit in memory is halved. One whose settings cannot be traced as inputs is
+    split by them.
+    """
+    plans = {folder.path: folder.plan() for folder in folders}
+    waiting, errors = [list(folders)], Errors()
+    while waiting:
+        group, device = waiting.pop(0), torch.device(runtime.device)
+        try:
+            with kernels_off():
+                runs = [(folder, plans[folder.path]) for folder in group]
+                errors |= _train(runs, runtime, callbacks, helpers or Helpers())
+            continue
+        except UnbatchedError as error:
+            reason, is_large = str(error), is_out_of_memory(error)
+        finally:
+            gc.collect()
+            card.release(device)
+        alike: dict[str, list[RunFolder]] = {}
+        for folder in group:
+            alike.setdefault(shapes_of(plans[folder.path], exactly=True), []).append(folder)
+        if is_large and group[1:]:
+            notices.info("%d runs do not fit in the memory of %s at once.", len(group), device)
+            waiting[:0] = group[: len(group) // 2], group[len(group) // 2 :]
+            continue
+        if len(alike) > 1:
+            notices.warning("Runs that differ in a setting train apart, since %s.", reason)
+            waiting += [same for same in alike.values() if same[1:]]
+            group = [same[0] for same in alike.values() if not same[1:]]
+        errors |= {folder.path: UnbatchedError(reason) for folder in group}
+    return errors
+
+
+def _train(
+    runs: Sequence[tuple[RunFolder, Plan]],
+    runtime: RuntimeConfig,
+    callbacks: Sequence[Callback],
+    helpers: Helpers,
+) -> Errors:
+    if reason := obstacle(runs[0][1]):
+        raise UnbatchedError(reason)
+    errors, members = Errors(), list[Member]()
+    for folder, plan in runs:
+        try:
+            (member := Member(folder, plan, helpers)).open()
+            members.append(member)
+        except Exception as error:  # a user's part may raise anything
+            errors[folder.path] = error
+    if not members:
+        return errors
+    with closing(_batch(members, runtime)) as batch:
+        count = f"{len(members)} runs train as one batch" if members[1:] else "The run trains"
+        how = ", worlds included, as a CUDA graph" * (runtime.device != "cpu")
+        notices.info("%s on %s%s.", count, runtime.device, how)
+        return errors | _Lockstep(members, batch, callbacks, helpers).run(
+            runtime.checkpoint_seconds
+        )
+
+
+def _batch(members: Sequence[Member], runtime: RuntimeConfig) -> Batch:
+    """Where a run's first iteration is unlike the rest, each run takes it by itself."""
+    try:
+        try:
+            return Batch(members, runtime.device, runtime.compile)
+        except ChangingShapesError:
+            for member in members:
+                config = member.plan.config
+                if member.status.steps + config.rollout * config.num_envs >= config.steps:
+                    raise
+                with member.own_torch_rng():
+                    member.record(member.source.iterate(member.progress()))
+                member.settle()
+            return Batch(members, runtime.device, runtime.compile)
+    except Exception as error:  # whatever it is, a run may still train as it would alone
+        kind = (
+            "" if isinstance(error, UntraceableError | ValueError) else f"{type(error).__name__}: "
+        )
+        first = (
+            "out of memory" if is_out_of_memory(error) else str(error).strip().partition("\n")[0]
+        )
+        raise UnbatchedError(kind + first.rstrip(".")) from error
+
+
+class _Lockstep:
+    """As `Loop.run`, for all the runs of a batch. An error ends its own run alone."""
+
+    def __init__(
+        self,
+        members: Sequence[Member],
+        batch: Batch,
+        callbacks: Sequence[Callback],
+        helpers: Helpers,
+    ) -> None:
+        self._going, self._batch, self._helpers = dict(enumerate(members)), batch, helpers
+        self._errors = Errors()
+        for member in members:
+            member.callbacks = callbacks
+
+    def run(self, checkpoint_seconds: float) -> Errors:
+        going, saved = self._going, time.monotonic()
+        with deferred_stop() as interrupt:
+            for member in going.values():
+                member.call("on_start")
+            self._end([run for run, member in going.items() if member.is_over])
+            while going:
+                start = time.monotonic()
+                self._iterate(start)
+                if interrupt.is_set() and going:
+                    paths = [member.folder.path for member in going.values()]
+                    stop = interrupted(next(iter(going.values())).status, *paths)
+                    self._end(list(going))
+                    raise stop
+                self._end([run for run, member in going.items() if member.is_over])
+                if going and 2 * time.monotonic() - start - saved >= checkpoint_seconds:
+                    self._batch.fetch(going)
+                    self._each(list(going), lambda run: going[run].save())
+                    saved = time.monotonic()
+        return self._errors
+
+    def _iterate(self, start: float) -> None:
+        going, batch = self._going, self._batch
+        outcomes, rows = batch.iterate(going), {run: len(m.status.rows) for run, m in going.items()}
+
+        def record(run: int) -> None:
+            if not isinstance(outcome := outcomes[run], Outcome):
+                raise going[run].explained(outcome)
+            going[run].record(outcome)
+
+        due = {run for run, member in going.items() if member.needs_team(batch.steps)}
+        batch.fetch_teams(due if len(going) > 1 else going)  # a lone run's callbacks see its team
+        self._each([run for run in going if run not in due], record, map)
+        self._each(due, record)
+        seconds = time.monotonic() - start
+        for run, member in going.items():
+            member.updated(seconds, rows[run])
+
+    def _end(self, runs: Sequence[int]) -> None:
+        if runs:
+            self._batch.fetch(runs)
+            self._each(runs, lambda run: self._going[run].end())
+            for run in self._going.keys() & runs:
+                self._going.pop(run).call("on_end")
+
+    def _each(
+        self,
+        runs: Iterable[int],
+        work: Callable[[int], None],
+        each: Callable[..., Iterable[None]] | None = None,
+    ) -> None:
+        """By default with the helpers."""
+
+        def guarded(run: int) -> None:
+            try:
+                work(run)
+            except Exception as error:  # a user's part may raise anything
+                self._errors[self._going.pop(run).folder.path] = error
+
+        if runs:
+            list((each or self._helpers.map)(guarded, runs))
