@@ -37,7 +37,8 @@ class ActionValidator:
         if given is None:
             raise ValueError(f"{self._name} must have shape {self.values.shape}, not be None")
         given = as_array(given)
-        self.require_fit(given.shape, given.dtype)
+        if given.shape != self.values.shape or given.dtype.kind not in self._kinds:
+            self.require_fit(given.shape, given.dtype)  # a call would slow every step
         self.values[...] = given
         if (bad := self._first_bad(self._flat, self._count or 0)) >= 0:
             env, agent = np.unravel_index(bad, given.shape)[:2]

@@ -120,7 +120,8 @@ class Link:
 
     def take(self, messages: Any, priorities: Any = None) -> None:
         """Check the arguments of the next call. Without them, all are silent and all tie."""
-        self.require_use(messages, priorities)
+        if priorities is not None or not self.channel.on:
+            self.require_use(messages, priorities)
         if priorities is not None:
             self._priorities.take(priorities)
         elif self.channel.capacity:
