@@ -7,8 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from marl_comm.baselines.algorithms.base import Algorithm, make_algorithm
-from marl_comm.baselines.batched.processes import notices
-from marl_comm.baselines.batched.together import UnbatchedError, train_together
+from marl_comm.baselines.batched.together import train_on_card
 from marl_comm.baselines.config.plan import Plan
 from marl_comm.baselines.config.request import KEYS, Request
 from marl_comm.baselines.config.settings import RuntimeConfig
@@ -241,7 +240,7 @@ def _run(
     folder: RunFolder, algorithm: Algorithm, runtime: RuntimeConfig, callbacks: Sequence[Callback]
 ) -> None:
     """If a data-parallel worker is lost, all go back to the last checkpoint."""
-    if runtime.device != "cpu" and not folder.finished and _on_card(folder, runtime, callbacks):
+    if runtime.device != "cpu" and (folder.finished or train_on_card(folder, runtime, callbacks)):
         return
     starts: list[int] = []
     while not folder.finished:
@@ -257,22 +256,6 @@ def _run(
                 ) from lost
             _log.warning("New workers go on from the last checkpoint, since %s.", lost)
         algorithm = _algorithm(folder.plan(), runtime)
-
-
-def _on_card(folder: RunFolder, runtime: RuntimeConfig, callbacks: Sequence[Callback]) -> bool:
-    """Train with the whole iteration on the GPU, or say why that cannot be."""
-    error: Exception | None = UnbatchedError("it has workers")
-    if runtime.workers <= 1 and not (
-        runtime.workers and folder.plan().config.parts["update"].asynchronous
-    ):
-        error = train_together([folder], runtime, callbacks).get(folder.path)
-    if isinstance(error, UnbatchedError):
-        notices.warning(
-            "Only the networks are on %s, which is slower, since %s.", runtime.device, error
-        )
-    elif error:
-        raise error
-    return not error
 
 
 def _train_session(

@@ -50,6 +50,20 @@ def obstacle(plan: Plan) -> str | None:
     return "its partners play on the host" if plan.partners else None
 
 
+def train_on_card(folder: RunFolder, runtime: RuntimeConfig, callbacks: Sequence[Callback]) -> bool:
+    """Train one run with its whole iteration on the GPU; or say why not, and return False."""
+    error: Exception | None = UnbatchedError("it has workers")
+    own = 0 if folder.plan().config.parts["update"].asynchronous else 1  # this process, as a worker
+    if runtime.workers <= own:
+        error = train_together([folder], runtime, callbacks).get(folder.path)
+    if isinstance(error, UnbatchedError):
+        slower = "Only the networks are on %s, which is slower, since %s."
+        notices.warning(slower, runtime.device, error)
+    elif error:
+        raise error
+    return not error
+
+
 def train_together(
     folders: Sequence[RunFolder],
     runtime: RuntimeConfig,
