@@ -129,7 +129,6 @@ class Batch:
         )
         if not gap <= _MOST_GAP * change:
             raise UntraceableError(f"its first update is {gap / change:.0%} off the CPU's")
-        self.gap = float(gap / change)
         self._load()
 
     def _load(self) -> None:

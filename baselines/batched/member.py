@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import tempfile
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
@@ -16,13 +17,14 @@ from marl_comm.baselines.batched.processes import Helpers
 from marl_comm.baselines.config.plan import Plan
 from marl_comm.baselines.distributed.data_parallel import resharded
 from marl_comm.baselines.models.loading import load_network
+from marl_comm.baselines.models.team import TeamNetwork
 from marl_comm.baselines.policy import Policy
 from marl_comm.baselines.rollout.batch import Rollout
 from marl_comm.baselines.runner.loop import Loop, scores_of
 from marl_comm.baselines.runner.sources import LocalSource
 from marl_comm.baselines.runner.warm_start import checkpoint_or_start
 from marl_comm.baselines.runs.folder import RunFolder
-from marl_comm.baselines.runs.logs import Row
+from marl_comm.baselines.runs.logs import Row, write_curves
 
 
 class Member(Loop):
@@ -69,6 +71,16 @@ class Member(Loop):
 
     def _have_done(self, function: Callable[..., object], *args: Any) -> None:
         self._helpers.call(function, *args)
+
+
+def rehearse(path: Path) -> None:
+    """Import and compile what a helper will need for runs like this one."""
+    torch.set_num_threads(1)
+    plan = RunFolder(path).plan()
+    with tempfile.TemporaryDirectory() as scratch:
+        write_curves(Path(scratch, "curve.png"), "", {"": [{"steps": 0, "return": 0}]}, ["return"])
+    if plan.config.evaluations:
+        Policy(plan, TeamNetwork(plan.env.spec(), plan.config).eval(), path).score(1)
 
 
 def _with_every_final(_: str, held: Any) -> Any:

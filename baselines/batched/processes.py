@@ -79,14 +79,25 @@ class Helpers:
         return len(self._all)
 
     def call(self, function: Callable[..., T], *args: Any) -> T:
-        """In a helper once one is free, or here if there are none."""
-        if not self._all:
-            return function(*args)
-        process = self._idle.get()
-        try:
-            return process.call(function, *args)
-        finally:
-            self._idle.put(process)
+        """In a helper once one is free; or here, if there is none or it has died."""
+        if self._all:
+            process = self._idle.get()
+            try:
+                with suppress(ChildProcessError):
+                    return process.call(function, *args)
+            finally:
+                self._idle.put(process)
+        return function(*args)
+
+    def warm_up(self, function: Callable[..., object], *args: Any) -> None:
+        """Have each call it, while this process goes on."""
+
+        def quietly() -> None:
+            with suppress(Exception):  # the real call will tell
+                self.call(function, *args)
+
+        for _ in self._all:
+            threading.Thread(target=quietly, daemon=True).start()
 
     def map(self, work: Callable[[Any], T], items: Iterable[Any]) -> list[T]:
         """Here, on enough threads that their calls keep every helper busy."""

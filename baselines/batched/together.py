@@ -1,30 +1,24 @@
 """Training runs in batches: which may share one, the loop, and what is done where they cannot."""
 
 import gc
-import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import closing
-from pathlib import Path
 
 import torch
 
 from marl_comm.baselines.batched import card
 from marl_comm.baselines.batched.batch import Batch, ChangingShapesError
 from marl_comm.baselines.batched.iteration import UntraceableError
-from marl_comm.baselines.batched.member import Member
+from marl_comm.baselines.batched.lockstep import Errors, Lockstep
+from marl_comm.baselines.batched.member import Member, rehearse
 from marl_comm.baselines.batched.processes import Helpers, notices
 from marl_comm.baselines.config.environment import OneTask
 from marl_comm.baselines.config.plan import Plan
 from marl_comm.baselines.config.settings import RuntimeConfig
 from marl_comm.baselines.kernels.plain import kernels_off
 from marl_comm.baselines.runner.callbacks import Callback
-from marl_comm.baselines.runner.interrupts import deferred_stop
-from marl_comm.baselines.runner.loop import interrupted
-from marl_comm.baselines.runner.sources import Outcome
 from marl_comm.baselines.runs.folder import RunFolder
 from marl_comm.core.support.errors import is_out_of_memory
-
-Errors = dict[Path, Exception]
 
 
 class UnbatchedError(Exception):
@@ -112,6 +106,7 @@ def _train(
 ) -> Errors:
     if reason := obstacle(runs[0][1]):
         raise UnbatchedError(reason)
+    helpers.warm_up(rehearse, runs[0][0].path)
     errors, members = Errors(), list[Member]()
     for folder, plan in runs:
         try:
@@ -125,9 +120,8 @@ def _train(
         count = f"{len(members)} runs train as one batch" if members[1:] else "The run trains"
         how = ", worlds included, as a CUDA graph" * (runtime.device != "cpu")
         notices.info("%s on %s%s.", count, runtime.device, how)
-        return errors | _Lockstep(members, batch, callbacks, helpers).run(
-            runtime.checkpoint_seconds
-        )
+        lockstep = Lockstep(members, batch, callbacks, helpers)
+        return errors | lockstep.run(runtime.checkpoint_seconds)
 
 
 def _batch(members: Sequence[Member], runtime: RuntimeConfig) -> Batch:
@@ -145,88 +139,12 @@ def _batch(members: Sequence[Member], runtime: RuntimeConfig) -> Batch:
                 member.settle()
             return Batch(members, runtime.device, runtime.compile)
     except Exception as error:  # whatever it is, a run may still train as it would alone
-        kind = (
-            "" if isinstance(error, UntraceableError | ValueError) else f"{type(error).__name__}: "
-        )
-        first = (
-            "out of memory" if is_out_of_memory(error) else str(error).strip().partition("\n")[0]
-        )
-        raise UnbatchedError(kind + first.rstrip(".")) from error
+        raise UnbatchedError(_reason(error)) from error
 
 
-class _Lockstep:
-    """As `Loop.run`, for all the runs of a batch. An error ends its own run alone."""
-
-    def __init__(
-        self,
-        members: Sequence[Member],
-        batch: Batch,
-        callbacks: Sequence[Callback],
-        helpers: Helpers,
-    ) -> None:
-        self._going, self._batch, self._helpers = dict(enumerate(members)), batch, helpers
-        self._errors = Errors()
-        for member in members:
-            member.callbacks = callbacks
-
-    def run(self, checkpoint_seconds: float) -> Errors:
-        going, saved = self._going, time.monotonic()
-        with deferred_stop() as interrupt:
-            for member in going.values():
-                member.call("on_start")
-            self._end([run for run, member in going.items() if member.is_over])
-            while going:
-                start = time.monotonic()
-                self._iterate(start)
-                if interrupt.is_set() and going:
-                    paths = [member.folder.path for member in going.values()]
-                    stop = interrupted(next(iter(going.values())).status, *paths)
-                    self._end(list(going))
-                    raise stop
-                self._end([run for run, member in going.items() if member.is_over])
-                if going and 2 * time.monotonic() - start - saved >= checkpoint_seconds:
-                    self._batch.fetch(going)
-                    self._each(list(going), lambda run: going[run].save())
-                    saved = time.monotonic()
-        return self._errors
-
-    def _iterate(self, start: float) -> None:
-        going, batch = self._going, self._batch
-        outcomes, rows = batch.iterate(going), {run: len(m.status.rows) for run, m in going.items()}
-
-        def record(run: int) -> None:
-            if not isinstance(outcome := outcomes[run], Outcome):
-                raise going[run].explained(outcome)
-            going[run].record(outcome)
-
-        due = {run for run, member in going.items() if member.needs_team(batch.steps)}
-        batch.fetch_teams(due if len(going) > 1 else going)  # a lone run's callbacks see its team
-        self._each([run for run in going if run not in due], record, map)
-        self._each(due, record)
-        seconds = time.monotonic() - start
-        for run, member in going.items():
-            member.updated(seconds, rows[run])
-
-    def _end(self, runs: Sequence[int]) -> None:
-        if runs:
-            self._batch.fetch(runs)
-            self._each(runs, lambda run: self._going[run].end())
-            for run in self._going.keys() & runs:
-                self._going.pop(run).call("on_end")
-
-    def _each(
-        self,
-        runs: Iterable[int],
-        work: Callable[[int], None],
-        each: Callable[..., Iterable[None]] | None = None,
-    ) -> None:
-        """By default with the helpers."""
-
-        def guarded(run: int) -> None:
-            try:
-                work(run)
-            except Exception as error:  # a user's part may raise anything
-                self._errors[self._going.pop(run).folder.path] = error
-
-        if runs:
-            list((each or self._helpers.map)(guarded, runs))
+def _reason(error: Exception) -> str:
+    if is_out_of_memory(error):
+        return "it runs out of memory"
+    first = str(error).strip().partition("\n")[0].rstrip(".")
+    is_ours = isinstance(error, UntraceableError | ValueError)
+    return first if is_ours else f"{type(error).__name__}: {first}"

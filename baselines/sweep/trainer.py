@@ -5,8 +5,9 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 
+from marl_comm.baselines.batched.lockstep import Errors
 from marl_comm.baselines.batched.processes import Helpers, notices
-from marl_comm.baselines.batched.together import Errors, UnbatchedError, train_together
+from marl_comm.baselines.batched.together import UnbatchedError, train_together
 from marl_comm.baselines.config.settings import RuntimeConfig
 from marl_comm.baselines.distributed.machine import torch_threads
 from marl_comm.baselines.runner.callbacks import Callback, Status, as_callback
