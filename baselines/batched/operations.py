@@ -20,6 +20,7 @@ aten = torch.ops.aten
 _OVERWRITES = {"copy_", "fill_", "zero_", "bernoulli_", "normal_", "uniform_", "exponential_"}
 _ALIASES = {"alias", "detach", "detach_"}
 _RESHAPES = {"view", "squeeze", "squeeze_", "unsqueeze", "unsqueeze_", "_reshape_alias"}
+_ARITHMETIC = {"add", "sub", "mul", "div"}
 _SPLITS = {"split", "split_with_sizes"}
 
 
@@ -102,9 +103,12 @@ def recorded(
 
     kwargs = {n: v for n, v in kwargs.items() if n not in ("device", "pin_memory")}
     given: Any = map_aggregate((args, kwargs), placed)
-    if kind_of(op) == "new":
-        return add(op, *given[0], **given[1])
-    return add(_typed, add(getattr(aten, name[:-1]), *given[0], **given[1]), first.dtype)
+    writes = kind_of(op) == "write"
+    pure = getattr(aten, name[:-1]) if writes else op
+    if name.rstrip("_") in _ARITHMETIC and isinstance(args[1], int | float) and not kwargs:
+        pure = getattr(aten, name.rstrip("_")).Scalar  # or `vmap` makes a CPU's tensor of it
+    node = add(pure, *given[0], **given[1])
+    return add(_typed, node, first.dtype) if writes else node
 
 
 def draw(op: Any, args: Any, kwargs: Any, varies: bool) -> Callable[[], Tensor]:
