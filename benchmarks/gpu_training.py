@@ -75,11 +75,15 @@ def spread_of(scores: Sequence[float]) -> str:
 
 
 def narrow(home: Path, **how: Any) -> None:
-    batch, alone = trained(home, RUNS, **NARROW, **how), trained(home, 16, "cpu", **NARROW)
-    header("`mappo` on `geo_guide`, narrow", "Steps a second", "Seconds in all", "Success")
-    for label, one in ((f"{RUNS} runs as a batch", batch), ("16 runs, each on a core", alone)):
-        rate = one.rate if one is batch else f"{one._replace(steps=one.steps / 16).rate} each"
-        row(label, rate, f"{one.in_all:.0f}", spread_of(one.scores(200)))
+    header("`mappo` on `geo_guide`, narrow", "Steps a second", "Seconds", "In all", "Success")
+    for label, seeds, given in (
+        ("as a batch", RUNS, how | {"evaluations": 0}),
+        ("as a batch, with four evaluations each", RUNS, how),
+        ("each on a core", 16, {"device": "cpu", "evaluations": 0}),
+    ):
+        one = trained(home, seeds, **NARROW, **given)
+        figures = one.rate, f"{one.seconds:.1f}", f"{one.in_all:.0f}", spread_of(one.scores(200))
+        row(f"{seeds} runs {label}", *figures)
 
 
 def as_jaxmarl(home: Path, **how: Any) -> None:
