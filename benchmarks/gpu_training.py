@@ -29,7 +29,7 @@ SPREAD = {"task": "spread", "preset": "none", "silent": True, "evaluations": 0}
 AS_JAXMARL = SPREAD | {"algo": "ippo", "preset": "plain", "steps": 250_000, "optimiser": "adam"}
 AS_JAXMARL |= {"num_envs": 16, "rollout": 128, "epochs": 4, "minibatches": 4, "lr": 2.5e-4}
 AS_JAXMARL |= {"hidden": [64, 64], "critic_hidden": [64, 64], "activation": "tanh"}
-SPREAD_RETURN, SPREAD_STEPS, PATIENCE = -17.0, 200_000, 25  # JaxMARL gets this many times our time
+SPREAD_RETURN, SPREAD_STEPS, PATIENCE = -17.0, 400_000, 25  # JaxMARL gets this many times our time
 PURSUIT = {"task": "pursuit", "preset": "none", "steps": 40_000_000, "num_envs": 4096}
 PURSUIT |= {"channel": {"vector": 16, "rounds": 2}, "evaluations": 0}
 
@@ -102,7 +102,7 @@ def to_a_return(home: Path, **how: Any) -> None:
     """Schedules are fitted to a run's length, so one that falls short is tried longer."""
     steps, mean = SPREAD_STEPS, -float("inf")
     while mean < SPREAD_RETURN and steps <= 8 * SPREAD_STEPS:
-        ours = trained(home, 10, **SPREAD, steps=steps, **how)
+        ours = trained(home, 10, **SPREAD, num_envs=256, steps=steps, **how)
         mean, steps = statistics.fmean(ours.scores()), steps * 3 // 2
     theirs = jaxmarl()
     header(f"Ten seeds toward {SPREAD_RETURN:g} on `spread`", "Steps each", "Seconds", "Return")
