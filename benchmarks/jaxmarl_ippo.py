@@ -148,7 +148,7 @@ def _returns(seed: int) -> Iterator[float]:
 
 def mean_returns(seeds: Sequence[int]) -> Iterator[float]:
     """The same for these seeds at once, as their mean. It compiles before it returns."""
-    keys, runs = jax.vmap(_start)(jnp.array(seeds))
+    keys, runs = jax.vmap(_start)(jnp.array([*seeds]))
     window = jax.jit(jax.vmap(_window, (0, 0, None))).lower(runs, keys, 0).compile()
 
     def train(runs: Any) -> Iterator[float]:

@@ -7,7 +7,8 @@ import torch
 from torch.testing import assert_close
 
 from marl_comm import Channel, parts
-from marl_comm.baselines.batched.together import UnbatchedError, train_together
+from marl_comm.baselines.batched import card
+from marl_comm.baselines.batched.together import UnbatchedError, train_on_card, train_together
 from marl_comm.baselines.config.catalog import baselines
 from marl_comm.baselines.config.settings import RuntimeConfig
 from marl_comm.baselines.runner.callbacks import as_callback
@@ -150,3 +151,23 @@ def test_runs_that_cannot_be_traced_are_left_as_they_were(begun):
     errors = train_together(folders, CPU)
     assert [type(error) for error in errors.values()] == [UnbatchedError] * 2
     assert not any(folder.checkpoint.exists() for folder in folders)
+
+
+def test_one_run_takes_a_gpus_way_and_its_callbacks_see_its_team(begun):
+    def watcher(seen):
+        def note(status):
+            seen.append(torch.cat([own.flatten() for own in status.policy.net.parameters()]))
+
+        return [as_callback(note, "on_start", "on_update")]
+
+    traced, eager = [], []
+    assert train_on_card(begun("traced"), CPU, watcher(traced))
+    resume_run(begun("eager"), CPU, watcher(eager))
+    assert len(traced) == 4
+    assert_close(traced, eager, atol=1e-3, rtol=0)
+
+
+def test_a_replay_that_goes_wrong_is_not_trusted(begun, monkeypatch, caplog):
+    monkeypatch.setattr(card, "captured", lambda iterate, _: lambda: (iterate(), iterate()))
+    assert not train_on_card(folder := begun("run"), CPU, [])
+    assert "off the CPU's" in caplog.text and not folder.checkpoint.exists()
