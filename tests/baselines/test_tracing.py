@@ -1,12 +1,9 @@
-"""An iteration goes through on tensors without values, and its graph learns as it does."""
+"""An iteration can be traced, and one that cannot is told why. `batched/` runs the traces."""
 
-import dataclasses
 import inspect
 
 import pytest
 import torch
-from torch.fx.experimental.proxy_tensor import make_fx
-from torch.testing import assert_close
 
 from marl_comm import Channel, parts
 from marl_comm.baselines.checks.tracing import try_tracing
@@ -47,36 +44,6 @@ def test_a_baseline_traces(learner, algo):
 def test_it_traces_with_other_parts(learner, algo, settings):
     found = tracing(learner("bustle", algo, **BRIEF | settings))
     assert found.traces, str(found)
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize(
-    ("algo", "settings"), [*PARTS[:3], PARTS[4], PARTS[-1], ("dial", {}), ("impala", {})]
-)
-def test_one_graph_of_an_update_serves_a_whole_run(learner, algo, settings):
-    """No rate, count or statistic is frozen in it, and the kernels compute what it does."""
-    traced, eager = (learner("bustle", algo, **BRIEF | settings) for _ in range(2))
-    with torch.device("cpu"):  # as under a trace, `finals` then has a row for every step
-        rollouts = [traced.collect() for _ in range(4)]
-
-    def tensors(rollout):
-        return [*vars(rollout.frames).values()], [*vars(rollout.finals).values()]
-
-    def update(frames, finals, progress):
-        own = {"frames": parts.Batch(*frames), "finals": parts.Batch(*finals)}
-        with traced.algorithm.training(progress):
-            return traced.learn(dataclasses.replace(rollouts[0], **own), progress)
-
-    graph, before = make_fx(update)(*tensors(rollouts[0]), torch.tensor(0.0)), eager.weights.clone()
-    traced.algorithm.load_state_dict(eager.algorithm.state_dict())  # tracing took a step
-    for done, rollout in enumerate([eager.collect() for _ in range(4)]):
-        with torch.no_grad():
-            stats = graph(*tensors(rollouts[done]), torch.tensor(done / 4))
-        with eager.algorithm.training(done / 4):
-            expected = eager.algorithm.read(eager.learn(rollout, done / 4))
-        assert traced.algorithm.read(stats) == pytest.approx(expected, rel=0.02, abs=2e-3)
-    assert (eager.weights - before).abs().max() > 5e-3
-    assert_close(traced.weights, eager.weights, atol=1e-3, rtol=0)
 
 
 def reads(self, batch):
