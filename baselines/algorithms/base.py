@@ -78,11 +78,14 @@ class Algorithm(Part):
     def defaults(cls, spec: Spec, settings: Mapping[str, Any], partnered: bool) -> dict[str, Any]:
         """The settings that follow from the task, given those that have been chosen."""
         channel = spec.channel
+        implied: dict[str, Any] = {}
+        if settings.get("predict_state") and (cls.words_are_actions or not spec.state_size):
+            implied["predict_state"] = False
         if not channel.on or cls.words_are_actions:
-            return {}
+            return implied
         of_words = "quantised" if channel.symbols > 1 else "gumbel"
         head = settings.get("message_head") or (of_words if channel.symbols else "vector")
-        implied: dict[str, Any] = {"message_head": head}
+        implied["message_head"] = head
         # Left to the listeners' gradient alone, most words fall out of use.
         if channel.symbols > 1 and HEADS[head].has_word_logits() and "losses" not in settings:
             implied["losses"] = ("signalling",)

@@ -72,6 +72,8 @@ def _choices(values: Mapping[str, Any]) -> Iterator[_Choice]:
             named: Any = values.get(key, getattr(base, key))
             if registry is LOSSES:
                 named = validated(base, key, named)
+                if validated(base, "predict_state", values.get("predict_state", False)):
+                    named = (*named, "state_prediction")
             for name in dict.fromkeys(named) if registry is LOSSES else [named]:
                 if name is not None or getattr(base, key) is not None:
                     yield registry, name, registry[name]

@@ -81,6 +81,9 @@ class Config(Settings):
         False, "Learn from the team's mean reward, not each agent's own", search=[False, True]
     )
     losses: Names = setting((), "Auxiliary losses, by name; NAME_weight weighs each")
+    predict_state: bool = setting(
+        False, "Have the state_prediction loss in a run that talks, whatever losses says"
+    )
     freeze: Names = setting((), "Agents or roles whose networks do not learn", one_run=True)
     handicap_partners: bool = setting(
         False, "In training, a partner is slow, clumsy or mute in most episodes"
@@ -103,9 +106,9 @@ class Config(Settings):
     )
     hidden: Layers = setting(
         (64, 64),
-        "Sizes of the actor's hidden layers",
+        "Sizes of the actor's hidden layers; with a communicator, the last comes after the talk",
         shapes_actors=True,
-        search=[(64,), (64, 64), (128, 64), (128, 96, 64)],
+        search=[(64, 64), (64, 64, 64), (128, 96, 64)],
     )
     activation: Literal["relu", "tanh", "elu"] = setting(
         "relu", "relu, tanh or elu", shapes_actors=True
@@ -127,15 +130,20 @@ class Config(Settings):
     stack: int = setting(
         1, "Views or images that an agent sees at once", ge=1, le=64, shapes_actors=True
     )
-    memory: Literal["none", "gru", "lstm"] = setting(
-        "none", "none, gru or lstm", shapes_actors=True, search=["none", "gru"]
+    memory: Literal["none", "after_talk", "gru", "lstm"] = setting(
+        "none",
+        "none; after_talk, a gated average of the states that talk ends in; or, before the talk, "
+        "gru or lstm",
+        shapes_actors=True,
+        search=["none", "after_talk", "gru"],
     )
     memory_size: int = setting(
         64, "Size of the recurrent state", ge=1, le=MAX_LAYER, shapes_actors=True
     )
     previous_action: bool = setting(
         False,
-        "Show an agent its last move and, without rounds, its message; always so with a memory",
+        "Show an agent its last move; always so with a gru or lstm. Without rounds or a memory "
+        "after the talk, its last message too",
         shapes_actors=True,
     )
     agent_ids: bool = setting(
@@ -146,7 +154,7 @@ class Config(Settings):
 
     communicator: str | None = setting(
         None,
-        "How agents speak and listen; by default through the head, the gate and the reader",
+        "How agents speak and listen, such as plain; with none, a reader takes the inbox in",
         shapes_actors=True,
     )
     message_head: str | None = setting(
@@ -188,9 +196,9 @@ class Config(Settings):
     )
     reader: str = setting(
         "concat",
-        "What reads the inbox: concat, mean, attention, sink_attention",
+        "What reads the inbox: pooled, concat, mean, attention or sink_attention",
         shapes_actors=True,
-        search=["concat", "mean", "sink_attention"],
+        search=["pooled", "concat", "mean", "sink_attention"],
     )
 
     greedy: bool = setting(False, "In play, take the likeliest move and word instead of sampling")
@@ -203,7 +211,7 @@ class Config(Settings):
     @property
     def recalls(self) -> bool:
         """Whether an agent is shown its previous action."""
-        return self.previous_action or self.memory != "none"
+        return self.previous_action or self.memory in ("gru", "lstm")
 
     @property
     def play_epsilon(self) -> float:

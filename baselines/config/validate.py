@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 # Weights, gradients, two moments, a step's temporaries, the best team and a checkpoint's bytes
 _COPIES_OF_WEIGHTS = 12
-_GATES = {"none": 0, "gru": 3, "lstm": 4}
+_GATES = {"after_talk": 2, "none": 0, "gru": 3, "lstm": 4}
 
 
 def validate(env: EnvConfig, config: Config, partnered: Collection[str] = ()) -> None:

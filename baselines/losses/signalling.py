@@ -31,6 +31,9 @@ class SignallingConfig(Config):
         ge=0,
         search=(0.0, 0.8),
     )
+    signalling_certainty_rise: float = setting(
+        0.0, "What is added to signalling_certainty by the end of the run, evenly", ge=0
+    )
 
 
 class PositiveSignalling(AuxiliaryLoss):
@@ -60,7 +63,8 @@ class PositiveSignalling(AuxiliaryLoss):
         # Words that are varied one by one may still all say the same, so they are taken jointly.
         together = max(1, int(math.log(_MOST_JOINT + 0.5, max(2, channel.symbols))))
         probs, total = probs.transpose(0, 1), sum_over_workers((doubt * active).sum())
-        total = self.config.signalling_certainty * total
+        rise = self.config.signalling_certainty_rise * self.progress
+        total = (self.config.signalling_certainty + rise) * total
         for words in probs.split(together, 2) if channel.length > together else [probs]:
             usage = _usage(words, shares)
             total = total + (counts * usage * (usage + 1e-8).log()).sum()

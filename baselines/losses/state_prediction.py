@@ -19,12 +19,14 @@ if TYPE_CHECKING:
     from marl_comm.baselines.rollout.batch import Batch
 
 _HIDDEN = 32
+_FAINT = 0.05  # of the mean variance; a column that varies less is not magnified further
 
 
 class StatePrediction(AuxiliaryLoss):
     """The share of the state's variance that a decoder fails to find from an agent's code.
 
     The code is the communicator's, if it has a `code_size`, and otherwise the actor's features.
+    Columns are brought halfway to one scale, so that a few wide ones do not drown the rest.
     """
 
     needs_messages, per_message = True, False
@@ -45,7 +47,9 @@ class StatePrediction(AuxiliaryLoss):
     def forward(self, output: NetworkOutput, batch: Batch) -> Tensor:
         code = output.extras["code"] if self.code_size else output.features
         state = batch.state - mean_over_workers(batch.state.mean((0, 1)), batch.active)
-        state = state / (mean_over_workers(state.square().mean(), batch.active).sqrt() + 1e-3)
+        variances = mean_over_workers(state.square().mean((0, 1)), batch.active)
+        scales = (variances / (variances.mean() + 1e-6) + _FAINT) ** -0.25
+        state = state * (scales / ((variances * scales.square()).mean().sqrt() + 1e-3))
         parts = zip(self.decoders.each, self.network.groups.split(code, 2), strict=True)
         return self.network.groups.join([decoder(part, state) for decoder, part in parts], 2)
 

@@ -43,7 +43,7 @@ class AgentNetwork(Module):
         self.embeds = head is not None and type(head).embed is not MessageHead.embed
         self.heard_size = head.embedding_size if head else spec.channel.width
         """The numbers of a message in the inbox that `listen` gets, after the flag."""
-        self.recalls_message = speaks and not spec.channel.rounds
+        self.recalls_message = speaks and not spec.channel.rounds and config.memory != "after_talk"
         """With rounds, its last message would feed its next, by a loop that has no gradient."""
         action_size = (spec.controls or spec.num_moves) + self.recalls_message * spec.channel.width
         self.previous_size = action_size * config.recalls + ID_SIZE * config.agent_ids

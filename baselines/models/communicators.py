@@ -108,8 +108,12 @@ class DefaultCommunicator(Communicator):
         )
         readers = [config.parts["reader"](spec, config, sizes.heard, sizes.state) for _ in each]
         self.readers = nn.ModuleList(readers)
-        self.mixers: Any = nn.ModuleList(linear(reader.size, sizes.state) for reader in readers)
+        self.mixers: Any = nn.ModuleList(self.mixer(reader.size) for reader in readers)
         self.speaks_last = config.message_from == "actor"
+
+    def mixer(self, read: int) -> nn.Module:
+        """What `listen` puts so many features of a reader through."""
+        return linear(read, self.sizes.state)
 
     @classmethod
     def check(cls, spec: Spec, config: Any) -> None:
@@ -122,4 +126,28 @@ class DefaultCommunicator(Communicator):
         return state + project(self.mixers[turn.round], self.readers[turn.round](inbox, state))
 
 
+class PlainCommunicator(DefaultCommunicator):
+    """The same speakers and readers, and a layer that makes the next state from the state and what
+    is read. It speaks before it listens, so an update can take all steps at once."""
+
+    def __init__(self, spec: Spec, config: Any, sizes: Sizes) -> None:
+        super().__init__(spec, config, sizes)
+        self.speaks_last = False
+
+    def mixer(self, read: int) -> nn.Module:
+        state, config = self.sizes.state, self.config
+        return MLP(state + read, [state], config.activation, config.layer_norm)
+
+    def listen(self, state: Tensor, inbox: Tensor, turn: Turn) -> Tensor:
+        return self.mixers[turn.round](state, self.readers[turn.round](inbox, state))
+
+
+class NoCommunicator(Communicator):
+    """For a run without a channel."""
+
+    def listen(self, state: Tensor, inbox: Tensor, turn: Turn) -> Tensor:
+        return state
+
+
+register_communicator("plain", PlainCommunicator)
 register_communicator("default", DefaultCommunicator)

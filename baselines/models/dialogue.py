@@ -48,7 +48,6 @@ def takes(net: TeamNetwork, frames: Batch) -> bool:
         and bool(first.memory and first.memory.compiled and first.trunk.compiled)
         and len(first.trunk.layers) > 0
         and first.trunk.activation == "relu"
-        and not first.trunk.norms
         and is_supported(*given)
         and not any(tensor.requires_grad for tensor in given)
         and is_plain(net)
@@ -100,7 +99,8 @@ def _step_by_step(net: TeamNetwork, frames: Batch, *tensors: Tensor) -> list[Ten
         for index, (heard, previous, before, stay) in enumerate(parts):
             encoded, query, weight, bias, *rest = tensors[index * each : (index + 1) * each]
             heard = heard.flatten(-2) if concat else attend(heard, query[t : t + 1])
-            inputs = dense_stack([encoded[t : t + 1], heard, previous], rest[4:], False)[0]
+            layers, norms = _of_trunk(net, rest[4:])
+            inputs = dense_stack([encoded[t : t + 1], heard, previous], layers, False, norms)[0]
             state = recur(inputs, before, stay, rest[:4])
             step += [state, F.linear(state[..., : weight.shape[1]], weight, bias)]
         steps.append(step)
@@ -108,19 +108,27 @@ def _step_by_step(net: TeamNetwork, frames: Batch, *tensors: Tensor) -> list[Ten
     return [torch.cat(column) for column in zip(*steps, strict=True)]
 
 
+def _of_trunk(net: TeamNetwork, weights: Sequence[Tensor]) -> tuple[Sequence[Tensor], ...]:
+    """Those of its layers, and those of its norms."""
+    layers = 2 * len(net.config.hidden)
+    return weights[:layers], weights[layers:]
+
+
 class _NetworkPass:
     """The passes of one network."""
 
-    def __init__(self, concat: bool, lag: int, seen: Sequence[Tensor], tensors: Sequence[Tensor]):
+    def __init__(self, net: TeamNetwork, seen: Sequence[Tensor], tensors: Sequence[Tensor]) -> None:
         self._inbox, self._previous, self._hidden, self._stays, self._origin = seen
         self._encoded, query, *self._speaker = tensors[:4]
-        self._cell_weights, self._trunk_weights = tensors[4:8], tensors[8:]
+        self._cell_weights, self._trunk_weights = tensors[4:8], _of_trunk(net, tensors[8:])
+        concat = isinstance(net.networks[0].reader, ConcatReader)
         self._attention = None if concat else Attention(self._inbox, query)
-        self._lag, self._rows = lag, self._stays[0].numel()
+        self._lag, self._rows = net.lag, self._stays[0].numel()
 
     def forward(self) -> tuple[Tensor, Tensor]:
         heard = self._attention.forward() if self._attention else self._inbox.flatten(-2)
-        self._trunk = StackCall([self._encoded, heard, self._previous], self._trunk_weights, False)
+        layers, norms = self._trunk_weights
+        self._trunk = StackCall([self._encoded, heard, self._previous], layers, False, norms)
         inputs, starts = self._trunk.forward()[-1], self._hidden[: self._lag + 1]
         self._cell = Recurrence(inputs, starts, self._stays, *self._cell_weights)
         states = self._cell.forward()
@@ -166,11 +174,8 @@ class _Unroll(torch.autograd.Function):
         seen = net.groups.each(
             2, frames.inbox, frames.previous, frames.hidden, stays, frames.origin
         )
-        concat = isinstance(net.networks[0].reader, ConcatReader)
         ctx.passes = [
-            _NetworkPass(
-                concat, net.lag, part, [t.detach() for t in tensors[i * each : (i + 1) * each]]
-            )
+            _NetworkPass(net, part, [t.detach() for t in tensors[i * each : (i + 1) * each]])
             for i, part in enumerate(seen)
         ]
         outputs = [tensor for group in ctx.passes for tensor in group.forward()]

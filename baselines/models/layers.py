@@ -10,12 +10,14 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from marl_comm.baselines.config.registry import Part
+from marl_comm.baselines.kernels.averaging import gated_average
 from marl_comm.baselines.kernels.dense import MAX_WIDTH, dense_stack
 from marl_comm.baselines.kernels.plain import is_supported, members, only_calls, plain_weights
 from marl_comm.baselines.kernels.recurrence import recur
 from marl_comm.core.worlds import Spec
 
 _ACTIVATIONS = {"relu": torch.relu, "tanh": torch.tanh, "elu": F.elu}
+_FIRST_GATE = -1.0  # a logit: at first, a step replaces about a quarter of a gated average
 _LEAST_NUMBERS = 2**13  # in the input of a lone layer, for a kernel to earn the cost of its call
 
 
@@ -187,6 +189,24 @@ class Memory(nn.Module):
         return plain_weights(
             [self.cell], nn.GRUCell if self.size == self.state_size else nn.LSTMCell
         )
+
+
+class GatedAverage(nn.Module):
+    """An average over time whose gate reads only the input: the minGRU of Feng et al. (2024)."""
+
+    def __init__(self, inputs: int, size: int) -> None:
+        super().__init__()
+        self.layer, self.size = linear(inputs, 2 * size), size
+        self.layer.bias.data[:size] = _FIRST_GATE
+
+    def forward(self, inputs: Tensor, state: Tensor) -> Tensor:
+        """The state after one step."""
+        stays = state.new_ones(1, *state.shape[:-1])
+        return gated_average(project(self.layer, inputs)[None], state, stays)[0]
+
+    def unroll(self, inputs: Tensor, state: Tensor, entered: Tensor) -> Tensor:
+        """The states after steps [time, ...], from `state`. An agent that enters starts anew."""
+        return gated_average(project(self.layer, inputs), state, (~entered).to(state.dtype))
 
 
 _MLP_FORWARD, _MEMORY_FORWARD = MLP.forward, Memory.forward

@@ -4,14 +4,19 @@ from dataclasses import dataclass
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from marl_comm.baselines.config.registry import register_reader
 from marl_comm.baselines.config.settings import Config, Layers
 from marl_comm.baselines.kernels.attention import attend
+from marl_comm.baselines.kernels.plain import is_supported, plain_weights
+from marl_comm.baselines.kernels.pooling import pool, pooled
 from marl_comm.baselines.models.layers import MLP, Module, linear, project
 from marl_comm.core.support.settings import setting
 from marl_comm.core.worlds import Spec
+
+_POOLED = 32  # features of each message
+_FIRST_BIAS = 0.05
 
 
 class Reader(Module):
@@ -50,6 +55,25 @@ class MeanReader(Reader):
 
     def forward(self, inbox: Tensor, context: Tensor) -> Tensor:
         return attend(inbox, inbox.new_empty(*inbox.shape[:-2], 0))
+
+
+class PooledReader(Reader):
+    """A layer on each message, and then the mean and the maximum of each feature (Qi et al., 2017).
+
+    The mean tells what most say, and the maximum whether anyone says a certain thing.
+    """
+
+    def __init__(self, spec: Spec, config: Any, message_size: int, context_size: int) -> None:
+        super().__init__(spec, config, message_size, context_size)
+        self.layer, self.size = linear(message_size, _POOLED), 2 * _POOLED
+        # Without a bias, a word at the middle of a grid would be silence, and pass no gradient.
+        self.layer.bias.data.fill_(_FIRST_BIAS)
+
+    def forward(self, inbox: Tensor, context: Tensor) -> Tensor:
+        if not inbox.shape[-2]:
+            return inbox.new_zeros(*inbox.shape[:-2], self.size)
+        weights = is_supported(inbox) and inbox.numel() and plain_weights([self.layer], nn.Linear)
+        return pool(inbox, *weights) if weights else pooled(self.layer(inbox[..., 1:]), inbox)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -122,6 +146,7 @@ class SinkReader(AttentionReader):
         return attend(self._keyed(inbox), queries, self.config.queries, self.sink)
 
 
+register_reader("pooled", PooledReader)
 register_reader("concat", ConcatReader)
 register_reader("mean", MeanReader)
 register_reader("attention", AttentionReader)
