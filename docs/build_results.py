@@ -11,13 +11,22 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from marl_comm.analysis.aggregates import interquartile_mean
 from marl_comm.analysis.output.pages import recorded_scores, with_tables
+from marl_comm.baselines.benchmark.suite import load_suite
 from marl_comm.baselines.config.catalog import baselines
 
 ROOT = Path(__file__).parents[1]
 PAGES = (ROOT / "README.md", ROOT / "docs/results.md")
 SCORES = ROOT / "docs/scores.csv"
-WITH_ROUNDS = ("rounds", "methods")  # the studies that may have them
+WITH_ROUNDS = (
+    "rounds",
+    "methods",
+    "learner",
+    "communicators",
+    "steady",
+)  # the studies that may have them
+SOLVED = {"signal": 0.99, "hallway": 0.9, "junction_hard": 0.95}  # in the study steady
 BARE_GRIDS = ("vectors", "words")
 HEADLINE = ("geo_guide", "hidden_reward", "junction_easy")
 
@@ -224,8 +233,34 @@ def bits() -> Iterator[list[str]]:
         yield [_task(team), *(one.aided(one.score()) for one in row)]
 
 
+def on_the_suite(study: str, title: str, name_of: Callable[[Team], str]) -> Iterator[list[str]]:
+    """A row for each name, on the benchmark's scale: each task's mean, and the IQM of all runs."""
+    marks, rows = load_suite().tasks, defaultdict(dict)
+    yield [title, "IQM", *(f"`{task.rpartition('-v')[0]}`" for task in marks)]
+    for team in teams(study):
+        task = f"{team['task']}-v0"
+        rows[name_of(team)][task] = [marks[task].score(float(row["score"])) for row in team.rows]
+    whole = {name: [row[task] for task in marks] for name, row in rows.items()}
+    iqms = {name: interquartile_mean(scores) for name, scores in whole.items()}
+    for name in sorted(whole, key=lambda name: -iqms[name][0]):
+        means = (f"{statistics.mean(scores):z.2f}" for scores in whole[name])
+        yield [name, "**{:z.2f}** ({:z.2f} to {:z.2f})".format(*iqms[name]), *means]
+
+
+def steady() -> Iterator[list[str]]:
+    yield ["Task", "Channel", "Rounds", "Steps", "Seeds", "Score", "Seeds that solve it"]
+    for team in teams("steady"):
+        least = SOLVED[team["task"]]
+        solved = sum(float(row["score"]) >= least for row in team.rows)
+        how = [team.channel, team["rounds"], team.steps, team.seeds]
+        yield [_task(team), *how, team.score(), f"{solved} of {len(team.rows)}, to {least}"]
+
+
 TABLES: dict[str, Callable[[], Iterator[list[str]]]] = {
     "headline": lambda: talk(HEADLINE),
+    "learner": lambda: on_the_suite("learner", "Track", lambda t: t["run"].partition("/")[0]),
+    "communicators": lambda: on_the_suite("communicators", "Method", lambda t: f"`{t['algo']}`"),
+    "steady": steady,
     "talk": talk,
     "tasks": tasks,
     "bits": bits,
