@@ -23,8 +23,6 @@ FOLDER = Path(__file__).parent / "baselines"
 NOTICE = "<!-- Written by docs/build_baselines.py from the code and prose.toml; edit those. -->\n"
 SIGNS = {"ge": "≥", "gt": ">", "le": "≤", "lt": "<"}
 CHANNELS = {"task": "Its kind of message is the task's own.", "off": "It has no channel."}
-PRESET = "A task's [preset](README.md#where-a-setting-comes-from) can change"
-ADAPTS = "It has no presets. [Adapting to the task](../tuning.md#defaults-that-adapt) can change"
 
 PAGE = """# {algo}
 
@@ -41,7 +39,7 @@ PAGE = """# {algo}
 ## Settings
 
 {channel} It takes these values, and the [defaults](settings.md) of its update for the rest.
-{tuning} any but those that define the
+[Adapting to the task](../tuning.md#defaults-that-adapt) can change any but those that define the
 method: {defining}.
 
 {settings}
@@ -103,7 +101,6 @@ def baseline_page(algo: str, prose: Mapping[str, Any]) -> str:
     defining = ", ".join(map(_flag, dict.fromkeys(["update", *entry.defines, *entry.with_rounds])))
     return PAGE.format(
         defining=defining,
-        tuning=ADAPTS if entry.adapts else PRESET,
         algo=algo,
         summary=entry.summary,
         channel=channel,

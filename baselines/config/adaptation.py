@@ -1,4 +1,4 @@
-"""Settings that adapt to a task which has no preset, from its spec and its traits."""
+"""Settings that adapt to a task, from its spec and its traits."""
 
 import itertools
 import math
@@ -17,7 +17,6 @@ _SHORT, _LONG = 8, 20  # moves of an episode
 _UNROLL = 16  # moves
 _REPLAYED = 64  # moves of each world, at least
 _LARGE_READING = 20.0
-_DIALOGUE_STEP = 0.02  # Muon's learning rate, above which listeners cannot keep up
 _PLAIN_HEADS = (None, "vector", "bits", "gaussian", "quantised", "gumbel")
 
 
@@ -49,9 +48,9 @@ def adapt(
         _rewards(traits),
         _horizon(traits, usual),
         _exploration(spec, traits, usual),
+        _crowds(spec, traits, usual),
         _networks(spec, traits, usual, outside),
         _unrolls(traits, usual),
-        _dialogue(spec, usual),
     )
     for reason, values, yields_to in rules:
         free = {name: value for name, value in values.items() if is_free(name, value)}
@@ -105,22 +104,29 @@ def _horizon(traits: Traits, usual: Mapping[str, Any]) -> Iterator[Adaptation]:
         yield Adaptation("agents come and go", {"num_envs": min(usual["num_envs"], 128)})
     elif traits.lasting:
         yield Adaptation("an episode's length is its score", {"gamma": 0.99})
+    elif traits.sparse and traits.usual_length <= _SHORT < traits.length:
+        # While success is rare, playing on is worth more than a try that may end the episode.
+        yield Adaptation("most episodes end early, with nothing", {"gamma": 0.8})
     elif traits.sparse and traits.length > _LONG:
-        gamma = 0.99 if traits.length >= MOVES else 0.97
+        gamma = 0.99 if traits.length >= MOVES or usual["update"] == "ppo" else 0.97
         yield Adaptation("the reward ends a long episode", {"gamma": max(gamma, usual["gamma"])})
 
 
 def _exploration(spec: Spec, traits: Traits, usual: Mapping[str, Any]) -> Iterator[Adaptation]:
-    steered = {"entropy_target": 0.6}
+    steered = {"entropy_target": 0.8}
     if usual["update"] in ("a2c", "vtrace"):  # with small rollouts, a team settles before it talks
         steered = {"entropy_target": 0.85, "entropy": 0.01}
+    elif traits.sparse and traits.length > _LONG:
+        # Under a bonus that has yet to grow, each agent keeps to the first way that paid.
+        steered = {"entropy_target": 1.0, "entropy": 2.0}
     yield Adaptation("no bonus was tuned for it", steered, ("entropy", "entropy_end"))
-    searching = spec.largest_team > 2 and traits.length > _SHORT
-    if searching and usual["losses"] == ("signalling",):
+    if traits.length > _SHORT and usual["losses"] == ("signalling",):
         yield Adaptation("most of what each sees is not worth a word", {"losses": ()})
     if traits.length <= _SHORT and spec.largest_team == 2 and usual["message_head"] == "quantised":
         # A naming game, where a grid would give two like things one word.
-        words = {"message_head": "gumbel", "signalling_weight": 0.2}
+        # Every word is kept in use before any speaker is asked to be sure of one.
+        words = {"message_head": "gumbel", "signalling_weight": 3.0, "signalling_certainty": 0.0}
+        words |= {"signalling_certainty_rise": 1.0}
         yield Adaptation("words in short episodes", words, ("code_levels",))
     if "replay_size" in usual:
         if spec.channel.on and traits.length <= _SHORT:
@@ -150,12 +156,32 @@ def _networks(
         size = 64 if "replay_size" in usual else 32
         values = {"memory": "gru", "memory_size": size, "hidden": (64,), "message_from": "actor"}
         yield Adaptation(short, values, ("stack", "previous_action"))
-        if usual.get("critic") == "state" and 2 < len(spec.agents) < _LARGE_TEAM:
-            yield Adaptation(short, {"critic_moves": True}, ("critic",))
     elif recalls and traits.length > _SHORT and not spec.channel.rounds:
         yield Adaptation("long episodes", {"previous_action": True}, ("memory",))
+    few = 2 < len(spec.agents) < _LARGE_TEAM and not traits.turnover
+    if few and traits.length <= _SHORT and usual.get("critic") in ("state", "state_view"):
+        yield Adaptation("short episodes", {"critic_moves": True}, ("critic",))
     if spec.slots >= _MANY_SLOTS and usual["reader"] == "concat":
         yield Adaptation(f"{spec.slots} speakers", _reader(spec, usual), ("key_size", "queries"))
+
+
+def _crowds(spec: Spec, traits: Traits, usual: Mapping[str, Any]) -> Iterator[Adaptation]:
+    """An agent in a crowd needs to know who is in its way, and nothing else of the state."""
+    if not (traits.turnover and len(spec.agents) >= _LARGE_TEAM and usual["communicator"]):
+        return
+    crowd = "many agents come and go"
+    yield Adaptation(crowd, {"hidden": (128, 96, 64)})
+    if usual["memory"] == "after_talk":  # without it, the networks pass over empty seats
+        yield Adaptation(crowd, {"memory": "none"})
+    if usual.get("entropy_target"):
+        yield Adaptation(crowd, {"entropy_target": 0.3})
+    if not (usual["losses"] or spec.controls):
+        yield Adaptation(crowd, {"losses": ("reward_prediction",)})
+    plain = usual["reader"] == "pooled" and usual["message_head"] in _PLAIN_HEADS
+    if plain and spec.channel.vector >= 16:
+        asking = {"reader": "sink_attention", "key_size": 12, "queries": 2}
+        yield Adaptation(crowd, asking, ("key_size", "queries"))
+    yield Adaptation(crowd, {"predict_state": False}, ("state_prediction_weight",))
 
 
 def _unrolls(traits: Traits, usual: Mapping[str, Any]) -> Iterator[Adaptation]:
@@ -168,15 +194,6 @@ def _unrolls(traits: Traits, usual: Mapping[str, Any]) -> Iterator[Adaptation]:
     elif traits.length <= _SHORT:
         for name in ("sequence_length", "n_step"):
             yield Adaptation(f"episodes of {traits.length} moves", {name: traits.length})
-
-
-def _dialogue(spec: Spec, usual: Mapping[str, Any]) -> Iterator[Adaptation]:
-    """Every update of the actor changes what it says, and a reply stands on a message before it."""
-    from_state = usual["message_from"] == "actor" or usual["communicator"]
-    fast = usual["optimiser"] == "muon" and usual["lr"] * usual["muon_scale"] > _DIALOGUE_STEP
-    if spec.channel.rounds > 1 and from_state and fast:
-        scale = float(f"{_DIALOGUE_STEP / usual['lr']:.2g}")
-        yield Adaptation("agents reply to each other", {"muon_scale": scale}, ("lr",))
 
 
 def _reader(spec: Spec, usual: Mapping[str, Any]) -> dict[str, Any]:

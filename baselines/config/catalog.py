@@ -32,7 +32,6 @@ class Baseline:
     defines: Sequence[str] = ()
     variants: Mapping[str, Sequence[Any]] = field(default_factory=dict)
     plain: bool = False
-    adapts: bool = False
     fixed: dict[str, Any] = field(default_factory=dict)  # the settings that a user registered
 
     @property
@@ -103,7 +102,7 @@ def _channel_fields(channel: object) -> dict[str, Any]:
 
 def catalog_entries() -> Mapping[str, Mapping[str, Any]]:
     """The built-in baselines, as catalog.toml has them."""
-    return _table("catalog.toml")
+    return {algo: entry for algo, entry in _table("catalog.toml").items() if algo != "trunk"}
 
 
 def baselines() -> list[str]:
@@ -119,8 +118,9 @@ def baseline(algo: str) -> Baseline:
         return _registered[algo]
     entry = dict(catalog_entries()[algo])
     start = baseline(entry.pop("base")) if "base" in entry else Baseline()
-    entry["settings"] = start.settings | entry.get("settings", {})
-    return replace(replace(start, plain=False), **entry)
+    trunk = _table("catalog.toml")["trunk"] if entry.pop("trunk", False) else {}
+    entry["settings"] = start.settings | trunk | entry.get("settings", {})
+    return replace(replace(start, plain=False, variants={}), **entry)
 
 
 def plain_baseline(update: str) -> str | None:
@@ -145,4 +145,13 @@ def preset_lines(task_id: str, who: str, conditions: Collection[str]) -> dict[st
 
 @functools.cache
 def _table(name: str) -> dict[str, Any]:
-    return tomllib.loads(resources.files(__package__).joinpath(name).read_text("utf-8"))
+    return _with_none(tomllib.loads(resources.files(__package__).joinpath(name).read_text("utf-8")))
+
+
+def _with_none(value: Any, key: str = "") -> Any:
+    """TOML has no None, so "none" stands for no communicator."""
+    if isinstance(value, dict):
+        return {name: _with_none(item, name) for name, item in value.items()}
+    if isinstance(value, list):
+        return [_with_none(item, key) for item in value]
+    return None if (key, value) == ("communicator", "none") else value

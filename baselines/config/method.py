@@ -37,6 +37,7 @@ from marl_comm.core.channel import Channel
 from marl_comm.core.support.wording import entry, keyword
 
 _KINDS = {"symbols": "words", "vector": "vectors"}
+_OF_TRUNK = {"communicator": "plain", "memory": "after_talk"}
 _NEEDS = {"flip": "symbols", "noise": "vector", "bits": "vector"}  # faults of one kind of message
 
 
@@ -125,14 +126,16 @@ def choose_settings(draft: Draft) -> Config:
     if not has_head and "message_head" not in method.fixed:
         settings.drop(["message_head"])
     chosen = settings.values | inherited | optional | given
+    if chosen.get("network"):  # which has its own way to talk and to remember
+        settings.drop([n for n, value in _OF_TRUNK.items() if settings.values.get(n) == value])
     implied = algorithm.defaults(env.spec(), chosen, bool(draft.partners))
     defining = method.defining(env.channel.rounds > 0)
     firm = {name for name in defining if settings.sources.get(name) == BASELINE}
     changed = {n: v for n, v in implied.items() if n not in firm and v != settings.values.get(n)}
     settings.set(changed, IMPLIED)
     _check_start_is_this_method(draft)
-    if request.preset != "plain" and not tuned:
-        _adapt(draft, inherited | optional)
+    if request.preset != "plain":
+        _adapt(draft, tuned | inherited | optional)
     settings.set(inherited, START)
     settings.set(optional, FILE)
     unused = unused_settings(settings.values | given)
@@ -173,15 +176,13 @@ def _preset(draft: Draft, by_message: bool = True) -> dict[str, Any]:
     task, method, fields = draft.env.task, baseline(draft.algo), draft.channel.values
     kind, rounds = next(filter(fields.get, _KINDS), ""), bool(fields.get("rounds"))
     conditions = {_update(draft), *["rounds"] * rounds, *[_KINDS.get(kind, "silent")] * by_message}
-    shared = preset_lines(task, "all", conditions)
-    if method.adapts and not _fallback(draft):
-        shared = {name: value for name, value in shared.items() if name == "options"}
-    lines = shared | _with_fallback(draft, lambda algo: preset_lines(task, algo, conditions))
+    own = _with_fallback(draft, lambda algo: preset_lines(task, algo, conditions))
+    lines = preset_lines(task, "all", conditions) | own
     return {name: value for name, value in lines.items() if method.allows(name, value, rounds)}
 
 
 def _adapt(draft: Draft, decided: Mapping[str, Any]) -> None:
-    """Fit the settings to a task that has no preset. A start or a file has `decided` some."""
+    """Fit the settings to the task. A preset, a start or a file has `decided` some."""
     env, settings, given = draft.env, draft.settings, draft.request.settings
     values = {**settings.values, **decided, **given}
     usual = make_config(given, values).as_dict()

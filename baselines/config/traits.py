@@ -26,6 +26,7 @@ class Traits:
     """Of a task with its options and time limit."""
 
     length: int  # the moves of the longest episode; `MOVES` if one had not ended by then
+    usual_length: int  # those of the median episode
     turnover: bool  # agents enter in the middle of episodes
     largest_reading: float  # in any view
     reward_size: float  # the root mean square of the rewards that are not 0; 0 if none was seen
@@ -72,6 +73,7 @@ def _measured(env: EnvConfig) -> Traits:
     early = (reward.any(-1) & ~ended).sum()
     return Traits(
         length=int(np.concatenate(gaps).max()),
+        usual_length=int(np.median(np.concatenate(gaps))),
         turnover=bool((play.entered & ~ended[..., None]).any()),
         largest_reading=play.largest_reading,
         reward_size=float(np.sqrt(np.square(earned, dtype=float).mean())) if earned.size else 0.0,

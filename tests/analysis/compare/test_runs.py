@@ -124,12 +124,14 @@ def test_a_network_is_influenced_only_while_its_weights_let_it_hear(runs):
     def influence():
         return causal_influence(worlds, policy.team(worlds, seed=0), seed=0)[1]["bits"]
 
+    generator = torch.Generator().manual_seed(0)
     with torch.no_grad():
         for weights in policy.net.parameters():
-            weights.normal_(generator=torch.Generator().manual_seed(0))
+            if weights.dim() > 1:  # large biases would drown what is heard
+                weights.normal_(generator=generator)
         assert influence() > 0.05
         for network in policy.net.networks:
-            network.reader.register_forward_hook(lambda _, __, heard: heard * 0)
+            network.communicator.readers[0].register_forward_hook(lambda _, __, heard: heard * 0)
         assert influence() == 0
 
 

@@ -163,7 +163,7 @@ def test_a_penalty_brings_saturated_messages_back(learner, penalty):
         none = {"message_centring": 0.0, "message_decay": 0.0}
         team = learner("bustle", "qmix", lr=0.1, minibatches=1, **none | {penalty: weight})
         for network in team.net.networks:
-            network.speaker[-1].bias.data.fill_(12)
+            network.communicator.speakers[0].bias.data.fill_(12)
         rollout = team.train(25).collect()
         return team.net.unroll(rollout).message_logits[rollout.played.active].mean().abs()
 
@@ -183,7 +183,7 @@ def test_the_noise_of_bits_grows_through_the_run(learner):
 def test_an_auxiliary_loss_trains_the_speakers(learner, algo):
     alone = {"message_gradient": False, "message_centring": 0.0, "message_decay": 0.0}
     team = learner("bustle", algo, losses=["reconstruction"], lr=0.02, minibatches=1, **alone)
-    speaker = team.net.networks[0].speaker[-1].weight
+    speaker = team.net.networks[0].communicator.speakers[0].weight
     rollout, before = team.collect(), speaker.clone()
     errors = [team.learn(rollout)["reconstruction_loss"] for _ in range(15)]
     assert errors[-1] < 0.7 * errors[0]

@@ -1,4 +1,4 @@
-"""Defaults that adapt to a task without a preset."""
+"""Defaults that adapt to a task."""
 
 import json
 
@@ -51,10 +51,14 @@ class Twins(Doors):
 @pytest.mark.parametrize(
     ("task", "expected"),
     [
-        ("signal", {"memory": "gru", "message_from": "actor", "entropy_target": 0.6}),
-        ("reference", {"team_reward": True, "previous_action": True}),
-        ("junction_easy", {"critic": "view", "gamma": 0.9, "reader": "sink_attention"}),
-        ("CartPole-v1", {"gamma": 0.99, "num_envs": 64, "lr": 5e-3, "steps": 200_000}),
+        ("signal", {"message_head": "gumbel", "signalling_certainty_rise": 1.0}),
+        ("lever", {"critic_moves": True, "entropy_target": 0.8}),
+        ("reference", {"team_reward": True, "losses": ()}),
+        ("geo_exchange", {"gamma": 0.99, "entropy_target": 1.0, "entropy": 2.0}),
+        ("hallway", {"gamma": 0.8}),
+        ("junction_easy", {"critic": "view", "gamma": 0.9}),
+        ("junction_medium", {"memory": "none", "predict_state": False, "hidden": (128, 96, 64)}),
+        ("CartPole-v1", {"gamma": 0.99, "steps": 200_000}),
     ],
 )
 def test_a_tasks_traits_choose_its_settings(task, expected):
@@ -77,23 +81,16 @@ def test_q_learners_explore_by_epsilon_where_the_reward_ends_a_long_episode():
     assert "epsilon_start" not in adapted("hidden_reward", "qmix")
 
 
-def test_agents_that_talk_in_rounds_get_a_slower_language():
-    one, two = ({"channel": {"vector": 8, "rounds": rounds}} for rounds in (1, 2))
-    assert not adapted("reference", **one).keys() & {"previous_action", "muon_scale"}
-    assert adapted("reference", **two)["muon_scale"] == 2
-    assert adapted("reference", "ndq", update="ppo", **two)["muon_scale"] == 2
-    assert "muon_scale" not in adapted("reference", "tarmac", **two)  # it is slower already
-    assert "muon_scale" not in adapted("reference", lr=0.02, **two)
-
-
-def test_a_communicator_too_gets_a_memory_for_short_episodes():
-    assert adapted("describe", "magic")["memory"] == "gru"
+def test_a_learner_without_the_trunk_gets_a_memory_and_a_reader_where_it_needs_them():
+    assert adapted("describe", "a3c3")["memory"] == "gru"
+    assert adapted("junction_easy", "a3c3")["reader"] == "sink_attention"
+    assert not adapted("describe").keys() & {"memory", "hidden", "message_from"}
 
 
 def test_what_the_user_chose_is_neither_changed_nor_undone():
     assert "entropy_target" not in adapted("signal", entropy=0.05)
-    assert not adapted("signal", memory="none").keys() & {"hidden", "memory_size", "message_from"}
-    assert "key_size" not in adapted("junction_easy", reader="mean")
+    assert not adapted("signal", "impala", memory="none").keys() & {"hidden", "memory_size"}
+    assert "key_size" not in adapted("junction_easy", "a3c3", reader="mean")
     assert plan_run("signal", preset="none", hidden=[8]).config.hidden == (8,)
 
 
@@ -121,12 +118,10 @@ def test_a_run_that_is_given_its_adapted_values_is_the_same_run(algo, rounds):
         assert plan_run(task, algo, **asked, **given).flat() == plan_run(task, algo, **asked).flat()
 
 
-def test_agents_that_are_adapted_to_speak_from_their_state_get_a_slower_language():
-    assert adapted("signal", "dial", channel={"rounds": 2})["muon_scale"] == 4
-
-
-def test_a_preset_takes_the_place_of_adaptation():
-    assert adapted("signal", preset="task") == {}
+def test_the_defaults_adapt_where_a_preset_says_nothing():
+    plan = plan_run("geo_lift")
+    assert (plan.config.gamma, plan.sources["gamma"]) == (0.98, "preset")
+    assert plan.sources["entropy_target"].startswith("adapted")
 
 
 def test_every_seed_and_channel_finds_the_same_traits():
@@ -139,11 +134,12 @@ def test_every_seed_and_channel_finds_the_same_traits():
 
 
 def test_what_was_chosen_is_shown_and_stored_with_its_reason(tmp_path):
-    line = next(x for x in explain(plan_run(Doors)).splitlines() if x.split()[:1] == ["memory"])
-    assert line.split(None, 2)[1:] == ["gru", "adapted: episodes of 2 moves"]
+    line = next(x for x in explain(plan_run(Doors)).splitlines() if x.split()[:1] == ["steps"])
+    reason = "adapted: an outside environment steps slowly"
+    assert line.split(None, 2)[1:] == ["200000", reason]
     train(Doors, out=tmp_path, **TINY)
-    assert json.loads((tmp_path / "run.json").read_text())["settings"]["memory"] == "gru"
-    assert RunFolder(tmp_path).plan().sources["memory"] == "adapted: episodes of 2 moves"
+    assert json.loads((tmp_path / "run.json").read_text())["settings"]["eval_episodes"] == 32
+    assert RunFolder(tmp_path).plan().sources["eval_episodes"] == reason
 
 
 def test_a_label_names_the_preset_and_not_each_adapted_value():

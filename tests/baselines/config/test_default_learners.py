@@ -1,4 +1,4 @@
-"""The baselines that have no presets, and learn on their adapted defaults."""
+"""The baselines with updates of their own, on their adapted defaults."""
 
 import pytest
 
@@ -26,13 +26,13 @@ def test_a_preset_gives_only_its_training_aids(algo):
     assert (usual.env.options["curriculum"], bare.env.options["curriculum"]) == (0.3, 0)
 
 
-def test_under_another_update_the_preset_holds():
-    assert plan_run("geo_exchange", "a3c3", update="ppo").config.entropy == 0.05
+def test_under_another_update_its_lines_of_the_preset_hold():
+    assert plan_run("geo_exchange", "a3c3", update="ppo").config.steps == 400_000
 
 
 def test_dqn_remembers_a_short_episode_and_replays_as_many_steps():
     config = plan_run("describe", "dqn").config
-    assert (config.memory, config.sequence_length, config.n_step) == ("gru", 4, 4)
+    assert (config.memory, config.sequence_length, config.n_step) == ("after_talk", 4, 4)
     assert config.word_values and config.centre_values and not config.boltzmann
     assert plan_run("geo_guide", "dqn").config.boltzmann
     assert plan_run("geo_guide", "dqn", num_envs=1024).config.replay_size == 64 * 1024

@@ -4,7 +4,6 @@ import itertools
 import json
 import tomllib
 from dataclasses import dataclass
-from importlib import resources
 
 import pytest
 
@@ -24,7 +23,7 @@ from marl_comm.envs.registry import task_class
 SMALL = {"steps": 32, "num_envs": 8, "rollout": 4, "evaluations": 0}
 FAULTS = {"loss": 0.5, "burst": 3.0, "jumble": 0.1, "delay": 1, "budget": 2, "cost": 0.01}
 TALKERS = [algo for algo in baselines() if baseline(algo).channel != "off"]
-PRESETS = tomllib.loads((resources.files(catalog.__package__) / "presets.toml").read_text("utf-8"))
+PRESETS = catalog._table("presets.toml")
 LINES = [
     (f"{task}-v0", *name.split(":"), line)
     for tasks, lines in PRESETS.items()
@@ -117,7 +116,7 @@ def test_a_baseline_asks_for_rounds_only_where_nobody_else_speaks(own_parts, sig
     assert ["channel.rounds", "2", "asked", "for", "by", "eager"] in map(
         str.split, explain(plan).splitlines()
     )
-    plan = plan_run("signal", "eager", channel={"rounds": 0})
+    plan = plan_run("signal", "eager", channel={"rounds": 0}, preset="plain")
     assert (plan.env.channel.rounds, plan.config.hidden) == (0, (64, 64))
     assert plan_run(signal_with(rounds=1), "eager").env.channel == channel.replace(rounds=1)
     with pytest.raises(ValueError, match=r"loss is the experiment's.*channel=\{'loss': 0\.1"):
@@ -176,10 +175,10 @@ def test_under_another_update_a_baseline_keeps_its_networks_and_learns_as_the_pl
 
 
 def test_a_start_is_refused_if_its_networks_are_another_method(start):
-    with pytest.raises(ValueError, match=r"commnet has memory = gru, and the networks of .* none"):
+    with pytest.raises(ValueError, match=r"commnet has communicator = None, and the .* plain"):
         plan_run("signal", "commnet", init=start)
-    plan = plan_run("signal", "a3c3", init=start)
-    assert (plan.config.update, plan.config.hidden) == ("a2c", (8,))
+    plan = plan_run("signal", "impala", init=start)
+    assert (plan.config.update, plan.config.hidden) == ("vtrace", (8,))
     assert (plan.sources["hidden"], plan.sources["channel.noise"]) == ("init", "init")
 
 
@@ -205,7 +204,7 @@ def test_a_users_setting_says_for_itself_that_it_shapes_the_actors(own_parts, tm
 
     parts.register_loss("mine", type("Loss", (LOSSES["listening"],), {"Config": Mine}))
     first = train("signal", out=tmp_path, losses=["mine"], width=2, patience=2, **SMALL)
-    config = plan_run(init=first, algo="a3c3", losses=["mine"]).config
+    config = plan_run(init=first, algo="impala", losses=["mine"]).config
     assert (config.width, config.patience) == (2, 1)
 
 
@@ -259,7 +258,7 @@ def test_without_its_preset_a_run_has_the_baselines_defaults_alone(tmp_path):
     plan = plan_run("geo_lift", preset="none")
     assert (plan.env.aids(), plan.env.channel) == ({}, Channel(symbols=4))
     plain = plan_run("geo_lift", preset="plain")
-    assert baseline("mappo").settings.items() <= plain.config.as_dict().items()
+    assert plain.config == plain.config.replace(**baseline("mappo").settings)
     assert "preset" not in plan.sources.values()
     (file := tmp_path / "run.toml").write_text('task = "geo_lift"\npreset = "none"')
     assert plan_run(config=file) == plan_run("geo_lift", preset=None) == plan

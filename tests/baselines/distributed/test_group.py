@@ -31,6 +31,7 @@ pytestmark = pytest.mark.usefixtures("probes")
 WORLDS, WORKERS = 7, 3  # uneven shares, and minibatches in which a worker has no world
 BRIEF = {"num_envs": WORLDS, "rollout": 6, "minibatches": 3, "epochs": 1}
 BRIEF |= {"warmup": 0, "replay_size": 512, "batch_size": 5, "updates_per_step": 1 / 7}
+BRIEF |= {"sequence_length": 2, "n_step": 4}
 ASYNCHRONOUS = {"a3c", "a3c3", "impala"}
 
 

@@ -18,8 +18,9 @@ from marl_comm.baselines.kernels.categorical import choose, evaluate
 from marl_comm.baselines.kernels.clipping import fused_sums
 from marl_comm.baselines.kernels.scan import discounted_sums
 from marl_comm.baselines.models import dialogue
-from marl_comm.baselines.models.layers import MLP, Memory, linear
+from marl_comm.baselines.models.layers import MLP, GatedAverage, Memory, linear
 from marl_comm.baselines.models.noise import gumbel
+from marl_comm.baselines.models.readers import PooledReader
 
 pytestmark = [
     pytest.mark.usefixtures("probes"),
@@ -169,7 +170,8 @@ def test_a_compiled_dialogue(learner, algo, delay, changes):
     channel = Channel(vector=6, loss=0.3, delay=delay)
     keys = {"key_size": 2} if algo == "tarmac" else {}
     if algo == "dial":
-        keys = {"hidden": [16], "memory": "gru", "message_from": "actor", "layer_norm": False}
+        keys = {"hidden": [16], "memory": "gru", "communicator": None, "reader": "mean"}
+        keys |= {"layer_norm": False}
     team = learner("bustle", algo, channel=channel, **keys | changes).shake()
     team.collect()
     rollout = team.collect()
@@ -262,7 +264,7 @@ def test_a_sink_takes_the_attention_that_no_key_draws(learner):
     team = learner(
         "bustle", "mappo", channel=Channel(vector=2), reader="sink_attention", key_size=1
     )
-    reader = team.net.networks[0].reader
+    reader = team.net.networks[0].communicator.readers[0]
     reader.query.weight.data.zero_(), reader.query.bias.data.fill_(20.0)
     inbox = torch.tensor([[[1, key, 0.5], [0, 0, 0]] for key in (1.0, 0.0, -1.0)])
     heard = reader(inbox, torch.zeros(3, reader.query.in_features))
@@ -272,7 +274,7 @@ def test_a_sink_takes_the_attention_that_no_key_draws(learner):
 def test_each_query_hears_the_message_whose_key_it_matches(learner):
     settings = {"reader": "sink_attention", "key_size": 1, "queries": 2}
     team = learner("bustle", "mappo", channel=Channel(vector=2), **settings).net
-    reader = team.networks[0].reader
+    reader = team.networks[0].communicator.readers[0]
     reader.query.weight.data.zero_(), reader.query.bias.data.copy_(torch.tensor([20.0, -20.0]))
     inbox = torch.tensor([[[1, 1.0, 0.5], [1, -1.0, -0.25]]])
     heard = reader(inbox, torch.zeros(1, reader.query.in_features))
@@ -301,3 +303,36 @@ def test_skipping_the_zeros_of_an_input_changes_no_bit(rows, wide, other, hidden
     dense = torch.randn(rows, other, requires_grad=True)
     sparse = torch.randn(rows, wide) * (torch.rand(rows, wide) < 0.04)
     assert_close(results(0.0), results(1e-30), rtol=0, atol=0)
+
+
+@QUICK
+@given(steps=st.integers(1, 6), rows=st.integers(1, 9), size=SIZES)
+def test_a_gated_average(steps, rows, size):
+    def compute():
+        memory = shaken(GatedAverage(5, size))
+        inputs = torch.randn(steps, rows, 2, 5, requires_grad=True)
+        first = torch.randn(rows, 2, size, requires_grad=True)
+        entered, states = torch.rand(steps, rows, 2) < 0.3, [first]
+        for now, anew in zip(inputs, entered, strict=True):
+            states.append(memory(now, states[-1] * ~anew[..., None]))
+        at_once = memory.unroll(inputs, first, entered)
+        assert_close(at_once, torch.stack(states[1:]))
+        return [at_once, states[-1]], [inputs, first, *memory.parameters()]
+
+    both_ways(compute)
+
+
+@QUICK
+@given(rows=st.integers(1, 30), slots=st.integers(1, 6), width=SIZES, filled=st.floats(0, 1))
+def test_a_pooled_inbox(rows, slots, width, filled):
+    def compute():
+        reader = shaken(PooledReader(None, None, width, 0))
+        said = torch.randn(rows, slots, width).sign().requires_grad_()  # so that narrow ones tie
+        flags = (torch.rand(rows, slots, 1) < filled).float()
+        inbox = torch.cat([flags, said * flags], -1)
+        heard = reader(inbox, None)
+        more_and_turned = torch.cat([0 * inbox, inbox.flip(1)], 1)
+        assert_close(reader(more_and_turned, None), heard)
+        return [heard], [said, *reader.parameters()]
+
+    both_ways(compute)

@@ -135,7 +135,7 @@ def test_magic_draws_a_hard_graph_in_each_round_from_what_arrived(team_of):
 
 def test_magic_hears_along_open_edges_only_and_learns_of_closed_ones(team_of):
     magic = team_of("magic", options=STILL).net.networks[0].communicator
-    state, inbox = random_inbox(8, 3, 8)
+    state, inbox = random_inbox(8, 3, 16)
     edge = magic.schedulers[0].edge
     edge.weight.data.zero_()
     edge.bias.data.zero_()

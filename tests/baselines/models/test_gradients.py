@@ -26,11 +26,14 @@ CHANNELS = [
     *(Channel(symbols=3, length=2, **fault) for fault in [*FAULTS, {"flip": 0.5}]),
 ]
 ROUGH = Channel(vector=6, loss=0.3, delay=1, jumble=0.3, noise=0.1)
+SMOOTH = {"activation": "tanh", "message_gain": 0.2}  # so that no unit or code stops a gradient
 SOURCES = {
-    "view": {"message_from": "view"},
-    "actor": {"message_from": "actor", "memory": "gru"},
+    "view": {"communicator": None, "memory": "none", "message_from": "view"},
+    "actor": {"communicator": None, "memory": "gru", "message_from": "actor"},
+    "trunk": {},
 }
 NETWORKS = {
+    "no communicator": {"communicator": None, "memory": "none", "reader": "concat"},
     "lstm": {"memory": "lstm"},
     "lstm speaks": {"memory": "lstm", "message_from": "actor", "reader": "mean", "gate": True},
     "trunk speaks": {"message_from": "actor", "previous_action": True},
@@ -89,7 +92,7 @@ def test_a_changed_speaker_leaves_the_listeners_ratio_at_one(learner):
     team = learner("bustle", channel=Channel(symbols=3), message_from="view").shake()
     rollout = team.collect()
     for network in team.net.networks:
-        network.speaker[-1].weight.data.neg_()
+        network.communicator.speakers[0][-1].weight.data.neg_()
     again = team.log_probs(rollout)
     torch.testing.assert_close(again, rollout.played.log_prob)
 
@@ -112,7 +115,7 @@ def test_the_record_names_the_sender_of_each_message(learner, channel):
 @pytest.mark.parametrize("source", SOURCES)
 @pytest.mark.parametrize("channel", CHANNELS, ids=repr)
 def test_a_choice_reaches_exactly_the_senders_that_were_heard(learner, channel, source):
-    team = learner("bustle", channel=channel, activation="tanh", num_envs=32, **SOURCES[source])
+    team = learner("bustle", channel=channel, num_envs=32, **SMOOTH | SOURCES[source])
     team.collect()
     rollout = team.collect()
     frames, lag = rollout.frames, rollout.lag
@@ -128,7 +131,8 @@ def test_a_choice_reaches_exactly_the_senders_that_were_heard(learner, channel, 
 @pytest.mark.parametrize("source", SOURCES)
 @pytest.mark.parametrize("delay", [0, 2])
 def test_a_choice_reaches_far_back_but_never_into_an_earlier_episode(learner, source, delay):
-    settings = SOURCES[source] | {"memory": "gru", "activation": "tanh", "rollout": 12}
+    settings = SOURCES[source] | SMOOTH | {"rollout": 12}
+    settings |= {} if source == "trunk" else {"memory": "gru"}
     team = learner("bustle", channel=Channel(vector=2, delay=delay), num_envs=32, **settings)
     frames = (rollout := team.collect()).frames
     last = len(frames.ended) - 2

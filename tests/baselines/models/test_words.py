@@ -77,12 +77,12 @@ def test_a_channel_alone_chooses_its_head_and_losses(channel, given, head, losse
     assert (config.message_head, config.losses) == (head, losses)
 
 
-def test_a_preset_has_lines_for_one_kind_of_channel():
+def test_a_preset_gives_the_size_of_vectors_only_where_no_words_are_asked_for():
     words, vectors = (
-        make_plan(Request(task="hidden_reward", channel=channel)).config
+        make_plan(Request(task="hidden_reward", channel=channel)).env.channel
         for channel in ({"symbols": 25}, {})
     )
-    assert (words.steps, vectors.steps) == (1_000_000, 400_000)
+    assert (words, vectors) == (Channel(symbols=25), Channel(vector=8))
 
 
 @pytest.mark.slow
@@ -118,7 +118,7 @@ def test_listening_is_nothing_for_the_deaf_and_makes_agents_heed_the_inbox(learn
     first = team.learn(team.collect())["listening_loss"]
     assert team.train(10).learn(team.collect())["listening_loss"] < first - 0.3
     for network in team.net.networks:
-        network.trunk.layers[0].weight.data[:, network.encoder.size :] = 0
+        network.communicator.mixers[0].layers[0].weight.data[:, network.trunk.size :] = 0
     rollout = team.collect()
     term = team.algorithm.losses["listening"](team.net.unroll(rollout), rollout.played)
     assert term.abs().max() < 1e-5
@@ -126,7 +126,7 @@ def test_listening_is_nothing_for_the_deaf_and_makes_agents_heed_the_inbox(learn
 
 def test_an_autoencoder_alone_trains_the_speakers_of_aecomm(learner):
     team = learner("bustle", "aecomm", options=EVERYONE, num_envs=32, minibatches=1)
-    speakers = list(team.net.networks[0].speaker.parameters())
+    speakers = list(team.net.networks[0].communicator.speakers.parameters())
     heard = team.net.unroll(team.collect()).logits.square().sum()
     assert not any(g.any() for g in torch.autograd.grad(heard, speakers, materialize_grads=True))
     first = team.learn(team.collect())["reconstruction_loss"]

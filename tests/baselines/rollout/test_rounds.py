@@ -82,7 +82,7 @@ def test_log_probs_return_for_each_network(learner, network, rounds):
 
 @pytest.mark.parametrize("fault", FAULTS, ids=str)
 def test_a_move_reaches_those_it_heard_and_those_they_heard_before(learner, fault):
-    settings = {"message_from": "actor", "activation": "tanh", "num_envs": 64, "gate": False}
+    settings = {"memory": "none", "activation": "tanh", "num_envs": 64, "gate": False}
     channel = Channel(vector=4, rounds=2, **fault)
     team = learner("bustle", channel=channel, options={"agents": 5}, **settings).shake()
     team.collect()
@@ -105,8 +105,7 @@ def test_a_listener_reaches_only_the_message_that_was_addressed_to_it(learner, r
     channel = Channel(vector=2, rounds=rounds, addressed=True)
     team = learner("bustle", channel=channel, sharing="none", options={"churn": 0.0})
     team.log_probs(team.collect())[..., 2].sum().backward()
-    first = team.net.networks[0]
-    speaker = first.communicator.speakers[0] if rounds else first.speaker[-1]
+    speaker = team.net.networks[0].communicator.speakers[0]
     assert speaker.bias.grad.ne(0).tolist() == [False, False, True, True]
 
 
@@ -121,7 +120,7 @@ def test_a_move_is_charged_for_all_its_exchanges(learner):
 @pytest.mark.parametrize("rounds", [0, 1, 2])
 def test_skipping_empty_seats_changes_no_result(learner, monkeypatch, rounds):
     channel = Channel(vector=4, rounds=rounds, delay=1, jumble=0.3)
-    team = learner("bustle", channel=channel, options={"churn": 0.5}).shake()
+    team = learner("bustle", channel=channel, options={"churn": 0.5}, memory="none").shake()
     team.collect()
     rollout, results = team.collect(), []
     present = rollout.played.present

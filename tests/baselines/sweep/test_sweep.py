@@ -70,7 +70,7 @@ def test_grids_start_from_the_top_of_the_file_and_then_from_the_preset(write):
     assert (first.name, first.plan.config.lr) == ("signal-mappo-0", 0.5)
     assert (second.name, second.plan.config.lr) == ("other/signal-tarmac-0", 0.25)
     assert second.plan.config.gamma == 0.5
-    assert second.plan.config.steps == preset_lines("signal-v0", "all", ())["steps"]
+    assert second.plan.config.steps == preset_lines("signal-v0", "all", ["ppo"])["steps"]
 
 
 def test_a_path_in_a_name_stays_in_the_folder(write, home):

@@ -38,7 +38,7 @@ def record_of(space):
 
 
 def test_the_space_leaves_out_what_is_given_defining_or_idle():
-    assert search_space(plan_run("lever")).keys() >= {"lr", "gamma", "reader", "entropy"}
+    assert search_space(plan_run("lever")).keys() >= {"lr", "reader", "entropy_target"}
     assert "lr" not in search_space(plan_run("lever", lr=0.001))
     assert not search_space(plan_run("lever", "commnet")).keys() & {"memory", "reader"}
     assert not search_space(plan_run("lever", silent=True)).keys() & {"reader", "message_gain"}
