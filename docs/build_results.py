@@ -236,15 +236,17 @@ def bits() -> Iterator[list[str]]:
 def on_the_suite(study: str, title: str, name_of: Callable[[Team], str]) -> Iterator[list[str]]:
     """A row for each name, on the benchmark's scale: each task's mean, and the IQM of all runs."""
     marks, rows = load_suite().tasks, defaultdict(dict)
-    yield [title, "IQM", *(f"`{task.rpartition('-v')[0]}`" for task in marks)]
+    yield [title, "Seeds", "IQM", *(f"`{task.rpartition('-v')[0]}`" for task in marks)]
     for team in teams(study):
         task = f"{team['task']}-v0"
         rows[name_of(team)][task] = [marks[task].score(float(row["score"])) for row in team.rows]
     whole = {name: [row[task] for task in marks] for name, row in rows.items()}
     iqms = {name: interquartile_mean(scores) for name, scores in whole.items()}
     for name in sorted(whole, key=lambda name: -iqms[name][0]):
+        iqm, low, high = iqms[name]
+        interval = "" if low is None else f" ({low:z.2f} to {high:z.2f})"
         means = (f"{statistics.mean(scores):z.2f}" for scores in whole[name])
-        yield [name, "**{:z.2f}** ({:z.2f} to {:z.2f})".format(*iqms[name]), *means]
+        yield [name, str(min(map(len, whole[name]))), f"**{iqm:z.2f}**{interval}", *means]
 
 
 def steady() -> Iterator[list[str]]:

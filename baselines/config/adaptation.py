@@ -119,19 +119,30 @@ def _exploration(spec: Spec, traits: Traits, usual: Mapping[str, Any]) -> Iterat
     elif traits.sparse and traits.length > _LONG:
         # Under a bonus that has yet to grow, each agent keeps to the first way that paid.
         steered = {"entropy_target": 1.0, "entropy": 2.0}
-    yield Adaptation("no bonus was tuned for it", steered, ("entropy", "entropy_end"))
+    elif traits.sparse and 1 < traits.length <= _SHORT and spec.largest_team == 2:
+        # Most moves of a naming game do not matter. They would meet any target by themselves,
+        # while the listener grew sure of a wrong name.
+        steered = {"entropy": 0.5}
+    if "entropy_target" in steered or not usual.get("entropy_target"):
+        yield Adaptation("no bonus was tuned for it", steered, ("entropy", "entropy_end"))
+    if usual["message_policy"] and usual["communicator"]:
+        # From messages that begin far apart, their noise cannot find what a listener understands.
+        yield Adaptation("messages learn as actions", {"message_gain": 0.3})
     if traits.length > _SHORT and usual["losses"] == ("signalling",):
         yield Adaptation("most of what each sees is not worth a word", {"losses": ()})
     if traits.length <= _SHORT and spec.largest_team == 2 and usual["message_head"] == "quantised":
         # A naming game, where a grid would give two like things one word.
-        # Every word is kept in use before any speaker is asked to be sure of one.
-        words = {"message_head": "gumbel", "signalling_weight": 3.0, "signalling_certainty": 0.0}
-        words |= {"signalling_certainty_rise": 1.0}
+        words = {"message_head": "gumbel", "signalling_weight": 0.2}
+        if not (usual["message_policy"] or usual["freeze"]):  # or the language is already given
+            # Every word is kept in use before any speaker is asked to be sure of one.
+            words |= {"signalling_weight": 3.0, "signalling_certainty": 0.0}
+            words |= {"signalling_certainty_rise": 1.0}
         yield Adaptation("words in short episodes", words, ("code_levels",))
     if "replay_size" in usual:
         if spec.channel.on and traits.length <= _SHORT:
             # The temperature follows an agent's moves, which tell nothing of a speaker's words.
-            words = {"boltzmann": 0.0, "epsilon_start": 1.0, "action_gap": 0.9}
+            words = {"boltzmann": 0.0, "epsilon_start": 1.0, "epsilon_decay": 0.9}
+            words |= {"action_gap": 0.9, "muon_scale": 10.0}
             yield Adaptation("words in short episodes", words, ("epsilon_start",))
     elif usual.get("boltzmann") and traits.sparse and traits.length > _SHORT:
         # Values that have seen no reward are no guide, and a language is lost without a target.

@@ -45,6 +45,7 @@ def test_entropy_that_is_gone_early(tmp_path):
 @pytest.mark.slow
 def test_a_critic_that_explains_nothing(tmp_path):
     settings = QUICK | {"critic_lr_scale": 1e-9, "gae_lambda": 0.0, "silent": True}
+    settings |= {"critic": "state", "layer_norm": False, "gamma": 0.97}  # as faint as it begins
     assert "critic" in kinds("speaker_listener", tmp_path, **settings)
 
 

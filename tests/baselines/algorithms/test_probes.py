@@ -64,15 +64,17 @@ def test_talk_is_learned_through_delay_and_noise(trained):
 @pytest.mark.parametrize(
     ("algo", "ability"),
     [
+        ("ippo", {"memory": "after_talk"}),
         ("ippo", {"memory": "gru"}),
         ("a3c", {"memory": "lstm"}),
         ("dial", {"memory": "gru"}),
-        ("dqn", {"stack": 3}),
+        ("dqn", {"stack": 3, "memory": "none"}),
     ],
 )
 def test_memory(trained, algo, ability):
     assert trained(algo, MEMORY, rollouts=80, silent=True, **ability).success() > SOLVED
-    assert trained(algo, MEMORY, silent=True, memory="none", stack=2).success() < FAILED
+    forgetful = {"memory": "none", "previous_action": False, "stack": 2}
+    assert trained(algo, MEMORY, silent=True, **forgetful).success() < FAILED
 
 
 @pytest.mark.slow

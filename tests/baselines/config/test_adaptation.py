@@ -51,7 +51,7 @@ class Twins(Doors):
 @pytest.mark.parametrize(
     ("task", "expected"),
     [
-        ("signal", {"message_head": "gumbel", "signalling_certainty_rise": 1.0}),
+        ("signal", {"message_head": "gumbel", "signalling_certainty_rise": 1.0, "entropy": 0.5}),
         ("lever", {"critic_moves": True, "entropy_target": 0.8}),
         ("reference", {"team_reward": True, "losses": ()}),
         ("geo_exchange", {"gamma": 0.99, "entropy_target": 1.0, "entropy": 2.0}),
@@ -85,6 +85,11 @@ def test_a_learner_without_the_trunk_gets_a_memory_and_a_reader_where_it_needs_t
     assert adapted("describe", "a3c3")["memory"] == "gru"
     assert adapted("junction_easy", "a3c3")["reader"] == "sink_attention"
     assert not adapted("describe").keys() & {"memory", "hidden", "message_from"}
+
+
+def test_a_speaker_is_not_pushed_to_a_language_of_its_own_where_one_is_given():
+    assert adapted("signal")["signalling_weight"] > 1
+    assert adapted("signal", partner={"listener": "scripted"})["signalling_weight"] < 1
 
 
 def test_what_the_user_chose_is_neither_changed_nor_undone():
