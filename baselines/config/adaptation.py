@@ -113,13 +113,15 @@ def _horizon(traits: Traits, usual: Mapping[str, Any]) -> Iterator[Adaptation]:
 
 
 def _exploration(spec: Spec, traits: Traits, usual: Mapping[str, Any]) -> Iterator[Adaptation]:
+    pair = traits.length <= _SHORT and spec.largest_team == 2
+    naming = pair and not (usual["message_policy"] or usual["freeze"])  # with no language given
     steered = {"entropy_target": 0.8}
     if usual["update"] in ("a2c", "vtrace"):  # with small rollouts, a team settles before it talks
         steered = {"entropy_target": 0.85, "entropy": 0.01}
     elif traits.sparse and traits.length > _LONG:
         # Under a bonus that has yet to grow, each agent keeps to the first way that paid.
         steered = {"entropy_target": 1.0, "entropy": 2.0}
-    elif traits.sparse and 1 < traits.length <= _SHORT and spec.largest_team == 2:
+    elif traits.sparse and traits.length > 1 and naming:
         # Most moves of a naming game do not matter. They would meet any target by themselves,
         # while the listener grew sure of a wrong name.
         steered = {"entropy": 0.5}
@@ -130,11 +132,10 @@ def _exploration(spec: Spec, traits: Traits, usual: Mapping[str, Any]) -> Iterat
         yield Adaptation("messages learn as actions", {"message_gain": 0.3})
     if traits.length > _SHORT and usual["losses"] == ("signalling",):
         yield Adaptation("most of what each sees is not worth a word", {"losses": ()})
-    if traits.length <= _SHORT and spec.largest_team == 2 and usual["message_head"] == "quantised":
+    if pair and usual["message_head"] == "quantised":
         # A naming game, where a grid would give two like things one word.
         words = {"message_head": "gumbel", "signalling_weight": 0.2}
-        if not (usual["message_policy"] or usual["freeze"]):  # or the language is already given
-            # Every word is kept in use before any speaker is asked to be sure of one.
+        if naming:  # every word is kept in use before any speaker is asked to be sure of one
             words |= {"signalling_weight": 3.0, "signalling_certainty": 0.0}
             words |= {"signalling_certainty_rise": 1.0}
         yield Adaptation("words in short episodes", words, ("code_levels",))

@@ -201,7 +201,7 @@ def test_a_stored_result_comes_out_again_and_a_change_of_code_is_noticed(
         changed.setattr("marl_comm.baselines.algorithms.ppo.gae", lambda r, *rest: r.roll(1, 1))
         assert "weights" in why_stale(TINY, result, task)
     with monkeypatch.context() as changed:
-        changed.setattr("marl_comm.baselines.config.adaptation._DIALOGUE_STEP", 0.01)
+        changed.setattr("marl_comm.baselines.config.adaptation._SHORT", 1)
         assert "adapted" in why_stale(TINY, result, task, train=False)
     monkeypatch.setitem(catalog.catalog_entries()["mappo"]["settings"], "clip", 0.3)
     assert "default of its" in why_stale(TINY, result, task, train=False)

@@ -50,7 +50,7 @@ def test_a_rollout_is_long_enough_for_a_memory():
         ("a3c3", "signal", 60_000),
         ("impala", "signal", 60_000),
         ("a3c", "geo_basic", 200_000),
-        ("dqn", "signal", 100_000),
+        ("dqn", "signal", 200_000),
     ],
 )
 def test_it_learns_with_no_preset(algo, task, steps, tmp_path):

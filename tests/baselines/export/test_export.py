@@ -31,7 +31,10 @@ def lively(tmp_path, task, algo="mappo", **settings):
     policy = train(task, algo, out=tmp_path / "run", **TINY | settings)
     generator = torch.Generator().manual_seed(0)
     for weights in policy.net.parameters():
-        weights.data += 0.2 * torch.randn(weights.shape, generator=generator)
+        size = 0.2 if weights.dim() > 1 else 0.02  # large biases would drown the inputs
+        weights.data += size * torch.randn(weights.shape, generator=generator)
+    for network in policy.net.networks:  # as would what a last layer makes of its inputs' mean
+        network.logits.weight.data -= network.logits.weight.data.mean(1, keepdim=True)
     export_team(policy, tmp_path / "team")
     return policy, ExportedTeam(tmp_path / "team", greedy=True)
 

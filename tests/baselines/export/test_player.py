@@ -191,7 +191,8 @@ def test_a_team_of_format_1_still_plays():
 
 
 class Motley(Doors):
-    """Unlike agents, which leave in each way. The reward tells any two actions apart."""
+    """Unlike agents, which leave in each way. The reward tells any two actions apart, of those
+    that are in play."""
 
     possible_agents = ["camera_0", "dial_0", "dial_1"]
 
@@ -215,6 +216,8 @@ class Motley(Doors):
     def step(self, actions):
         obs, _, terminated, truncated, infos = super().step(actions)
         flat = {a: spaces.flatten(self.action_space(a), own) for a, own in actions.items()}
+        for agent in ["dial_0"] * (self.t in (3, 4)) + ["dial_1"] * (self.t > 5):
+            flat[agent] = np.ones(4)
         rewards = {agent: float(row @ self.rng.random(4)) for agent, row in flat.items()}
         terminated["dial_0"], truncated["dial_1"] = self.over or self.t in (2, 3), self.t >= 5
         return obs, rewards, terminated, truncated, infos

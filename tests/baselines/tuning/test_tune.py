@@ -138,7 +138,8 @@ def test_a_trial_is_weak_below_the_median_of_enough_others():
 
 @pytest.mark.slow
 def test_a_search_stops_weak_trials_and_writes_a_config_that_gives_its_scores(tmp_path):
-    tuned = tune(lambda: Doors(), trials=14, out=tmp_path, fresh_seeds=2, jobs=1, **SMALL)
+    slow = SMALL | {"hidden": [8], "optimiser": "adam"}  # or all trials would soon be perfect
+    tuned = tune(lambda: Doors(), trials=14, out=tmp_path, fresh_seeds=2, jobs=1, **slow)
     record = Record.read(tmp_path / "tune.json")
     stopped = [trial for trial in record.trials if trial.state == "stopped"]
     assert len(record.trials) == 14
@@ -150,15 +151,15 @@ def test_a_search_stops_weak_trials_and_writes_a_config_that_gives_its_scores(tm
     assert tomllib.loads(tuned.config.read_text())["settings"].items() >= tuned.changes.items()
     for config, scores in ((tuned.config, tuned.scores), (None, tuned.default_scores)):
         again = train(
-            lambda: Doors(), config=config, seed=11, out=tmp_path / str(bool(config)), **SMALL
+            lambda: Doors(), config=config, seed=11, out=tmp_path / str(bool(config)), **slow
         )
         assert again.score(512)["return"].mean() == scores[1]
 
     with pytest.raises(ValueError, match=r"has settings\.steps = 4096, not 8192"):
-        tune(lambda: Doors(), out=tmp_path, **SMALL | {"steps": 8192})
+        tune(lambda: Doors(), out=tmp_path, **slow | {"steps": 8192})
     tuned.config.write_text(edited := tuned.config.read_text() + "lr_end = 0.5\n")
     with pytest.raises(ValueError, match="has been edited"):
-        tune(lambda: Doors(), trials=15, out=tmp_path, **SMALL)
+        tune(lambda: Doors(), trials=15, out=tmp_path, **slow)
     assert tuned.config.read_text() == edited
 
 
