@@ -26,7 +26,8 @@ class StatePrediction(AuxiliaryLoss):
     """The share of the state's variance that a decoder fails to find from an agent's code.
 
     The code is the communicator's, if it has a `code_size`, and otherwise the actor's features.
-    Columns are brought halfway to one scale, so that a few wide ones do not drown the rest.
+    With `predict_state`, columns are brought halfway to one scale, so that a few wide ones do not
+    drown the rest.
     """
 
     needs_messages, per_message = True, False
@@ -48,7 +49,8 @@ class StatePrediction(AuxiliaryLoss):
         code = output.extras["code"] if self.code_size else output.features
         state = batch.state - mean_over_workers(batch.state.mean((0, 1)), batch.active)
         variances = mean_over_workers(state.square().mean((0, 1)), batch.active)
-        scales = (variances / (variances.mean() + 1e-6) + _FAINT) ** -0.25
+        power = -0.25 if self.config.predict_state else 0.0
+        scales = (variances / (variances.mean() + 1e-6) + _FAINT) ** power
         state = state * (scales / ((variances * scales.square()).mean().sqrt() + 1e-3))
         parts = zip(self.decoders.each, self.network.groups.split(code, 2), strict=True)
         return self.network.groups.join([decoder(part, state) for decoder, part in parts], 2)

@@ -38,7 +38,7 @@ def pairs():
 
 @pytest.mark.parametrize(("task", "algo"), list(pairs()))
 def test_it_makes_an_update(task, algo):
-    if task == "switch_riddle-v0" and algo in ("ndq", "maic"):
+    if task == "switch_riddle-v0" and algo in ("ndq", "maic", "cacom"):
         with pytest.raises(ValueError, match="so it has no address"):
             make_plan(Request(task=task, algo=algo))
         return

@@ -12,6 +12,7 @@ from torch.testing import assert_close
 from marl_comm.baselines import load_policy, train
 from marl_comm.baselines.algorithms.base import Algorithm
 from marl_comm.baselines.algorithms.qmix import QMIX
+from marl_comm.baselines.rollout import collector
 
 SAMPLES = Path(__file__).with_name("samples")
 CASES = sorted(path.parent for path in SAMPLES.glob("release_*/*/play.npy"))
@@ -52,7 +53,8 @@ def test_a_run_keeps_the_value_that_it_ran_under_where_a_default_has_changed(nam
 
 @pytest.fixture
 def in_the_releases_order(monkeypatch):
-    """They drew each update's minibatch at random, which leads to other weights."""
+    """They drew each update's minibatch at random, and noise call by call, which leads to other
+    weights."""
 
     def passes(self, held, count=None):
         for _ in range(self.config.epochs):
@@ -62,6 +64,13 @@ def in_the_releases_order(monkeypatch):
         self.replay = (self.replay + fresh)[-self.config.replay_rollouts * len(fresh) :]
         return passes(self, self.replay, len(fresh))
 
+    def draw(self, steps, mode):
+        calls = self.net.spec.channel.calls
+        each = range(self.state.call, calls * (steps + 1))
+        return [self._noise(call % calls, 1, mode) for call in each]
+
+    monkeypatch.setattr(collector.Collector, "draw", draw)
+    monkeypatch.setattr(collector, "each_call", lambda drawn, _: iter(drawn))
     monkeypatch.setattr(Algorithm, "passes", passes)
     monkeypatch.setattr(QMIX, "to_learn_from", from_replay)
 
