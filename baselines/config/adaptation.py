@@ -104,6 +104,8 @@ def _horizon(traits: Traits, usual: Mapping[str, Any]) -> Iterator[Adaptation]:
         yield Adaptation("agents come and go", {"num_envs": min(usual["num_envs"], 128)})
     elif traits.lasting:
         yield Adaptation("an episode's length is its score", {"gamma": 0.99})
+        if usual["update"] == "ppo":  # a fault shows only many steps later
+            yield Adaptation("an episode's length is its score", {"gae_lambda": 0.95})
     elif traits.sparse and traits.usual_length <= _SHORT < traits.length:
         # While success is rare, playing on is worth more than a try that may end the episode.
         yield Adaptation("most episodes end early, with nothing", {"gamma": 0.8})

@@ -133,6 +133,7 @@ def test_dqn_rebuilds_the_stacks_that_its_actors_saw(learner, pixels):
 @pytest.mark.parametrize(("num_envs", "rollout"), [(1, 16), (4, 4), (32, 2)])
 def test_dqn_makes_as_many_updates_for_any_number_of_worlds(learner, num_envs, rollout):
     rate = {"warmup": 64, "updates_per_step": 1 / 16, "batch_size": 4, "replay_size": 256}
+    rate |= {"memory": "none"}
     team = learner("bustle", "dqn", num_envs=num_envs, rollout=rollout, n_step=1, **rate)
     assert team.train(256 // (num_envs * rollout)).algorithm.optimiser.steps == (256 - 64) / 16
 

@@ -58,7 +58,7 @@ class Twins(Doors):
         ("hallway", {"gamma": 0.8}),
         ("junction_easy", {"critic": "view", "gamma": 0.9}),
         ("junction_medium", {"memory": "none", "predict_state": False, "hidden": (128, 96, 64)}),
-        ("CartPole-v1", {"gamma": 0.99, "steps": 200_000}),
+        ("CartPole-v1", {"gamma": 0.99, "gae_lambda": 0.95, "steps": 200_000}),
     ],
 )
 def test_a_tasks_traits_choose_its_settings(task, expected):

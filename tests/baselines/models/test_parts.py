@@ -14,6 +14,7 @@ from marl_comm.baselines.config.catalog import baselines
 pytestmark = pytest.mark.usefixtures("probes")
 
 EVERYONE = {"churn": 0}
+REPLAYS = {"warmup": 0, "updates_per_step": 0.05, "replay_size": 400}
 POOLS = ["mean", "max", "attention"]
 
 
@@ -90,7 +91,8 @@ def test_agents_that_share_a_network_think_alike(learner, sharing, alike):
     ("algo", "settings"),
     [
         *((algo, {}) for algo in baselines() if algo != "dqn"),
-        ("dqn", {"warmup": 0, "stack": 2, "updates_per_step": 0.05, "replay_size": 400}),
+        ("dqn", REPLAYS | {"memory": "none", "stack": 2}),
+        ("dqn", REPLAYS | {"sequence_length": 2, "n_step": 2}),
         ("mappo", {"critic_moves": True, "critic_messages": True}),
         *(("mappo", {"critic": "pooled", "pool": pool}) for pool in POOLS),
     ],
