@@ -123,14 +123,15 @@ class Exchange(GeoTask):
     back until its own drop is made.
 
     **Without talk.** Nothing that an agent sees or earns before it drops depends on its own diamond
-    or on its partner, so both are right 1 time in 9.
+    or on its partner, so each is right 1 time in 3. If each takes the drop that matches the other's
+    diamond, they are right in the same episodes, and so succeed 1 time in 3.
     """
 
     level_file = "exchange"
     aim = "Each tells the other which drop holds its diamond, and then takes its own drop."
     script = NAME_THE_DROP
     words = ("left drop", "middle drop", "right drop")
-    silent_ceiling = 1 / 9
+    silent_ceiling = 1 / 3
 
     def facts(self, worlds: np.recarray) -> dict[str, np.ndarray]:
         return {

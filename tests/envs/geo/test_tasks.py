@@ -73,7 +73,7 @@ def test_the_guide_cannot_fetch_the_diamond_itself():
     assert score("geo_guide", team=lambda env, _: OneIdle(env, CIRCLE))["success"] == 0
 
 
-@pytest.mark.parametrize(("task", "ceiling"), [("geo_guide", 1 / 4), ("geo_exchange", 1 / 9)])
+@pytest.mark.parametrize(("task", "ceiling"), [("geo_guide", 1 / 4), ("geo_exchange", 1 / 3)])
 def test_a_silent_team_reaches_its_ceiling_and_no_more(task, ceiling):
     assert batch_env(task).task.silent_ceiling == ceiling
     result = score(task, 4000, channel=Channel(symbols=4).muted())
