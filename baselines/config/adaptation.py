@@ -102,7 +102,7 @@ def _rewards(traits: Traits) -> Iterator[Adaptation]:
         scale = 10.0 ** -round(math.log10(traits.reward_size))
         values = {"reward_scale": scale}
         yield Adaptation(f"rewards of about {traits.reward_size:.1g}", values, ("reward_clip",))
-    if traits.for_others and not traits.turnover:
+    if traits.for_others:
         yield Adaptation("an agent's moves pay its team-mates", {"team_reward": True})
 
 
@@ -175,6 +175,14 @@ def _networks(
     # PettingZoo's agents have names. A compiled task's views say who is who, or hide it on purpose.
     if outside and usual["sharing"] != "none" and 1 < sharers <= _MOST_IDS and not traits.turnover:
         yield Adaptation("like agents share a network", {"agent_ids": True})
+    relays = spec.channel.on and spec.slots < spec.largest_team - 1 and traits.length <= _SHORT
+    if relays and usual["memory"] == "after_talk" and not spec.channel.rounds:
+        # What an agent says can depend on what it has heard only if its memory comes first.
+        yield Adaptation("news must be passed on", {"memory": "gru"})
+    if spec.channel.num_messages == 2 and usual["predict_state"]:
+        # The one bit would go to whatever halves the state, and not to what the moves need.
+        one_bit = "a message is one bit"
+        yield Adaptation(one_bit, {"predict_state": False}, ("state_prediction_weight",))
     recalls = usual["memory"] == "none" and not traits.turnover
     if recalls and 1 < traits.length <= _SHORT:
         short = f"episodes of {traits.length} moves"
