@@ -14,20 +14,12 @@ from pathlib import Path
 from marl_comm.analysis.aggregates import interquartile_mean
 from marl_comm.analysis.output.pages import recorded_scores, with_tables
 from marl_comm.baselines.benchmark.suite import load_suite
-from marl_comm.baselines.config.catalog import baselines
 
 ROOT = Path(__file__).parents[1]
 PAGES = (ROOT / "README.md", ROOT / "docs/results.md")
 SCORES = ROOT / "docs/scores.csv"
-WITH_ROUNDS = (
-    "rounds",
-    "methods",
-    "learner",
-    "communicators",
-    "steady",
-)  # the studies that may have them
+WITH_ROUNDS = ("learner", "communicators", "steady")  # the studies that may have them
 SOLVED = {"signal": 0.99, "hallway": 0.9, "junction_hard": 0.95}  # in the study steady
-BARE_GRIDS = ("vectors", "words")
 HEADLINE = ("geo_guide", "hidden_reward", "junction_easy")
 
 
@@ -114,7 +106,7 @@ def teams(study: str) -> list[Team]:
         if len({row["settings"] for row in rows}) > 1:
             raise SystemExit(f"{name} has old and new seeds; run benchmarks/scores.py {study}")
         if int(rows[0]["rounds"]) and study not in WITH_ROUNDS:
-            raise SystemExit(f"{name} has rounds; move it from {study} to rounds or methods")
+            raise SystemExit(f"{name} has rounds; move it from {study} to one of {WITH_ROUNDS}")
     return sorted(map(Team, grouped.values()), key=lambda team: team.place)
 
 
@@ -133,79 +125,65 @@ def _task(team: Team) -> str:
 
 
 def best_silent(team: Team) -> tuple[float, str]:
-    """The best score without talk on the team's task, and whose it is."""
+    """The best score without talk on the team's task, and whose it is.
+
+    A trained team counts by its median seed, so that one that failed adds nothing to talk's worth.
+    """
     trained = by_task("tasks", silent=True).get(team["task"])
-    script = team.recorded("silent")
+    script, margin = team.recorded("silent")
     if trained is None:
-        return script[0], "script"
-    if abs(trained.value() - script[0]) <= 2 * script[1]:
-        return max(trained.value(), script[0], key=team.merit), trained.aided(
-            "trained"
-        ) + " and script alike"
-    rivals = (trained.value(), trained.aided("trained")), (script[0], "script")
+        return script, "script"
+    median = statistics.median(float(row["score"]) for row in trained.rows)
+    if abs(median - script) <= 2 * margin:
+        return max(median, script, key=team.merit), trained.aided("trained") + " and script alike"
+    rivals = (median, trained.aided("trained")), (script, "script")
     return max(rivals, key=lambda rival: team.merit(rival[0]))
 
 
+def best_talking(task: str) -> Team:
+    """The task's team with a preset or that without, whichever is better."""
+    found = (by_task(study, silent=False).get(task) for study in ("tasks", "bare"))
+    return max(filter(None, found), key=lambda team: team.merit(team.value()))
+
+
 def talk(tasks: Sequence[str] = ()) -> Iterator[list[str]]:
-    yield ["Task", "In vectors", "In words", "Best silent team", "Talk is worth"]
-    talking = *by_task("tasks", silent=False).values(), *teams("words")
-    for task in tasks or by_task("tasks", silent=False):
-        kinds = {"number" in team["channel"]: team for team in talking if team["task"] == task}
-        best = max(kinds.values(), key=lambda team: team.merit(team.value()))
+    yield ["Task", "With its preset", "In words, no preset", "Best silent team", "Talk is worth"]
+    preset, bare = by_task("tasks", silent=False), by_task("bare", silent=False)
+    for task in tasks or preset:
+        best = best_talking(task)
         silent, whose = best_silent(best)
         gap = best.number(best.merit(best.value() - silent), like=silent)
-        means = (kinds[x].aided(kinds[x].mean()) if x in kinds else "" for x in (True, False))
+        means = (x[task].aided(x[task].mean()) if task in x else "" for x in (preset, bare))
         yield [_task(best), *means, f"{best.number(silent)} ({whose})", f"**{gap}**"]
 
 
 def _runs(chosen: Sequence[Team], *players: str) -> Iterator[list[str]]:
-    with_rounds = any(team.rounds for team in chosen)
-    how = ["Baseline", "Channel", *["Rounds"] * with_rounds, "Bits a link", "Training aids"]
-    yield ["Task", *how, "Steps", "Seeds", "Score", "Muted", *map(str.capitalize, players)]
+    how = ["Baseline", "Channel", "Bits a link", "Training aids", "Steps", "Seeds"]
+    yield ["Task", *how, "Score", "Muted", *map(str.capitalize, players)]
     for team in chosen:
-        how = [f"`{team['algo']}`", team.channel, *[team["rounds"]] * with_rounds, team["bits"]]
-        how += [team.aids, team.steps, team.seeds]
+        how = [f"`{team['algo']}`", team.channel, team["bits"], team.aids, team.steps, team.seeds]
         yield [_task(team), *how, team.score(), team.mean("muted"), *map(team.reference, players)]
 
 
-def _by_baseline(study: str, with_rounds: bool) -> list[Team]:
-    chosen = [team for team in teams(study) if bool(team.rounds) == with_rounds]
-    return sorted(chosen, key=lambda t: (t.place, baselines().index(t["algo"]), t.rounds))
-
-
-def rounds() -> Iterator[list[str]]:
-    """Beside each, the same baseline's score without rounds, from this study or another."""
-    chosen = _by_baseline("rounds", with_rounds=True)
-    others = (team for study in ("tasks", "rounds") for team in teams(study))
-    plain = {(t["task"], t["algo"]): t for t in others if not (t.rounds or t.silent)}
-    header, *rows = _runs(chosen)
-    yield [*header, "Without rounds"]
-    for team, row in zip(chosen, rows, strict=True):
-        twin = plain.get((team["task"], team["algo"]))
-        yield [*row, twin.aided(f"{twin.mean()} ({twin.channel}; {twin.steps})") if twin else ""]
-
-
 def tasks() -> Iterator[list[str]]:
-    every = sorted([*teams("tasks"), *teams("words")], key=lambda team: (team.place, team.silent))
+    every = sorted(teams("tasks"), key=lambda team: (team.place, team.silent))
     return _runs(every, "scripted", "random")
 
 
 def share_of_worth(team: Team) -> float:
-    """Where its score lies between the best silent team's and the best preset's, from 0 to 1."""
-    talking = *by_task("tasks", silent=False).values(), *teams("words")
-    best = max((x.value() for x in talking if x["task"] == team["task"]), key=team.merit)
+    """Where its score lies between the best silent team's and the best talking team's."""
     silent = best_silent(team)[0]
-    return min(1.0, max(0.0, (team.value() - silent) / (best - silent)))
+    if team.merit(team.value()) <= team.merit(silent):
+        return 0.0
+    return (team.value() - silent) / (best_talking(team["task"]).value() - silent)
 
 
 def bare() -> Iterator[list[str]]:
-    yield ["Task", "Steps", "16 numbers", "Share", "Own words", "Share", "Best silent team"]
-    vectors, words = ([t for t in teams("bare") if t["run"].startswith(g)] for g in BARE_GRIDS)
-    for pair in zip(vectors, words, strict=True):
-        cells = (cell for team in pair for cell in (team.score(), f"{share_of_worth(team):.2f}"))
-        yield [_task(pair[0]), pair[0].steps, *cells, pair[0].number(best_silent(pair[0])[0])]
-    means = (statistics.mean(map(share_of_worth, kind)) for kind in (vectors, words))
-    yield ["Mean", "", *(cell for mean in means for cell in ("", f"**{mean:.2f}**")), ""]
+    yield ["Task", "Channel", "Steps", "Seeds", "Score", "Muted", "Share"]
+    for team in (every := teams("bare")):
+        how = [team.channel, team.steps, team.seeds]
+        yield [_task(team), *how, team.score(), team.mean("muted"), f"{share_of_worth(team):.2f}"]
+    yield ["Mean", *[""] * 5, f"**{statistics.mean(map(share_of_worth, every)):.2f}**"]
 
 
 def published() -> Iterator[list[str]]:
@@ -279,9 +257,6 @@ TABLES: dict[str, Callable[[], Iterator[list[str]]]] = {
     "published": published,
     "vision": lambda: _runs(teams("vision")),
     "a3c3": a3c3,
-    "rounds": rounds,
-    "methods": lambda: _runs(_by_baseline("methods", with_rounds=True)),
-    "methods_without_rounds": lambda: _runs(_by_baseline("methods", with_rounds=False)),
 }
 
 

@@ -175,8 +175,9 @@ class TrafficGrid(Task):
     **Who hears whom.** A car hears the three that it sees: ahead, behind and across, in that order.
 
     **Without talk.** Two cars at a crossing want the same cell when one turns and the other does
-    not. The convention that those who turn wait a step avoids every collision, so talk only saves
-    the wait when both turn.
+    not. The convention that those who turn wait a step avoids every collision, and the script's
+    talk saves the wait when both turn. Trained cars, which heed the team's reward, earn more than
+    the script even in silence.
 
     **Source.** Simões, Lau and Reis, *Multi-agent actor centralized-critic with communication*
     (2020).

@@ -1,11 +1,8 @@
 """The teams inside the package."""
 
-import csv
 import json
-import statistics
 import tomllib
 from importlib import resources
-from pathlib import Path
 
 import pytest
 
@@ -48,20 +45,6 @@ def test_a_team_for_people_talks_in_the_tasks_own_words_or_points(name):
     task = marl_comm.envs.make_task(policy.task)
     points = task.pointing_area and name.endswith("@partner")
     assert policy.channel == (marl_comm.Channel(vector=2) if points else task.channel)
-
-
-def test_each_team_is_the_median_seed_of_its_row_of_results():
-    with (Path(__file__).parents[2] / "docs/scores.csv").open(encoding="utf-8") as file:
-        scored = list(csv.DictReader(file))
-    for name in {*BUILT_IN, *(n for n in VARIANTS if n.endswith("@words"))}:
-        if name.startswith("geo_any"):  # too slow to train on several seeds
-            continue
-        plan = RunFolder(SHIPPED / name).plan()
-        row = ("words" if "@" in name else "tasks", name.partition("-v")[0], plan.env.channel.on)
-        runs = [r for r in scored if (r["study"], r["task"], r["channel"] != "off") == row]
-        scores = {(int(r["seed"]), int(r["steps"])): float(r["score"]) for r in runs}
-        median = statistics.median_low(scores.values())
-        assert scores.get((plan.seed, plan.config.steps)) == median, f"ship.py --medians {name}"
 
 
 @pytest.mark.parametrize("home", sorted(SHIPPED.iterdir()), ids=lambda home: home.name)

@@ -43,7 +43,7 @@ def scripts(tmp_path, monkeypatch):
     scores.SCORES = tables.SCORES = tmp_path / "scores.csv"
     scores.SCORES.touch()
     (tmp_path / "benchmarks/sweeps").mkdir(parents=True)
-    for study in ("rounds", "methods", "vision"):
+    for study in ("steady", "learner", "vision"):
         (tmp_path / f"benchmarks/sweeps/{study}.toml").write_text(STUDY)
     return scores, tables
 
@@ -51,25 +51,39 @@ def scripts(tmp_path, monkeypatch):
 @pytest.mark.slow
 def test_only_the_rows_asked_for_are_measured_again(scripts):
     scores, tables = scripts
-    scores.main(["rounds", "methods"])
+    scores.main(["steady", "learner"])
     assert len(scores.trained) == 4 and len(scores.read_scores()) == 8
-    scores.main(["methods", "--only", "rounds=1", "--forget"])
-    scores.main(["rounds", "--only", "=1-0"])
+    scores.main(["learner", "--only", "rounds=1", "--forget"])
+    scores.main(["steady", "--only", "=1-0"])
     with pytest.raises(SystemExit, match="old and new seeds"):
-        tables.teams("rounds")
-    scores.main(["rounds", "methods"])
+        tables.teams("steady")
+    scores.main(["steady", "learner"])
     assert scores.trained[4:] == scores.trained[2:4]
     assert all(row["settings"] for row in scores.read_scores())
 
 
 def test_results_with_rounds_stand_apart(scripts):
     scores, tables = scripts
-    scores.main(["rounds", "methods", "vision", "--only=-0$"])
-    header, row = tables.TABLES["rounds"]()
-    shown = dict(zip(header, row, strict=True))
-    assert (shown["Rounds"], shown["Bits a link"]) == ("1", "256") and shown["Without rounds"]
-    assert list(tables.TABLES["methods"]()) == [header[:-1], row[:-1]]
-    header, row = tables.TABLES["methods_without_rounds"]()
-    assert "Rounds" not in header
+    scores.main(["steady", "vision", "--only=-0$"])
+    header, *rows = tables.TABLES["steady"]()
+    assert sorted(row[header.index("Rounds")] for row in rows) == ["0", "1"]
     with pytest.raises(SystemExit, match="has rounds"):
         tables.TABLES["vision"]()
+
+
+@pytest.mark.parametrize(
+    ("preset", "bare", "share"), [(9, 11, 0.5), (11, 9, 1.0), (9, 14, 0.0), (15, 14, 0.0)]
+)
+def test_a_share_lies_between_the_silent_and_the_best_talking_team(scripts, preset, bare, share):
+    scores, tables = scripts
+    usual = {"task": "predator_prey_easy", "metric": "length", "rounds": 0, "channel": "5 symbols"}
+    rows = [
+        *(
+            {"study": "tasks", "run": f"silent-{seed}", "channel": "off", "score": score}
+            for seed, score in enumerate([13, 13, 20])  # the last has failed
+        ),
+        {"study": "tasks", "run": "talking-0", "score": preset},
+        {"study": "bare", "run": "talking-0", "score": bare},
+    ]
+    scores.rewrite(lambda _: [usual | row for row in rows])
+    assert tables.share_of_worth(*tables.teams("bare")) == pytest.approx(share)
