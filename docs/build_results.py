@@ -248,6 +248,7 @@ def battles() -> Iterator[list[str]]:
 TABLES: dict[str, Callable[[], Iterator[list[str]]]] = {
     "headline": lambda: talk(HEADLINE),
     "learner": lambda: on_the_suite("learner", "Track", lambda t: t["run"].partition("/")[0]),
+    "communicators": lambda: on_the_suite("communicators", "Method", lambda t: f"`{t['algo']}`"),
     "steady": steady,
     "battles": battles,
     "talk": talk,
