@@ -67,6 +67,7 @@ def test_results_with_rounds_stand_apart(scripts):
     scores.main(["steady", "vision", "--only=-0$"])
     header, *rows = tables.TABLES["steady"]()
     assert sorted(row[header.index("Rounds")] for row in rows) == ["0", "1"]
+    assert {row["bits"] for row in scores.read_scores()} == {"256"}
     with pytest.raises(SystemExit, match="has rounds"):
         tables.TABLES["vision"]()
 
