@@ -27,35 +27,30 @@ SUITE = load_suite()
 
 
 def run(args: argparse.Namespace) -> None:
-    for budget in args.budgets:
-        for method in args.names or built_in_methods():
-            silent = not Method.parse(method).talks  # for which all tracks are one
-            for tracks in [args.tracks] if silent else [[track] for track in args.tracks]:
-                if all(stored_path(method, track, budget).exists() for track in tracks):
-                    continue
-                out = args.out / method
-                campaign = SuiteCampaign(
-                    SUITE, method, tracks[:1], budget, TrainerPool(out, jobs=args.jobs)
-                )
-                (result,) = campaign.run(lambda news: None)
-                for task, own in result.tasks.items():
-                    own.fingerprint = fingerprint(SUITE, result, task)
-                for track in tracks:
-                    replace(result, track=track).write(stored_path(method, track, budget))
-                means = (f"{sum(own) / len(own):.2f}" for own in result.scores(SUITE))
-                print(method, *tracks, budget, *means, *result.failures(), flush=True)
+    for method in args.names or built_in_methods():
+        if all(stored_path(method, track).exists() for track in args.tracks):
+            continue
+        talks = Method.parse(method).talks  # or else all tracks are one
+        pool = TrainerPool(args.out / method, jobs=args.jobs)
+        campaign = SuiteCampaign(SUITE, method, args.tracks[: None if talks else 1], "full", pool)
+        for result in campaign.run(lambda news: None):
+            for task, own in result.tasks.items():
+                own.fingerprint = fingerprint(SUITE, result, task)
+            for track in [result.track] if talks else args.tracks:
+                replace(result, track=track).write(stored_path(method, track))
+            means = (f"{sum(own) / len(own):.2f}" for own in result.scores(SUITE))
+            print(method, result.track, *means, *result.failures(), flush=True)
 
 
 def chosen(args: argparse.Namespace) -> Iterator[MethodResult]:
     for track in args.tracks:
-        for budget in args.budgets:
-            results = stored_results(SUITE, track, budget)
-            yield from (one for one in results if one.name in (args.names or [one.name]))
+        results = stored_results(SUITE, track)
+        yield from (one for one in results if one.name in (args.names or [one.name]))
 
 
 def check(args: argparse.Namespace) -> None:
     stale = [
-        f"{result.name}, {result.track}, {result.budget}, {task}: {why}"
+        f"{result.name}, {result.track}, {task}: {why}"
         for result in chosen(args)
         for task in result.tasks
         if (why := why_stale(SUITE, result, task))
@@ -65,7 +60,7 @@ def check(args: argparse.Namespace) -> None:
 
 def again(args: argparse.Namespace) -> None:
     name, task = args.names
-    result = MethodResult.read(stored_path(name, args.tracks[0], args.budgets[-1]))
+    result = MethodResult.read(stored_path(name, args.tracks[0]))
     own = result.tasks[full_id(task)]
     now = train_again(SUITE, own, own.seeds[0].seed)
     print(f"Stored, on {result.processor}: {own.seeds[0]}\nNow: {now}")
@@ -75,7 +70,7 @@ def time(args: argparse.Namespace) -> None:
     for result in chosen(args):
         if result.timing_processor != processor():
             timed, otherwise = timed_here(SUITE, result)
-            key = result.name, result.track, result.budget
+            key = result.name, result.track
             timed.write(stored_path(*key))
             print(*key, "scored otherwise on:", ", ".join(otherwise) or "no task", flush=True)
 
@@ -88,7 +83,6 @@ if __name__ == "__main__":
     parser.add_argument("command", choices=commands)
     parser.add_argument("names", nargs="*", metavar="NAME", help="Such as mappo, or ndq+ppo")
     parser.add_argument("--tracks", nargs="+", default=list(SUITE.tracks), choices=SUITE.tracks)
-    parser.add_argument("--budgets", nargs="+", default=["quick", "full"], choices=SUITE.budgets)
     parser.add_argument("--out", type=Path, default=Path("runs/suite"))
     parser.add_argument("--jobs", type=int)
     arguments = parser.parse_args()

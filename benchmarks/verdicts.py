@@ -46,9 +46,7 @@ class Shares(NamedTuple):
 def _stored_cells() -> tuple[np.ndarray, np.ndarray]:
     """Scores as [method, cell, seed] and which cells are rates, for each task on each track."""
     suite = load_suite()
-    tracks = [
-        {x.name: x.scores(suite) for x in stored_results(suite, t, "full")} for t in suite.tracks
-    ]
+    tracks = [{x.name: x.scores(suite) for x in stored_results(suite, t)} for t in suite.tracks]
     names = sorted(set.intersection(*map(set, tracks)))
     rates = [make_task(task).headline == "success" for task in suite.tasks]
     scores = [[own for track in tracks for own in track[name]] for name in names]

@@ -18,12 +18,12 @@ from marl_comm.envs import make_task
 
 DOCS = Path(__file__).parent
 PAGES = (DOCS / "ranking.md", DOCS / "benchmark.md")
-SUITE, BUDGET = load_suite(), "full"
+SUITE = load_suite()
 
 
 @cache
 def board(track: str) -> Board:
-    return Board(SUITE, track, BUDGET)
+    return Board(SUITE, track)
 
 
 def _linked(method: str) -> str:
@@ -57,7 +57,7 @@ def suite() -> Iterator[Sequence[str]]:
     yield ["Task", "Options", "Steps", "Random", "Score 0", "Score 1"]
     for task, own in SUITE.tasks.items():
         name, metric = task.rpartition("-v")[0], make_task(task).headline
-        marks = (f"{mark:g}" for mark in (own.random, own.silent, own.script))
+        marks = (f"{mark:g}" for mark in (own.random, own.silent, own.best))
         options = ", ".join(f"`{key}={value}`" for key, value in own.options.items())
         yield [f"`{name}`, {metric}", options, f"{own.steps / 1e6:g}M", *marks]
 

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Sequence
+from pathlib import Path
 
 from marl_comm.baselines.benchmark.cells import Entry
 from marl_comm.baselines.benchmark.methods import Method
@@ -24,7 +25,7 @@ def choose_entries(methods: Sequence[Method], setups: Sequence[Setup]) -> list[E
         for setup in able:
             stored, note = _stored(method, setup)
             notes.setdefault(note, []).append(setup.task)
-            entries.append(Entry(method, setup, f"runs/{method.folder}/{setup.folder}", stored))
+            entries.append(Entry(method, setup, Path("runs", method.folder), stored))
         for note, tasks in notes.items():
             if note:
                 _log.info("%s on %s: %s", method.name, ", ".join(tasks), note)
@@ -35,10 +36,12 @@ def _stored(method: Method, setup: Setup) -> tuple[TaskResult | None, str]:
     """Its result, if today's code would give that again; and what to tell the user."""
     if not (setup.track and setup.is_standard and method.stored_name):
         return None, ""
-    path = stored_path(method.stored_name, setup.track, setup.budget)
+    path = stored_path(method.stored_name, setup.track)
     result = MethodResult.read(path) if path.exists() else None
     if not (result and result.suite == setup.suite.version and setup.task in result.tasks):
         return None, ""
+    if result.tasks[setup.task].tuned and not setup.trials:
+        return None, "the stored result is not used, as it was tuned"
     if why := why_stale(setup.suite, result, setup.task):
         return None, f"the stored result is not used, as {why}"
     return result.tasks[setup.task], "the stored result is used"

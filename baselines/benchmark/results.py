@@ -12,6 +12,7 @@ from marl_comm.baselines.benchmark.methods import PLAIN
 from marl_comm.baselines.benchmark.suite import Suite
 from marl_comm.baselines.config.catalog import baseline
 from marl_comm.baselines.config.request import Request
+from marl_comm.baselines.tuning.space import seeded
 from marl_comm.core.support.files import write_bytes
 
 FORMAT = 1  # of results.json
@@ -45,15 +46,14 @@ class TaskResult:
 
     config: dict[str, Any]  # a config file's tables, with the values that tuning chose
     tuned: dict[str, Any]  # those of them that are not the method's defaults
-    failed_trials: int
+    failed_trials: int  # runs of the search on this task
     message_bits: float
     seeds: list[SeedResult]
     fingerprint: Fingerprint | None = None
 
     def request(self, seed: int) -> Request:
         """The run of one of its seeds."""
-        settings = self.config["settings"] | {"evaluations": 0}
-        return Request.from_table(self.config | {"seed": seed, "settings": settings})
+        return seeded(self.config, seed)
 
 
 @dataclass
@@ -105,12 +105,12 @@ class MethodResult:
         return TypeAdapter(cls).validate_json(path.read_bytes())
 
 
-def stored_path(name: str, track: str, budget: str) -> Path:
+def stored_path(name: str, track: str) -> Path:
     """Where a built-in method's result lies."""
-    return STORED / f"{track}-{budget}" / f"{name}.json"
+    return STORED / track / f"{name}.json"
 
 
-def stored_results(suite: Suite, track: str, budget: str) -> list[MethodResult]:
-    """The built-in methods' results on this track and budget, of this version of the suite."""
-    paths = sorted(stored_path("", track, budget).parent.glob("*.json"))
+def stored_results(suite: Suite, track: str) -> list[MethodResult]:
+    """The built-in methods' results on this track, of this version of the suite."""
+    paths = sorted(stored_path("", track).parent.glob("*.json"))
     return [result for result in map(MethodResult.read, paths) if result.suite == suite.version]

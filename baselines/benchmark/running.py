@@ -4,6 +4,8 @@ import platform
 from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import replace
+from itertools import chain, zip_longest
+from pathlib import Path
 from typing import NamedTuple
 
 import torch
@@ -11,11 +13,13 @@ import torch
 from marl_comm.baselines.benchmark.cells import Cell, Entry
 from marl_comm.baselines.benchmark.methods import Method
 from marl_comm.baselines.benchmark.results import MethodResult, TaskResult
+from marl_comm.baselines.benchmark.search import Search
 from marl_comm.baselines.benchmark.setups import suite_setup
 from marl_comm.baselines.benchmark.suite import Suite
 from marl_comm.baselines.runs.files import locked
 from marl_comm.baselines.sweep.grid import Run
 from marl_comm.baselines.sweep.running import TrainerPool
+from marl_comm.baselines.sweep.scheduler import unfinished
 from marl_comm.baselines.tuning.trials import TUNING_SEEDS
 from marl_comm.core.support.errors import whole_number
 
@@ -25,7 +29,7 @@ _MOST_SEEDS = 1000
 class BenchmarkProgress(NamedTuple):
     """How far the runs have come. The first has no name, and comes before any training."""
 
-    done: float  # runs, trials included
+    done: float  # runs, those of searches included
     total: int
     name: str = ""  # the run that there is news of
     over: bool = False
@@ -37,36 +41,58 @@ class Campaign:
 
     def __init__(self, entries: Sequence[Entry], seeds: range, pool: TrainerPool) -> None:
         self._entries, self._seeds, self._pool = entries, seeds, pool
-        self.cells = self._planned()
-
-    def progress(self) -> BenchmarkProgress:
-        return BenchmarkProgress(sum(c.done for c in self.cells), sum(c.runs for c in self.cells))
+        unknown = {x.home: x for x in entries if x.setup.trials and not x.stored}
+        self._searches = {
+            home: Search(x.setup.suite, x.setup.budget, x.method, (home / "search").as_posix())
+            for home, x in unknown.items()
+        }
+        self._known = [run for x in self._searches.values() for run in x.first_round.values()]
+        self._total = sum(search.most_runs for search in self._searches.values())
+        for entry, cell in zip(entries, self._cells(), strict=True):
+            self._total += len(cell.runs)
+            if entry.home not in self._searches or not self._searches[entry.home].most_runs:
+                self._known += cell.runs
+        unfinished(self._known, pool.out, pool.code)
+        self._shares: dict[str, float] = {}  # how far each run has come
+        self._errors: dict[str, str] = {}
 
     def run(self, tell: Callable[[BenchmarkProgress], object]) -> list[TaskResult]:
         """Train what is left, and score each entry. A run that failed before is tried again."""
-        with locked(self._pool.out):
-            self.cells = self._planned()  # another process may have held the folder until now
-            for cell in self.cells:
-                cell.note_accepted()
-            tell(self.progress())
-            # The trainers get the user's parts that these first runs name, so every cell has one.
-            first = [run for cell in self.cells for run in cell.ready_runs()]
-            with closing(self._pool.train_for_scores(first, self._next_run)) as all_news:
-                for news in all_news:
-                    next(c for c in self.cells if news.name.startswith(f"{c.name}/")).note(news)
-                    tell(BenchmarkProgress(*self.progress()[:2], news.name, news.over, news.error))
-            return [cell.result() for cell in self.cells]
+        out = self._pool.out
+        with locked(out):
+            self._left_of(self._known)
+            tell(self._progress())
+            searches = self._searches.values()
+            for runs in zip_longest(*(x.rounds(out, self._errors) for x in searches), fillvalue=()):
+                self._train([*chain(*runs)], tell)
+            cells = self._cells()
+            finals = sorted((run for x in cells for run in x.runs), key=lambda run: run.plan.seed)
+            self._total = len(self._shares.keys() | {run.name for run in finals})
+            self._train(finals, tell)
+            results = [cell.result(out, self._errors) for cell in cells]
+        for entry, result in zip(self._entries, results, strict=True):
+            if (search := self._searches.get(entry.home)) and not entry.stored:
+                result.failed_trials = search.failures[entry.setup.task]
+        return results
 
-    def _planned(self) -> list[Cell]:
-        return [Cell(entry, self._seeds, self._pool) for entry in self._entries]
+    def _cells(self) -> list[Cell]:
+        chosen = {home: search.chosen for home, search in self._searches.items()}
+        return [Cell(entry, self._seeds, chosen.get(entry.home, {})) for entry in self._entries]
 
-    def _next_run(self) -> Run | None:
-        """Searches first, since only the final seeds can fill any number of cores at the end."""
-        for take in (Cell.next_trial, Cell.next_final):
-            for cell in sorted(self.cells, key=lambda cell: cell.done):
-                if run := take(cell):
-                    return run
-        return None
+    def _progress(self) -> BenchmarkProgress:
+        return BenchmarkProgress(sum(self._shares.values()), self._total)
+
+    def _left_of(self, runs: Sequence[Run]) -> list[Run]:
+        left = self._pool.left_of(runs)
+        self._shares |= {run.name: 1.0 for run in runs} | {run.name: 0.0 for run in left}
+        return left
+
+    def _train(self, runs: Sequence[Run], tell: Callable[[BenchmarkProgress], object]) -> None:
+        with closing(self._pool.train_for_scores(self._left_of(runs))) as all_news:
+            for news in all_news:
+                self._shares[news.name] = 1.0 if news.over else news.share
+                self._errors |= {news.name: news.error} if news.error else {}
+                tell(BenchmarkProgress(*self._progress()[:2], news.name, news.over, news.error))
 
 
 class SuiteCampaign:
@@ -84,7 +110,7 @@ class SuiteCampaign:
         method, seeds = Method.parse(name), final_seeds(suite, seed, suite.budgets[budget].seeds)
         setups = [suite_setup(suite, track, budget, t) for track in tracks for t in suite.tasks]
         self._setups = [setup for setup in setups if not setup.why_unable(method)]
-        self._campaign = Campaign([Entry(method, x, x.folder) for x in self._setups], seeds, pool)
+        self._campaign = Campaign([Entry(method, x, Path()) for x in self._setups], seeds, pool)
         self._empty = [
             MethodResult(name, suite.version, t, budget, processor(), {}) for t in tracks
         ]

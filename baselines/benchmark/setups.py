@@ -35,7 +35,8 @@ class Setup:
     asked: Request  # the task, its options, time limit and partners, and the user's channel
     steps: int
     marks: SuiteTask | None = None  # where it is the suite's task, whose scale then holds
-    is_standard: bool = False  # just as the suite has it, so that it is tuned and may be stored
+    is_standard: bool = False  # just as the suite has it, so that it may be stored
+    trials: int = 0  # of the search that its methods get first
 
     @property
     def task(self) -> str:
@@ -44,10 +45,6 @@ class Setup:
     @property
     def folder(self) -> str:
         return f"{self.track or 'own'}-{self.budget}/{folder_name(self.task)}"
-
-    @property
-    def trials(self) -> int:
-        return self.suite.budgets[self.budget].trials * self.is_standard
 
     def why_unable(self, method: Method) -> str | None:
         """Why the method cannot do this task by its very definition, if the suite says so."""
@@ -103,9 +100,10 @@ def suite_setup(suite: Suite, track: str, budget: str, task: str) -> Setup:
     if track not in suite.tracks:
         raise ValueError(unknown("track", track, suite.tracks))
     marks = suite.tasks[task]
-    steps = round(marks.steps * suite.budgets[budget].share)
     asked = Request(task=task, options=dict(marks.options))
-    return Setup(suite, track, budget, asked, steps, marks, is_standard=True)
+    return Setup(
+        suite, track, budget, asked, marks.steps, marks, True, suite.budgets[budget].trials
+    )
 
 
 def any_setup(
@@ -132,11 +130,18 @@ def any_setup(
             steps=steps or usual.steps,
             marks=usual.marks if same_task else None,
             is_standard=same_task and not asked.channel and steps in (None, usual.steps),
+            trials=0,
         )
     check_can_be_ranked(plain := new_plan(replace(asked, algo=PLAIN)))
-    steps = steps or round(plain.config.steps * suite.budgets[budget].share)
-    setup = Setup(suite, track, budget, asked, steps)
+    setup = Setup(suite, track, budget, asked, steps or plain.config.steps)
     return setup if track else _with_equal_rounds(setup, methods)
+
+
+def tuned_if_whole(setups: Sequence[Setup]) -> list[Setup]:
+    """A search is for the whole suite, so a comparison on only some of its tasks has none."""
+    suite, budget = setups[0].suite, setups[0].budget
+    whole = {setup.task for setup in setups if setup.is_standard} == suite.tasks.keys()
+    return [replace(x, trials=suite.budgets[budget].trials * whole * x.is_standard) for x in setups]
 
 
 def _with_equal_rounds(setup: Setup, methods: Sequence[Method]) -> Setup:

@@ -10,6 +10,7 @@ import torch
 
 from marl_comm.baselines.benchmark.methods import Method
 from marl_comm.baselines.benchmark.results import Fingerprint, MethodResult, TaskResult
+from marl_comm.baselines.benchmark.search import own_space
 from marl_comm.baselines.benchmark.setups import suite_setup
 from marl_comm.baselines.benchmark.suite import Suite
 from marl_comm.baselines.config.settings import RuntimeConfig
@@ -17,7 +18,6 @@ from marl_comm.baselines.runner.callbacks import Status, as_callback
 from marl_comm.baselines.runner.planning import new_plan
 from marl_comm.baselines.runs.identity import identify
 from marl_comm.baselines.training import train_request
-from marl_comm.baselines.tuning.space import search_space
 
 _UPDATES, _DIRECTIONS = 2, 8
 _TOLERANCE = 0.1  # of the first steps' length; another kind of processor rounds differently
@@ -26,8 +26,9 @@ _TOLERANCE = 0.1  # of the first steps' length; another kind of processor rounds
 def entry_digest(suite: Suite, result: MethodResult, task: str) -> str:
     """Of what the method would be given today: its run before tuning, and any search."""
     setup = suite_setup(suite, result.track, result.budget, task)
-    trials, (_, plan) = setup.trials, setup.untuned_run(Method.parse(result.name))
-    given = identify(plan).digest(), suite.episodes, trials, search_space(plan) if trials else {}
+    _, plan = setup.untuned_run(Method.parse(result.name))
+    space = own_space(plan, setup) if setup.trials else {}
+    given = identify(plan).digest(), suite.episodes, space, setup.trials * bool(space)
     return hashlib.sha256(json.dumps(given, sort_keys=True).encode()).hexdigest()[:8]
 
 

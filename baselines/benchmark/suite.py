@@ -19,29 +19,27 @@ class Track:
 
 @dataclass(frozen=True)
 class Budget:
-    """What every method gets on each task."""
+    """What every method gets."""
 
-    trials: int
+    trials: int  # sets of values in its one search, of which the first is its defaults
     seeds: int
-    share: float  # of the task's steps
-    seconds: float  # of one core, for a run of a usual method
 
 
 @dataclass(frozen=True)
 class SuiteTask:
-    """A task's budget, and the marks of its headline that scores are set against."""
+    """A task's steps, and the marks of its headline that scores are set against."""
 
     steps: int
     random: float
     silent: float
-    script: float
+    best: float
     options: Mapping[str, Any] = field(default_factory=dict)
     cannot: Mapping[str, str] = field(default_factory=dict)  # by baseline, the reason why it cannot
 
     def score(self, headline: float | None) -> float:
-        """0 for the best silent team and 1 for the script. None, for a failed run, is as random."""
+        """0 for the best silent team and 1 for the best known. A failed run, None, is as random."""
         value = self.random if headline is None else headline
-        return (value - self.silent) / (self.script - self.silent)
+        return (value - self.silent) / (self.best - self.silent)
 
 
 @dataclass(frozen=True)
@@ -51,6 +49,7 @@ class Suite:
     version: int
     episodes: int
     first_seed: int
+    seconds: float  # of one core, for a run of a usual method
     tracks: dict[str, Track]
     budgets: dict[str, Budget]
     tasks: dict[str, SuiteTask]

@@ -19,6 +19,7 @@ from optuna.distributions import (
 from optuna.trial import TrialState, create_trial
 
 from marl_comm.baselines.tuning.record import Record, Trial
+from marl_comm.baselines.tuning.space import is_logarithmic
 
 _VARIED = 4  # settings that one trial draws; the rest are the best trial's so far
 _RANDOM_TRIALS = 8  # before the sampler trusts its model
@@ -77,7 +78,7 @@ def _distribution(entry: dict[str, Any]) -> BaseDistribution:
         return CategoricalDistribution([json.dumps(choice) for choice in entry["choices"]])
     low, high = entry["low"], entry["high"]
     kind = IntDistribution if isinstance(low, int) else FloatDistribution
-    return kind(low, high, log=low > 0 and high >= 8 * low)
+    return kind(low, high, log=is_logarithmic(entry))
 
 
 def _encoded(distribution: BaseDistribution, value: Any) -> Any:

@@ -95,11 +95,11 @@ def tune(
     check_can_be_ranked(plan := new_plan(request))
     out = Path(out or f"runs/tune-{run_name(plan).rpartition('-')[0]}").expanduser()
     pool, tell = TrainerPool(out, runtime, jobs, address, code), reporter(report)
-    record = new_record(request, plan, code)
+    record = _new_record(request, plan, code)
     if not record.space:
         raise ValueError("every setting that has a range is given, so there is nothing to tune")
     with locked(out):
-        record = continued(record, plan, out, code)
+        record = _continued(record, plan, out, code)
         check_output(out / BEST, lambda data: digest_of(data) in record.written)
         search = Trials(record, plan, out)
         for trial, share in search.train(trials, pool):
@@ -113,13 +113,13 @@ def tune(
     return Tuned(out / BEST, record.changes(best), metric, sign < 0, seeds, *scores)
 
 
-def new_record(request: Request, plan: Plan, code: UserCode) -> Record:
+def _new_record(request: Request, plan: Plan, code: UserCode) -> Record:
     """Of a search that has no trials yet."""
     question = asked_table(request, plan), tuned_settings(plan), search_space(plan)
     return Record(*question, code=code.of(plan), registered=registration(plan))
 
 
-def continued(new: Record, plan: Plan, out: Path, code: UserCode) -> Record:
+def _continued(new: Record, plan: Plan, out: Path, code: UserCode) -> Record:
     """The search that `out` holds, if it asks the same of the same code, or else the new one.
 
     Its failed trials are tried again, since what failed them may have been mended.

@@ -49,6 +49,11 @@ def search_space(plan: Plan) -> Space:
     return space
 
 
+def is_logarithmic(entry: Mapping[str, Any]) -> bool:
+    """Whether a range is so wide that its values are tried by factors."""
+    return entry["low"] > 0 and entry["high"] >= 8 * entry["low"]
+
+
 def asked_table(request: Request, plan: Plan) -> Table:
     """What the user asked for, as a config file has it."""
     table: Table = {"task": plan.env.task, "algo": plan.algo}
@@ -81,6 +86,12 @@ def trial_table(
     kept = make_config({}, whole).docs().keys() - unused_settings(whole).keys()
     settings = {name: value for name, value in settings.items() if name in kept}
     return asked | {"settings": settings | asked.get("settings", {})}
+
+
+def seeded(table: Table, seed: int, evaluations: int = 0) -> Request:
+    """One run of a config file."""
+    settings = table["settings"] | {"evaluations": evaluations}
+    return Request.from_table(table | {"seed": seed, "settings": settings})
 
 
 def as_toml(value: Any) -> Any:

@@ -9,7 +9,6 @@ from pathlib import Path
 
 from marl_comm.baselines.config.objective import evaluated
 from marl_comm.baselines.config.plan import Plan
-from marl_comm.baselines.config.request import Request
 from marl_comm.baselines.runner.planning import new_plan
 from marl_comm.baselines.runs.folder import RunFolder
 from marl_comm.baselines.runs.logs import read_csv
@@ -18,7 +17,7 @@ from marl_comm.baselines.sweep.running import TrainerPool
 from marl_comm.baselines.sweep.scheduler import RunProgress
 from marl_comm.baselines.tuning.choosing import is_weak, propose
 from marl_comm.baselines.tuning.record import Record, Trial
-from marl_comm.baselines.tuning.space import Table, trial_table
+from marl_comm.baselines.tuning.space import Table, seeded, trial_table
 
 RECORD = "tune.json"
 TUNING_SEEDS = 10  # trials take the seeds below this in turn
@@ -45,18 +44,16 @@ class Trials:
 
     def run(self, trial: Trial, name: str, seed: int, evaluations: int) -> Run:
         """A run of its values."""
-        table = self.table(trial)
-        settings = table["settings"] | {"evaluations": evaluations}
-        request = Request.from_table(table | {"seed": seed, "settings": settings})
+        request = seeded(self.table(trial), seed, evaluations)
         return Run(name, request, new_plan(request))
 
-    def next_run(self, count: int) -> Run | None:
+    def _next_run(self, count: int) -> Run | None:
         """The next stretch of a trial that is not in training; None once `count` have begun."""
         if self._waiting:
             return self._next_stretch(self._waiting.popleft())
         return self.begin() if len(self.record.trials) < count else None
 
-    def note(self, news: RunProgress) -> tuple[Trial, float]:
+    def _note(self, news: RunProgress) -> tuple[Trial, float]:
         """Take in news of a stretch. Returns its trial, with the share that is done."""
         trial = self.record.trials[int(Path(news.name).name)]
         if news.over:
@@ -74,20 +71,20 @@ class Trials:
             running = sum(trial.state == "running" for trial in self.record.trials)
             most = pool.runtime.batch_runs or _AT_ONCE_ON_A_CARD
             is_full = pool.batching.runs > 1 and running >= most and not self._waiting
-            return None if is_full else self.next_run(count)
+            return None if is_full else self._next_run(count)
 
-        if (first := self.next_run(count)) is not None:
+        if (first := self._next_run(count)) is not None:
             with closing(pool.train_for_scores([first], more)) as all_news:
-                yield from map(self.note, all_news)
+                yield from map(self._note, all_news)
 
-    def defaults(self) -> Trial:
+    def _defaults(self) -> Trial:
         """The first trial."""
         return Trial(0, {name: entry["usual"] for name, entry in self.record.space.items()})
 
     def begin(self) -> Run:
         """The next trial is drawn only once a trainer is free, so it learns from all before it."""
         record = self.record
-        trial = self._draw() if record.trials else self.defaults()
+        trial = self._draw() if record.trials else self._defaults()
         record.trials.append(trial)
         record.write(self.out / RECORD)
         return self._next_stretch(trial)
@@ -99,7 +96,7 @@ class Trials:
         if (leader := record.leader) and len(record.repeats(leader)) < seeds:
             return Trial(len(record.trials), dict(leader.values))
         # Two sets of values are one trial if they differ only in settings that their parts lack.
-        tried, fallback = list(map(self.table, record.trials)), self.defaults().values
+        tried, fallback = list(map(self.table, record.trials)), self._defaults().values
         for attempt in range(_ATTEMPTS):
             trial = Trial(len(tried), propose(record, attempt))
             try:

@@ -34,7 +34,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def add_shared_arguments(parser: argparse.ArgumentParser) -> None:
     """Those that `compare` has too."""
     add = parser.add_argument
-    add("--quick", action="store_true", help="A first look: no tuning, fewer steps and seeds")
+    add("--quick", action="store_true", help="A first look: no tuning, and fewer seeds")
     add("--seed", type=int, help="The first of the final seeds (default: 100)")
     add_pool_flags(parser)
     add("--ray-address", metavar="HOST:PORT", help="Train on this Ray cluster")
@@ -55,18 +55,13 @@ def run(args: argparse.Namespace) -> int:
     from marl_comm.baselines.benchmark.suite import load_suite
 
     out = folder_of(method_name(args.algo, args.update), args.quick, args.out)
-    budget = load_suite().budgets["quick" if args.quick else "full"]
-    counter = RunCounter(out, args.jobs, budget.seconds)
+    counter = RunCounter(out, args.jobs, load_suite().seconds)
     data = benchmark(
         args.algo, out=out, update=args.update, report=counter, **shared_keywords(args)
     )
     counter.finish(data["findings"])
     results = [methods[data["method"]] for methods in data["tracks"].values()]
-    failed_trials = [
-        task["failed_trials"] for result in results for task in result["runs"].values()
-    ]
-    untuned = budget.trials and budget.trials in failed_trials
-    return SOME_FAILED if untuned or any(result["failed"] for result in results) else 0
+    return SOME_FAILED if any(result["failed"] for result in results) else 0
 
 
 class RunCounter:

@@ -57,7 +57,7 @@ def benchmark(
     Args:
         algo: A baseline, built in or registered.
         track: "open" or "narrow"; by default both.
-        quick: A first look, with no tuning, fewer steps and fewer seeds.
+        quick: A first look, with no tuning and fewer seeds.
         out: By default runs/benchmark-ALGO.
         update: Another update to learn by than the baseline's own.
         seed: The first of the final seeds; by default that of the stored results.
@@ -77,7 +77,7 @@ def benchmark(
     pool, tell = TrainerPool(out, runtime, jobs, ray_address, code), reporter(report)
     EarlierReports(out, suite, method, budget).check_code(tracks, code)
     campaign = SuiteCampaign(suite, method, tracks, budget, pool, seed)
-    stale = {name: _stale(suite, name, budget) for name in tracks}
+    stale = {name: _stale(suite, name) for name in tracks}
     for name in filter(stale.get, tracks):
         _log.warning("%s", stale_notice(len(stale[name]), name))
     results = campaign.run(tell)
@@ -86,8 +86,8 @@ def benchmark(
     by_track = earlier.results() | {result.track: result for result in results}
     results = [by_track[name] for name in suite.tracks if name in by_track]
 
-    stale |= {name: _stale(suite, name, budget) for name in by_track.keys() - stale.keys()}
-    boards = [Board(suite, one.track, budget, one, stale[one.track]) for one in results]
+    stale |= {name: _stale(suite, name) for name in by_track.keys() - stale.keys()}
+    boards = [Board(suite, one.track, one, stale[one.track]) for one in results]
     data = {"format": FORMAT, "suite": suite.version, "budget": budget, "method": method}
     data |= {"findings": list(findings(boards)), "tracks": {b.track: b.as_data() for b in boards}}
     data["comparisons"] = [{"track": b.track} | x for b in boards for x in b.verdicts.as_data()]
@@ -103,8 +103,8 @@ def benchmark(
     return data
 
 
-def _stale(suite: Suite, track: str, budget: str) -> list[str]:
-    return [x.name for x in stored_results(suite, track, budget) if not is_current(suite, x)]
+def _stale(suite: Suite, track: str) -> list[str]:
+    return [x.name for x in stored_results(suite, track) if not is_current(suite, x)]
 
 
 def folder_of(method: str, quick: bool, out: Path | str | None) -> Path:

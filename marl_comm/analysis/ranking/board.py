@@ -1,6 +1,6 @@
 """The results of one track, new and stored, side by side."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import asdict
 from statistics import fmean
 from typing import Any
@@ -24,15 +24,14 @@ class Board:
         self,
         suite: Suite,
         track: str,
-        budget: str,
         new: MethodResult | None = None,
         stale: Collection[str] = (),
     ) -> None:
-        self.suite, self.track, self.budget = suite, track, budget
+        self.suite, self.track = suite, track
         self.new = new.name if new else None
         self.results = {new.name: new} if new else {}
         self.stale: list[str] = []
-        for result in stored_results(suite, track, budget):
+        for result in stored_results(suite, track):
             self.results[name := result.name + " (stored)" * (result.name == self.new)] = result
             self.stale += [name] * (result.name in stale)
         scores = {name: result.scores(suite) for name, result in self.results.items()}
@@ -55,13 +54,18 @@ class Board:
         self.verdicts = Verdicts(tasks, pairs)
 
     def costs(self, name: str) -> dict[str, float | None]:
-        """Means over tasks, of the runs that have a figure. Bits are for one move."""
+        """Means over tasks. Bits are for one move. Seconds are of the fastest seed, which other
+        work on the machine disturbed least."""
         tasks = self.results[name].tasks.values()
         costs: dict[str, float | None] = {"message_bits": fmean(t.message_bits for t in tasks)}
-        for cost in ("bits_heard", "seconds"):
+        over_seeds: dict[str, Callable[[list[float]], float]] = {
+            "bits_heard": fmean,
+            "seconds": min,
+        }
+        for cost, summary in over_seeds.items():
             runs = ([getattr(one, cost) for one in task.seeds] for task in tasks)
             each = [[value for value in values if value is not None] for values in runs]
-            costs[cost] = fmean(map(fmean, each)) if all(each) else None
+            costs[cost] = fmean(map(summary, each)) if all(each) else None
         return costs
 
     def muted(self, name: str) -> float | None:

@@ -15,11 +15,12 @@ from marl_comm.analysis.output.charts import LATEX, Style, check_formats
 from marl_comm.analysis.output.paths import output_folder
 from marl_comm.analysis.ranking.benchmarking import PAPER
 from marl_comm.analysis.ranking.scores import on_any_task, on_suite_task
+from marl_comm.analysis.ranking.sections import describe_tuning
 from marl_comm.baselines.benchmark.entries import choose_entries
 from marl_comm.baselines.benchmark.methods import PLAIN, Method
 from marl_comm.baselines.benchmark.results import TaskResult
 from marl_comm.baselines.benchmark.running import BenchmarkProgress, Campaign, final_seeds
-from marl_comm.baselines.benchmark.setups import Setup, any_setup
+from marl_comm.baselines.benchmark.setups import Setup, any_setup, tuned_if_whole
 from marl_comm.baselines.benchmark.suite import load_suite
 from marl_comm.baselines.config.request import Request
 from marl_comm.baselines.config.settings import RuntimeConfig
@@ -69,7 +70,7 @@ def compare_methods(
         tasks: One or a list, each as `train` takes it; by default those of the benchmark's suite.
         track: "open" or "narrow". By default the suite is open, and `tasks` keep their channels.
         seeds: How many; by default the benchmark's number, or as many as a verdict needs.
-        quick: A first look, with no tuning, fewer steps and fewer seeds.
+        quick: A first look, with no tuning and fewer seeds.
         steps: Of every run; by default the suite's, or those that `mappo` takes on the task.
         options: As for `train`, and the same for every method. So are `channel`, `max_cycles` and
             `partner`.
@@ -90,7 +91,7 @@ def compare_methods(
     }
     asked = [Request(task=task, **given) for task in _listed(tasks, "task")]
     each = (any_setup(suite, track, budget, request, steps, named) for request in asked)
-    setups = list({setup.task: setup for setup in each}.values())
+    setups = tuned_if_whole([*{setup.task: setup for setup in each}.values()])
     count = max(suite.budgets[budget].seeds, seeds_needed(len(setups), len(pairs)))
     finals, tell = final_seeds(suite, seed, count if seeds is None else seeds), reporter(report)
     entries = choose_entries(named, setups)
@@ -150,13 +151,12 @@ def _scores(setup: Setup, named: Sequence[Method], own: Mapping[str, TaskResult]
 
 def _about(setups: Sequence[Setup], seeds: range) -> str:
     first = setups[0]
-    budgets = (
-        f"{x.steps:,} steps on {x.task}" + f", after {x.trials} trials of tune" * bool(x.trials)
-        for x in setups
-    )
+    budgets = (f"{x.steps:,} steps on {x.task}" for x in setups)
+    tuning = describe_tuning(max(setup.trials for setup in setups))
     channel = f"the {first.track} track" if first.track else "the task's own channel"
     return (
-        f"Every method had {channel}, no preset, and {len(seeds)} seed{'s' * (len(seeds) > 1)} "
-        f"from {seeds[0]}. A run had {'; '.join(budgets)}, unless its method's name gives other "
-        f"steps. Each seed then played {first.suite.episodes} fresh episodes."
+        f"Every method had {channel}, no preset, {tuning}, and {len(seeds)} "
+        f"seed{'s' * (len(seeds) > 1)} from {seeds[0]}. A run had {'; '.join(budgets)}, unless its "
+        f"method's name gives other steps. Each seed then played {first.suite.episodes} fresh "
+        "episodes."
     )

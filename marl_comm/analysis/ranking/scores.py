@@ -12,14 +12,14 @@ from marl_comm.baselines.config.plan import Plan
 from marl_comm.core.play.episodes import EVAL_SEED
 from marl_comm.envs import make_task
 
-SCALE = "0 is the best silent team, 1 the script"
+SCALE = "0 is the best silent team, 1 the best known"
 
 
 def on_suite_task(
     task: str, marks: SuiteTask, results: Mapping[str, TaskResult], unable: Mapping[str, str]
 ) -> TaskScores:
     """A method that is `unable`, for the reason given, scores as the best silent team."""
-    scale, metric = Scale(marks.silent, marks.script, SCALE), make_task(task).headline
+    scale, metric = Scale(marks.silent, marks.best, SCALE), make_task(task).headline
     return _scores(task, metric, scale, marks.random, results, unable)
 
 

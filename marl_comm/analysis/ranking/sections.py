@@ -28,15 +28,21 @@ _COSTS = {
 
 def about(board: Board) -> str:
     """The budget, and how to read the page."""
-    budget = board.suite.budgets[board.budget]
-    tuning = f"{budget.trials} trials of tune" if budget.trials else "no tuning"
-    steps = "the same steps" if board.budget == "full" else "the same few steps, for a first look"
+    suite, name = board.suite, board.new
+    effort = {
+        n: f"{describe_tuning(x.trials)}, and {x.seeds} seeds" for n, x in suite.budgets.items()
+    }
+    first_look = name and board.results[name].budget != "full"
+    own = f" For this first look, {name} had {effort['quick']}." if first_look else ""
     return (
-        f"Suite {board.suite.version}: {', '.join(board.tasks)}. On each task every method had "
-        f"{steps}, no preset, {tuning}, and then {budget.seeds} seeds. On the scale of scores, "
-        f"{SCALE}. A run that failed counts as random play. These are marl-comm's "
-        "implementations, on small tasks."
+        f"Suite {suite.version}: {', '.join(board.tasks)}. Every method had the same steps on each "
+        f"task, no preset, {effort['full']}.{own} On the scale of scores, {SCALE}. A run that "
+        "failed counts as random play. These are marl-comm's implementations, on small tasks."
     )
+
+
+def describe_tuning(trials: int) -> str:
+    return f"a search of {trials} trials over any settings of its own" if trials else "no tuning"
 
 
 def findings(boards: Sequence[Board]) -> Iterator[str]:
@@ -150,13 +156,13 @@ def _track(board: Board) -> Blocks:
     yield from (Text("h3", "How the runs' scores spread"), profiles)
     yield from (Text("h3", "Mean score on each task"), tasks_table(board))
     yield from (Text("note", reason) for reason in reasons(board))
-    if (name := board.new) and board.suite.budgets[board.budget].trials:
+    if (name := board.new) and board.suite.budgets[board.results[name].budget].trials:
         rows = [
             [spell(own.tuned) or "the defaults", task, str(own.failed_trials)]
             for task, own in board.results[name].tasks.items()
         ]
         yield Text("h3", f"What tuning chose for {name}")
-        yield Table(f"{prefix}tuned", ["Settings", "Task", "Failed trials"], rows)
+        yield Table(f"{prefix}tuned", ["Settings", "Task", "Failed runs of the search"], rows)
 
 
 def _draw_tracks(boards: Sequence[Board], names: list[str], figure: Figure, text: Style) -> None:
