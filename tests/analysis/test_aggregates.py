@@ -68,7 +68,7 @@ def test_they_hold_it_on_the_benchmarks_stored_results(seeds, monkeypatch):
     """Each method's stored seeds stand for all that it might give."""
     monkeypatch.setattr(aggregates, "_RESAMPLES", 250)
     suite, rng, held = load_suite(), np.random.default_rng(seeds), []
-    for result in (x for track in suite.tracks for x in stored_results(suite, track, "full")):
+    for result in (x for track in suite.tracks for x in stored_results(suite, track)):
         every = np.array(result.scores(suite))
         truths = stats.trim_mean(every.repeat(4), 0.25), every.mean()
         for _ in range(100):

@@ -88,8 +88,8 @@ def test_every_link_leads_to_a_file_and_a_heading():
 def test_the_tables_of_scores_agree_with_their_files(script):
     texts = runpy.run_path(str(ROOT / script))["texts"]()
     for page, text in texts.items():
-        row = "| [`mappo`](" if page.name == "ranking.md" else "| `geo_guide`, success |"
-        assert row in text
+        rows = {"ranking.md": "| [`mappo`](", "benchmark.md": "| `geo_exchange`, success |"}
+        assert rows.get(page.name, "| `geo_guide`, success |") in text
     stale = [page.name for page, text in texts.items() if page.read_text("utf-8") != text]
     assert not stale, f"run python {script}"
 

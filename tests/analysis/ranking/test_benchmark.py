@@ -31,7 +31,7 @@ SAMPLE = Path(__file__).parent / "samples/results_1.json"
 TINY = replace(
     SUITE,
     episodes=64,
-    budgets={"full": Budget(4, 2, 1.0, 1), "quick": Budget(0, 2, 0.5, 1)},
+    budgets={"full": Budget(4, 2), "quick": Budget(0, 2)},
     tasks={"signal-v0": SuiteTask(16_384, 0.1, 1 / 9, 1.0)},
 )
 FAULTY = """
@@ -53,10 +53,10 @@ def tiny(monkeypatch, tmp_path):
     monkeypatch.setattr(results, "STORED", tmp_path / "stored")
 
 
-def store(algo, budget, out):
-    campaign = SuiteCampaign(TINY, algo, ["open"], budget, TrainerPool(out, jobs=1))
+def store(algo, out):
+    campaign = SuiteCampaign(TINY, algo, ["open"], "full", TrainerPool(out, jobs=1))
     (result,) = campaign.run(lambda news: None)
-    result.write(results.stored_path(algo, "open", budget))
+    result.write(results.stored_path(algo, "open"))
     return result
 
 
@@ -111,7 +111,7 @@ def test_a_report_loses_no_earlier_track_budget_or_method(monkeypatch, tmp_path)
     briefest = replace(
         TINY,
         episodes=4,
-        budgets={"full": Budget(0, 1, 1.0, 1), "quick": Budget(0, 1, 0.5, 1)},
+        budgets={"full": Budget(0, 1), "quick": Budget(0, 1)},
         tasks={"signal-v0": SuiteTask(256, 0.1, 1 / 9, 1.0)},
     )
     monkeypatch.setattr(benchmarking, "load_suite", lambda: briefest)
@@ -141,10 +141,9 @@ def test_a_result_of_format_1_names_its_runs():
 
 
 @pytest.mark.slow
-def test_a_quick_run_stands_beside_the_quick_results_only(tiny, tmp_path, capsys):
-    stored = store("mappo", "quick", tmp_path / "first")
-    replace(stored, name="thorough").write(results.stored_path("thorough", "open", "full"))
-    replace(stored, name="older", suite=0).write(results.stored_path("older", "open", "quick"))
+def test_a_quick_run_stands_beside_the_stored_results_of_its_suite(tiny, tmp_path, capsys):
+    stored = store("mappo", tmp_path / "first")
+    replace(stored, name="older", suite=0).write(results.stored_path("older", "open"))
     out = tmp_path / "out"
     assert main(f"benchmark --algo mappo --track open --quick --out {out} --jobs 2".split()) == 0
     assert "2 runs in" in capsys.readouterr().out
@@ -156,15 +155,15 @@ def test_a_quick_run_stands_beside_the_quick_results_only(tiny, tmp_path, capsys
     assert new.keys() >= json.loads(SAMPLE.read_text())["tracks"]["narrow"]["mappo"].keys()
     assert new["low"] <= new["iqm"] <= new["high"] and not new["beats"] + new["beaten_by"]
     assert 0 < new["bits_heard"] <= 2 * new["message_bits"] == 1024
-    assert "data:image/png" in (out / "index.html").read_text()
+    assert all(text in (out / "index.html").read_text() for text in ("image/png", "first look"))
     assert {"open_ranking.pdf", "open_ranking.tex"} <= {p.name for p in (out / "paper").iterdir()}
 
 
 @pytest.mark.slow
 def test_it_goes_on_after_a_stop_to_the_same_result_whatever_the_cores(tiny, tmp_path):
     def scores(out, **keywords):
-        data = benchmark("mappo", track="narrow", out=tmp_path / out, formats=(), **keywords)
-        own = data["tracks"]["narrow"]["mappo"]
+        data = benchmark("a3c", track="narrow", out=tmp_path / out, formats=(), **keywords)
+        own = data["tracks"]["narrow"]["a3c"]
         return own["scores"], own["runs"]["signal-v0"]["config"]
 
     def stop_half_way(news):
@@ -175,7 +174,7 @@ def test_it_goes_on_after_a_stop_to_the_same_result_whatever_the_cores(tiny, tmp
         scores("stopped", report=stop_half_way, jobs=1)
     told = []
     assert scores("stopped", report=told.append, jobs=1) == scores("whole", jobs=2)
-    assert 2 <= told[0].done < told[-1].done == told[-1].total == 6
+    assert 2 <= told[0].done < told[-1].done == told[-1].total <= told[0].total == 4 + 2 + 2
 
 
 @pytest.mark.slow
@@ -185,7 +184,7 @@ def test_a_run_that_fails_counts_as_random_play(tiny, own_parts, tmp_path, capsy
     assert main(line.split()) == 1 and "2 of its runs failed" in capsys.readouterr().out
     own = json.loads((tmp_path / "out/results.json").read_text())["tracks"]["open"]["faulty"]
     assert own["failed"] == 2 and own["iqm"] == pytest.approx((0.1 - 1 / 9) / (8 / 9))
-    assert own["runs"]["signal-v0"]["failed_trials"] == 4
+    assert own["runs"]["signal-v0"]["failed_trials"] == 3
     assert "<b>broken" not in (tmp_path / "out/index.html").read_text()
 
 
@@ -193,8 +192,8 @@ def test_a_run_that_fails_counts_as_random_play(tiny, own_parts, tmp_path, capsy
 def test_a_stored_result_comes_out_again_and_a_change_of_code_is_noticed(
     tiny, tmp_path, monkeypatch
 ):
-    store("mappo", "quick", tmp_path / "out")
-    (result,), task = results.stored_results(TINY, "open", "quick"), "signal-v0"
+    store("mappo", tmp_path / "out")
+    (result,), task = results.stored_results(TINY, "open"), "signal-v0"
     own = result.tasks[task]
     assert train_again(TINY, own, 101).headline == own.seeds[1].headline
     own.fingerprint = fingerprint(TINY, result, task)
@@ -211,7 +210,7 @@ def test_a_stored_result_comes_out_again_and_a_change_of_code_is_noticed(
 
 @pytest.mark.slow
 def test_timing_a_result_again_keeps_its_scores_and_none_of_its_seconds(tiny, tmp_path):
-    result, task = store("mappo", "quick", tmp_path / "out"), "signal-v0"
+    result, task = store("mappo", tmp_path / "out"), "signal-v0"
     own = result.tasks[task]
     own.fingerprint = fingerprint(TINY, result, task)
     own.seeds = [replace(one, seconds=1e6) for one in own.seeds]
@@ -219,7 +218,7 @@ def test_timing_a_result_again_keeps_its_scores_and_none_of_its_seconds(tiny, tm
     assert (timed.processor, timed.timed_on, otherwise) == ("an abacus", processor(), [])
     first, second = timed.tasks[task].seeds
     assert first.seconds < 1e6 and second.seconds is None
-    assert Board(TINY, "open", "quick", timed).costs("mappo")["seconds"] == first.seconds
+    assert Board(TINY, "open", timed).costs("mappo")["seconds"] == first.seconds
 
     own.seeds[0].headline += 1
     timed, otherwise = timed_here(TINY, result)

@@ -23,9 +23,7 @@ from marl_comm.baselines.sweep.running import TrainerPool
 from marl_comm.cli import main
 
 SUITE, SIGNAL = load_suite(), SuiteTask(64, 0.1, 1 / 9, 1.0)
-TINY = replace(
-    SUITE, episodes=8, budgets={"full": Budget(0, 2, 1.0, 1)}, tasks={"signal-v0": SIGNAL}
-)
+TINY = replace(SUITE, episodes=8, budgets={"full": Budget(0, 2)}, tasks={"signal-v0": SIGNAL})
 SAMPLE = Path(__file__).parent / "samples/results_1.json"
 QUIET = {"formats": (), "jobs": 1}
 
@@ -45,7 +43,7 @@ def store(name, out, suite=TINY):
     (result,) = SuiteCampaign(suite, name, ["open"], "full", TrainerPool(out)).run(lambda _: None)
     for task, own in result.tasks.items():
         own.fingerprint = fingerprint(suite, result, task)
-    result.write(results.stored_path(name, "open", "full"))
+    result.write(results.stored_path(name, "open"))
     return result
 
 
@@ -152,7 +150,7 @@ def test_what_a_method_cannot_do_is_marked_and_not_trained(use_suite, trained, t
     for name in ("a3c", "mappo"):
         store(name, tmp_path / name, suite)
     assert len(trained) == 6
-    board = Board(suite, "open", "full")
+    board = Board(suite, "open")
     assert board.standings.scores["a3c"][0] == [0, 0]
     assert ["a3c", "cannot"] in [row[:2] for row in tasks_table(board).rows]
     assert reasons(board) == ["a3c cannot do signal-v0: it has no way to"]

@@ -13,37 +13,30 @@ UNRANKED = {"commformer", "cacom"}  # they came after suite 1, which is not run 
 MEND = "run it anew; see benchmarks/suite.py"
 
 each_file = pytest.mark.parametrize("path", PATHS, ids=lambda p: f"{p.parent.name}/{p.stem}")
-of_an_earlier_learner = pytest.mark.xfail(
-    reason="suite 1's results are of an earlier learner, and will be replaced with the next suite",
-    strict=False,
-)
 
 
-@pytest.mark.parametrize("budget", SUITE.budgets)
 @pytest.mark.parametrize("track", SUITE.tracks)
-def test_every_built_in_method_of_the_suites_time_has_results(track, budget):
-    stored = {result.name for result in stored_results(SUITE, track, budget)}
+def test_every_built_in_method_has_results(track):
+    stored = {result.name for result in stored_results(SUITE, track)}
     assert stored == set(built_in_methods()) - UNRANKED, MEND
 
 
-@pytest.mark.parametrize("budget", SUITE.budgets)
-def test_the_seconds_of_a_budget_are_of_one_kind_of_machine(budget):
-    results = [one for track in SUITE.tracks for one in stored_results(SUITE, track, budget)]
+def test_the_seconds_are_of_one_kind_of_machine():
+    results = [one for track in SUITE.tracks for one in stored_results(SUITE, track)]
     assert len({one.timing_processor for one in results}) == 1, "see benchmarks/suite.py time"
 
 
 @each_file
 def test_it_is_whole_and_of_todays_suite(path):
     result = MethodResult.read(path)
-    assert path == stored_path(result.name, result.track, result.budget)
+    assert path == stored_path(result.name, result.track)
     able = [task for task, marks in SUITE.tasks.items() if result.algo not in marks.cannot]
     assert (result.suite, list(result.tasks)) == (SUITE.version, able)
-    seeds = [SUITE.first_seed + n for n in range(SUITE.budgets[result.budget].seeds)]
+    seeds = [SUITE.first_seed + n for n in range(SUITE.budgets["full"].seeds)]
     for own in result.tasks.values():
         assert [one.seed for one in own.seeds] == seeds
 
 
-@of_an_earlier_learner
 @each_file
 def test_it_is_of_todays_settings(path):
     result = MethodResult.read(path)
@@ -51,7 +44,6 @@ def test_it_is_of_todays_settings(path):
         assert why_stale(SUITE, result, task, train=False) is None, MEND
 
 
-@of_an_earlier_learner
 @pytest.mark.slow
 @each_file
 def test_its_first_updates_are_as_they_were(path):

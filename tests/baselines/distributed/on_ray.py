@@ -219,11 +219,11 @@ def test_tune_runs_its_trials_on_the_cluster(cluster, home):
 
 def test_a_benchmark_gives_the_same_result_on_the_cluster(cluster, home):
     tasks = {"signal-v0": SuiteTask(4096, 0.1, 1 / 9, 1.0)}
-    suite = replace(load_suite(), episodes=64, budgets={"full": Budget(3, 2, 1.0, 1)}, tasks=tasks)
+    suite = replace(load_suite(), episodes=64, budgets={"full": Budget(3, 2)}, tasks=tasks)
 
     def scores(out, address):
         campaign = SuiteCampaign(
-            suite, "mappo", ["narrow"], "full", TrainerPool(home / out, jobs=1, address=address)
+            suite, "a3c", ["narrow"], "full", TrainerPool(home / out, jobs=1, address=address)
         )
         (result,) = campaign.run(lambda news: None)
         assert not list(result.failures())

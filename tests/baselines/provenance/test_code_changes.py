@@ -186,7 +186,7 @@ def test_a_search_stops_at_other_code_or_settings():
 
 @pytest.mark.slow
 def test_a_benchmark_stops_even_for_the_track_that_it_does_not_train(monkeypatch):
-    budgets, tasks = {"full": Budget(1, 1, 1.0, 1)}, {"signal-v0": SuiteTask(256, 0.1, 0.1, 1.0)}
+    budgets, tasks = {"full": Budget(1, 1)}, {"signal-v0": SuiteTask(256, 0.1, 0.1, 1.0)}
     brief = replace(load_suite(), version=0, episodes=4, budgets=budgets, tasks=tasks)
     monkeypatch.setattr(benchmarking, "load_suite", lambda: brief)
     run = partial(benchmarking.benchmark, "squashing", out="out", jobs=1, formats=["tex"])
@@ -196,7 +196,6 @@ def test_a_benchmark_stops_even_for_the_track_that_it_does_not_train(monkeypatch
         with pytest.raises(ValueError, match=r"late\.py has changed"):
             run(track=track)
     run(track="open", accept_code_change=True)
-    assert record("out/open-full/signal-v0", "tune.json")["code_changes"]
     assert record("out/open-full/signal-v0/seed-100")["code_changes"]
     assert list(run(track="narrow")["tracks"]) == ["open", "narrow"]
 
