@@ -43,11 +43,20 @@ def step(world: Record, params: Record, moves: np.ndarray, reward: np.ndarray) -
         return False
     for agent in range(params.agents):
         world.pulled[agent] = moves[agent]
-        world.levers += _is_first(moves, agent)
+        own = moves[agent] == _rank(world.numbers, agent)
+        world.levers += own if params.ranked else _is_first(moves, agent)
     for agent in range(params.agents):
         reward[agent] += world.levers / params.agents
     world.success = world.levers == params.agents
     return True
+
+
+@rule
+def _rank(values: np.ndarray, index: int) -> int:
+    lower = 0
+    for other in range(len(values)):
+        lower += values[other] < values[index]
+    return lower
 
 
 @rule
@@ -105,6 +114,7 @@ class LeverOptions(TaskOptions):
     agents: int = setting(5, "Agents, and also levers", ge=2, le=64)
     pool: int = setting(500, "Numbers that the agents are drawn from", ge=2, le=100_000)
     talk_steps: int = setting(2, "Steps before the pull", ge=1, le=32)
+    ranked: bool = setting(False, "Count a lever only if it is the rank of its puller's number")
 
     @property
     def radix(self) -> int:
@@ -138,7 +148,8 @@ class Lever(Task):
 
     **Without talk.** Random pulls earn 0.672. The best that one shared policy can do is to split
     the pool evenly among the levers, for 0.674. Do not give each agent a policy of its own, or its
-    name as an input: that alone solves the task.
+    name as an input: that alone solves the task. With `ranked`, the lowest number must pull the
+    first lever, and so on. Then names are of no use, and no silent team earns over 0.504.
 
     **Source.** Sukhbaatar, Szlam and Fergus (2016).
 
@@ -164,20 +175,19 @@ class Lever(Task):
         self.world = {
             "numbers": (np.int64, (agents,)),
             "pulled": (np.int64, (agents,)),
-            "levers": np.int64,  # how many distinct ones were pulled
+            "levers": np.int64,  # how many of those that were pulled count
             "success": np.bool_,
         }
         self.params = {"agents": agents, "pool": pool, "talk_steps": talk_steps}
-        self.params |= {"bits": bits, "radix": radix}
+        self.params |= {"bits": bits, "radix": radix, "ranked": self.options.ranked}
         self.channel = Channel(symbols=radix)
         self.words_text = (
             f"Each spells its number in base {radix}, a digit a step, with word 1 for the digit 0. "
             "The lowest number then pulls lever 1, and so on."
         )
         self.script = Script(pull_by_rank, {"lead": (np.int64, (agents - 1,))})
-        shares = [len(range(lever, pool, agents)) for lever in range(agents)]
-        unpulled = sum(math.comb(pool - share, agents) for share in shares)
-        self.silent_ceiling = 1 - unpulled / (agents * math.comb(pool, agents))
+        best = _likeliest_ranks if self.options.ranked else _even_shares
+        self.silent_ceiling = best(agents, pool) / (agents * math.comb(pool, agents))
 
     def facts(self, worlds: np.recarray) -> dict[str, np.ndarray]:
         ranks = worlds.numbers.argsort(1).argsort(1)
@@ -206,17 +216,34 @@ class Lever(Task):
 
     def goal_text(self, world: Record, agent: int | None = None) -> str:
         steps = counted(self.options.talk_steps, "step")
+        lever = (
+            "a lever, in the order of your numbers" if self.options.ranked else "a different lever"
+        )
         return (
-            f"Talk for {steps}, and then each pull a different lever.\n"
+            f"Talk for {steps}, and then each pull {lever}.\n"
             "An agent sees only its own number. Only its last move counts."
         )
 
     def outcome_text(self, world: Record, agent: int | None = None) -> str:
         if not world.over:
             return "The time ran out before the levers were pulled."
+        if self.options.ranked:
+            return f"{world.levers} of {len(self.roles)} pulled the lever of their number's rank."
         if world.success:
             return "Each pulled a different lever."
         return f"Some chose alike, so only {world.levers} of {len(self.roles)} levers were pulled."
+
+
+def _even_shares(agents: int, pool: int) -> int:
+    """The levers that count, summed over all teams, if each lever has an even share of the pool."""
+    shares = (len(range(lever, pool, agents)) for lever in range(agents))
+    return sum(math.comb(pool, agents) - math.comb(pool - share, agents) for share in shares)
+
+
+def _likeliest_ranks(agents: int, pool: int) -> int:
+    """The same with `ranked`, if each number goes for its likeliest rank."""
+    ranks = ((number, (number + 1) * agents // (pool + 1)) for number in range(pool))
+    return sum(math.comb(n, r) * math.comb(pool - 1 - n, agents - 1 - r) for n, r in ranks)
 
 
 def _draw_lever(scene: Scene, x: float, unit: float, lever: int, pulled: bool) -> None:

@@ -54,3 +54,18 @@ def test_the_vocabulary_is_the_least_that_spells_a_number(steps, words):
 def test_impossible_pools_are_refused(options, fix):
     with pytest.raises(ValueError, match=fix):
         make_task("lever-v0", **options)
+
+
+def test_with_ranked_a_lever_counts_only_for_its_rank_and_names_are_of_no_use():
+    env = batch_env("lever-v0", 5000, autoreset=False, ranked=True)
+    teams = RandomTeam(0), ScriptedTeam(env, 0, silent=True), ScriptedTeam(env, 0)
+    random, silent, talking = (play_episodes(env, t, 20_000, seed=0)["return"] for t in teams)
+    assert random.mean() == pytest.approx(0.2, abs=0.004) and (talking == 1).all()
+    assert silent.mean() == pytest.approx(env.task.silent_ceiling, abs=0.006)
+    env.reset(0)
+    by_name = [env.step(np.tile(np.arange(5), (5000, 1))).reward.mean() for _ in range(3)]
+    assert sum(by_name) == pytest.approx(0.2, abs=0.01)
+    # Of the numbers 0, 1 and 2, the middle one has either rank, and the others know theirs.
+    assert make_task("lever-v0", agents=2, pool=3, ranked=True).silent_ceiling == pytest.approx(
+        5 / 6
+    )

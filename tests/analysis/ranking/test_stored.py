@@ -1,5 +1,7 @@
 """The built-in methods' results that the package holds are still what its code gives."""
 
+from statistics import fmean
+
 import pytest
 
 from marl_comm.baselines.benchmark.methods import built_in_methods
@@ -24,6 +26,12 @@ def test_every_built_in_method_has_results(track):
 def test_the_seconds_are_of_one_kind_of_machine():
     results = [one for track in SUITE.tracks for one in stored_results(SUITE, track)]
     assert len({one.timing_processor for one in results}) == 1, "see benchmarks/suite.py time"
+
+
+@pytest.mark.parametrize("name", ["ippo", "a3c"])
+def test_no_task_is_won_in_silence_even_with_a_network_for_each_agent(name):
+    scores = MethodResult.read(stored_path(name, "open")).scores(SUITE)
+    assert max(map(fmean, scores)) < 0.1
 
 
 @each_file
