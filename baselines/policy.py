@@ -199,14 +199,16 @@ def find_partners(pool: Sequence[Any], agent: str) -> list[SavedTeam | str]:
     return found
 
 
-def seat_partners(pools: Mapping[int, Sequence[Any]], worlds: Worlds, seed: int | None) -> Partners:
-    """The teams that play these agent slots."""
+def seat_partners(
+    pools: Mapping[int, Sequence[Any]], worlds: Worlds, seed: int | None, plans: bool = True
+) -> Partners:
+    """The teams that play these agent slots. `plans` is as for `TrainedTeam`."""
 
     def make(partner: SavedTeam | str, worlds: Worlds, seed: int | None) -> Team:
         if isinstance(partner, str):
             return untrained_team(partner, worlds, seed)
         net = partners_network(partner, worlds.spec)
-        return TrainedTeam(net, worlds.spec, worlds.num_envs, seed, net.config.greedy)
+        return TrainedTeam(net, worlds.spec, worlds.num_envs, seed, net.config.greedy, plans)
 
     def saved(slot: int, partner: Any) -> Sequence[Any]:
         return (

@@ -2,7 +2,7 @@
 
 python benchmarks/any_scores.py generalist FILE...        on these levels, and on the test split
 python benchmarks/any_scores.py partner FILE...           with itself, on the two-body levels
-python benchmarks/any_scores.py strangers RUN             beside a team that was not in its pool
+python benchmarks/any_scores.py strangers RUN             beside a team that it has never met
 """
 
 import argparse
@@ -20,8 +20,9 @@ from marl_comm.envs.geo.levels import list_levels
 from marl_comm.envs.geo.physics import BODIES, HEIGHT, WIDTH
 
 EPISODES = 200  # of each level in a file
+OF_A_PLANNER = 2  # since its plans follow from the level, and it is slow
 UNSEEN: dict[str, Any] = {"split": "test", "levels": 500}
-PAIRS, PAIR_EPISODES = UNSEEN | {"bodies": "both"}, 768
+PAIRS, PAIR_EPISODES = UNSEEN | {"bodies": "both"}, 256
 PLAYERS = {
     "slowed": Handicap(lag=0.5),
     "hesitant": Handicap(pause=0.3),
@@ -49,14 +50,14 @@ class PointsRoughly:
 
 
 def by_level(
-    policy: Policy, files: list[Path], seed: int, **keywords: Any
+    policy: Policy, files: list[Path], episodes: int, seed: int, **keywords: Any
 ) -> dict[str, list[float]]:
     """For each set of bodies, the success on each level."""
     found: dict[str, list[float]] = {}
     for path in files:
         for entry in list_levels(path):
             if not entry.refused:
-                scores = policy.score(EPISODES, seed, path=path, index=entry.index, **keywords)
+                scores = policy.score(episodes, seed, path=path, index=entry.index, **keywords)
                 found.setdefault(" and ".join(entry.agents), []).append(scores["success"].mean())
     return found
 
@@ -68,7 +69,7 @@ def show(title: str, found: dict[str, list[float]]) -> None:
 
 def generalist(args: argparse.Namespace) -> None:
     policy = load_policy(args.team or "geo_any")
-    show("Files", by_level(policy, args.files, args.seed))
+    show("Files", by_level(policy, args.files, EPISODES, args.seed))
     worlds: Any = policy.make_worlds(4 * UNSEEN["levels"], autoreset=False, **UNSEEN)
     team = policy.team(worlds, seed=args.seed)
     success = play_episodes(worlds, team, worlds.num_envs, args.seed)["success"]
@@ -80,7 +81,7 @@ def generalist(args: argparse.Namespace) -> None:
 def partner(args: argparse.Namespace) -> None:
     policy = load_policy(args.team or "geo_any@partner")
     for title, keywords in conditions(policy).items():
-        show(title, by_level(policy, args.files, args.seed, **keywords))
+        show(title, by_level(policy, args.files, OF_A_PLANNER, args.seed, **keywords))
     on_the_test_split(policy, args.seed)
 
 

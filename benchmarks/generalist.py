@@ -25,8 +25,7 @@ EVOLVING = {"curriculum": 0.0, "adapt": "evolve", "patience": 90, "finish_bonus"
 GENERALIST = {"steps": 50_000_000, "lr": 3.5e-4}
 WANDERING = {"silent": True, "network": "wandering"}
 POINTING = {"channel": Channel(vector=2), "network": "pointing", "message_gradient": False}
-# A person points late, roughly, and not at all when busy.
-AS_PEOPLE_POINT = Channel(vector=2, noise=0.06, loss=0.4, burst=15, delay=2)
+PLANNING = POINTING | {"network": "planning"}
 SMALL: dict[str, Any] = {
     "options": {"bodies": "both", "curriculum_levels": 1984},
     "hidden": [96, 96],
@@ -36,9 +35,6 @@ SMALL: dict[str, Any] = {
     "muon_scale": 4.0,
     "steps": 10_000_000,
 }
-POOL = (0, 1)  # the seeds of the small teams that the partner learns beside
-PAIRS = EVOLVING | {"bodies": "both", "sight": "split", "patience": 130}
-BESIDE_THE_POOL = {"steps": 6_000_000, "lr": 2.5e-4, "handicap_partners": True}
 # From scratch: a team that already plays well in silence never comes to heed its words.
 WORDS: dict[str, Any] = SMALL | {"channel": Channel(symbols=4), "steps": 20_000_000}
 
@@ -77,14 +73,7 @@ def generalist(home: Path, seed: int) -> Policy:
 
 
 def partner(home: Path, seed: int) -> Policy:
-    """One seat at a time learns beside a pool, as in `partners.py`."""
-    team = with_network(first(home, seed), home / f"pointing-{seed}", POINTING, sight="split")
-    pool = [stranger(home, member) for member in POOL]
-    seat = BESIDE_THE_POOL | {"seed": seed, "channel": AS_PEOPLE_POINT, "options": PAIRS}
-    for own, other in (("circle", "square"), ("square", "circle")):
-        beside = {other: [*pool, team, team]}
-        team = run(home / f"{own}-{seed}", init=team, partner=beside, **seat)
-    return with_network(team, home / f"partner-{seed}", POINTING, sight="split")
+    return with_network(generalist(home, seed), home / f"partner-{seed}", PLANNING, sight="split")
 
 
 def words(home: Path, seed: int) -> Policy:

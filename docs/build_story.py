@@ -79,8 +79,8 @@ def drawing(editor: Editor, solver: BackgroundSolver) -> Iterator[Shot]:
 
 
 def playing(level: Path) -> Iterator[Shot]:
-    worlds, partner = trained_team(level, True, SEED)
-    player, play = trained_team(level, True, SEED + 1)[1], Play(worlds, partner, [0], SEED)
+    worlds, partner = trained_team(level, SEED)
+    player, play = trained_team(level, SEED + 1)[1], Play(worlds, partner, [0], SEED)
     while not play.show.ended:
         key = KEYS.get(int(player.act(worlds.last)[0][0, 0]), pygame.K_SPACE)
         play.handle(pygame.Event(pygame.KEYDOWN, key=key, mod=0))

@@ -98,7 +98,7 @@ class Config(Settings):
     )
     network: str | None = setting(
         None,
-        "An agent's whole network: your own or, on geo_any, pointing or wandering",
+        "An agent's whole network: your own or, on geo_any, planning, pointing or wandering",
         shapes_actors=True,
     )
     encoder: str | None = setting(

@@ -45,6 +45,10 @@ def export_team(team: Policy | Path | str, out: Path | str, *, trust: Any = None
             files |= dict.fromkeys(trained, file)
     for file in (*graphs, DESCRIPTION):
         check_output(out / file)
+    if policy.net.planner():
+        warnings.warn(
+            "this team searches as it plays; an export has only its networks", stacklevel=2
+        )
     description = describe(policy, graphs, files)
     data = {out / file: _as_onnx(graph) for file, graph in graphs.items()}
     return write_all(data | {out / DESCRIPTION: json.dumps(description, indent=2).encode() + b"\n"})

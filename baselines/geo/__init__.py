@@ -1,3 +1,3 @@
 """The networks for `geo_any`. Each shows a plain network a view with other diamonds in it."""
 
-from marl_comm.baselines.geo import pointing, wandering  # noqa: F401
+from marl_comm.baselines.geo import planning, pointing, wandering  # noqa: F401

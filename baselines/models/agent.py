@@ -1,6 +1,7 @@
 """What one agent's network must do, in the order in which it is asked."""
 
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, Protocol
 
 import numpy as np
 import torch
@@ -8,11 +9,21 @@ from torch import Tensor
 
 from marl_comm.baselines.models.action_heads import ActionHead
 from marl_comm.baselines.models.encoders import make_encoder
+from marl_comm.baselines.models.inputs import Observation
 from marl_comm.baselines.models.layers import Module
 from marl_comm.baselines.models.message_heads import MessageHead
 from marl_comm.baselines.models.sharing import ID_SIZE
 from marl_comm.baselines.models.turn import Turn, Utterance
-from marl_comm.core.worlds import Spec
+from marl_comm.core.worlds import Action, Spec
+
+
+class Planner(Protocol):
+    """Chooses the moves in play, in place of the networks. It keeps a memory of its own."""
+
+    def __call__(
+        self, seen: Observation, playing: np.ndarray, action: Action, rng: np.random.Generator
+    ) -> None:
+        """Overwrite the moves in the networks' action, of the agents that are `playing`."""
 
 
 class AgentNetwork(Module):
@@ -53,6 +64,11 @@ class AgentNetwork(Module):
         action_size = (spec.controls or spec.num_moves) + self.recalls_message * spec.channel.width
         self.previous_size = action_size * config.recalls + ID_SIZE * config.agent_ids
         """The columns of `turn.previous`."""
+
+    @classmethod
+    def planner(cls, networks: Sequence[Any], spec: Spec) -> Planner | None:
+        """For a team with these networks, one for each agent. Training and exports use none."""
+        return None
 
     def sample_noise(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Tensor:
         """`turn.noise` for one exchange, as [*shape, any size]. It is recorded for the update."""

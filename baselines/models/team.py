@@ -13,7 +13,7 @@ from torch import Tensor, nn
 
 from marl_comm.baselines.config.settings import Config
 from marl_comm.baselines.models.action_heads import ActionHead
-from marl_comm.baselines.models.agent import AgentNetwork
+from marl_comm.baselines.models.agent import AgentNetwork, Planner
 from marl_comm.baselines.models.forward import ForwardPass
 from marl_comm.baselines.models.inputs import Inputs
 from marl_comm.baselines.models.message_heads import MessageHead
@@ -85,6 +85,11 @@ class TeamNetwork(nn.Module):
         """With `normalise`, each network's norm of views, and the agents that it is for."""
         pairs = zip(self.networks, self.groups, strict=True) if self.config.normalise else ()
         return [(cast(RunningNorm, network.view_norm), members) for network, members in pairs]
+
+    def planner(self) -> Planner | None:
+        """A new one, if its networks plan in play."""
+        networks: list[Any] = [self.networks[self.groups.holding(n)] for n in range(len(self.ids))]
+        return networks[0].planner(networks, self.spec)
 
     def alone(self, agent: int) -> TeamNetwork:
         """A team of just that agent, with these very weights."""

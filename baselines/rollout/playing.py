@@ -7,6 +7,7 @@ import numpy as np
 import torch
 
 from marl_comm.adapters.codec import Codec
+from marl_comm.baselines.models.agent import Planner
 from marl_comm.baselines.models.inputs import Observation, Recollection
 from marl_comm.baselines.models.noise import Mode, draw_noise
 from marl_comm.baselines.models.step import State, step
@@ -20,8 +21,10 @@ from marl_comm.core.worlds import ROUND, Action, Spec, Step
 class _Player:
     """Networks with their state and their generator."""
 
-    def __init__(self, net: TeamNetwork, num_envs: int, seed: Any, greedy: bool) -> None:
-        self._net, self._rng = net, np.random.default_rng(seed)
+    def __init__(
+        self, net: TeamNetwork, num_envs: int, seed: Any, greedy: bool, planner: Planner | None
+    ) -> None:
+        self._net, self._rng, self._planner = net, np.random.default_rng(seed), planner
         self._elsewhere = net.device.type != "cpu"
         self._state = State(Recollection.blank(net, num_envs))
         self._team, self._mode = (
@@ -29,14 +32,18 @@ class _Player:
             Mode(False, greedy, net.config.play_epsilon),
         )
 
-    def _act(self, seen: Observation, call: int) -> Action:
-        net, state = self._net, self._state_for(call)
+    def _act(self, shown: Observation, call: int, worlds: Step) -> Action:
+        net, state, seen = self._net, self._state_for(call), shown
         noise = draw_noise(net, self._rng, self._team, call, self._mode)
         if self._elsewhere:
             seen, noise = on_device(seen, net.device), on_device(noise, net.device)
         with torch.set_grad_enabled(False):
             decision, self._state = step(net, state, seen, noise, self._mode)
-        return worlds_action(net.spec, decision)
+        action = worlds_action(net.spec, decision)
+        if self._planner:
+            playing = worlds.active & (worlds.entered | ~worlds.ended[:, None])
+            self._planner(shown, playing, action, self._rng)
+        return action
 
     def _state_for(self, call: int) -> State:
         if call and call != self._state.call:
@@ -54,14 +61,21 @@ class TrainedTeam(_Player):
     """Acts for every agent of many worlds. Each agent reads only its own observation."""
 
     def __init__(
-        self, net: TeamNetwork, spec: Spec, num_envs: int, seed: Any, greedy: bool
+        self,
+        net: TeamNetwork,
+        spec: Spec,
+        num_envs: int,
+        seed: Any,
+        greedy: bool,
+        plans: bool = True,
     ) -> None:
-        super().__init__(net, num_envs, seed, greedy)
+        """Unless it `plans`, networks that have a planner play without it."""
+        super().__init__(net, num_envs, seed, greedy, net.planner() if plans else None)
         self._joint = Step.blank(net.spec, num_envs) if net.spec.name != spec.name else None
 
     def act(self, step: Step) -> Action:
         """The arguments of the next step."""
-        return narrow(step.spec, *self._act(self._observe(step), int(step.round[0])))
+        return narrow(step.spec, *self._act(self._observe(step), int(step.round[0]), step))
 
     @torch.no_grad()
     def move_probabilities(self, shown: Step) -> np.ndarray:
@@ -104,7 +118,8 @@ class Actor(_Player):
     def __init__(self, net: TeamNetwork, codec: Codec, agent: str, seed: Any, greedy: bool) -> None:
         codec.encoding(agent)  # refuses an unknown agent
         index = codec.agents.index(agent)
-        super().__init__(net.alone(index), 1, None if seed is None else [seed, index], greedy)
+        seeds = None if seed is None else [seed, index]
+        super().__init__(net.alone(index), 1, seeds, greedy, net.planner())
         self._codec, self._agent, self._entered = codec, agent, False
         self._seen: Observation | None = None  # as tensors on the arrays of `_step`
         self._step = Step.blank(dataclasses.replace(net.spec, agents=(agent,)), 1)
@@ -133,7 +148,7 @@ class Actor(_Player):
         )
         if self._entered:
             seen = seen._replace(entered=torch.ones(1, 1, dtype=torch.bool))
-        action, self._entered = self._act(seen, call), False
+        action, self._entered = self._act(seen, call, arrays), False
         action = narrow(codec.spec, *action) if mixed else action
         return codec.to_action(agent, *[None if part is None else part[0, 0] for part in action])
 

@@ -61,7 +61,7 @@ class LocalSource:
 
     def __init__(self, plan: Plan, worlds: Worlds, algorithm: Algorithm, seed: int) -> None:
         pools = by_seat(worlds.spec, plan.partners)
-        partners = seat_partners(pools, worlds, seed) if pools else None
+        partners = seat_partners(pools, worlds, seed, plans=False) if pools else None
         if partners and plan.config.handicap_partners:
             partners.handicaps = Handicaps(VARIED, partners.seats, worlds.last, seed)
         self._algorithm, self.collector = (

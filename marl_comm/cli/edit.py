@@ -42,16 +42,11 @@ def serve() -> None:
     serve_previews(trained_team)
 
 
-def trained_team(
-    level: Path, beside_a_person: bool, seed: int | None = None
-) -> tuple[Worlds, Team]:
-    """The shipped team of `geo_any`, on this level. Its file alone says who sees a diamond."""
+def trained_team(level: Path, seed: int | None = None) -> tuple[Worlds, Team]:
+    """The team that plans and points, on this level. Its file alone says who sees a diamond."""
     require_extra("baselines", "a trained team")
     from marl_comm.baselines import load_policy
-    from marl_comm.cli import shipped
 
-    options = {"path": level, "sight": "shared"}
-    name, options = shipped.trained_team("geo_any", options, beside_a_person)
-    policy = load_policy(name)
-    worlds = policy.make_worlds(1, autoreset=False, **options)
+    policy = load_policy("geo_any@partner")
+    worlds = policy.make_worlds(1, autoreset=False, path=level, sight="shared")
     return worlds, policy.team(worlds, seed=seed)

@@ -55,5 +55,5 @@ def test_eval_and_the_editor_seat_the_team_that_points(level, capsys):
     result = json.loads(capsys.readouterr().out)
     assert (result["shipped"], result["channel"]) == ("geo_any-v0@partner", {"vector": 2})
     assert result["metrics"]["success"]["mean"] > 0.9
-    worlds, _ = trained_team(path, beside_a_person=False)
+    worlds, _ = trained_team(path)
     assert (worlds.spec.channel.vector, worlds.task.options.sight) == (2, "shared")

@@ -112,7 +112,7 @@ def observe(world: Record, params: Record, sight: Sight) -> None:
             copy_into(sight.state, sight.views[first, :size])
         elif present(world, params, body):
             row = sight.state if seat == _STATE else sight.views[seat, :size]
-            _write_view(row, world, params, body, seat == _STATE)
+            write_view(row, world, params, body, seat == _STATE)
     for body in range(2):
         playing = sight.active[body] = present(world, params, body)
         place = centre(world, body) if playing else (0.0, 0.0)
@@ -134,7 +134,7 @@ def observe_pixels(world: Record, params: Record, sight: Sight) -> None:
 
 
 @rule
-def _write_view(row: np.ndarray, world: Record, params: Record, body: int, whole: bool) -> None:
+def write_view(row: np.ndarray, world: Record, params: Record, body: int, whole: bool) -> None:
     (x, y), sole = centre(world, body), foot(world, body)
     reach = np.inf if whole else params.view_radius
     walls = walls_of(params, world.stage, body)

@@ -19,8 +19,8 @@ from marl_comm.viewer.play import Play
 from marl_comm.viewer.playback import OneStart, Playback
 from marl_comm.viewer.watch import Watch
 
-TrainedTeam = Callable[[Path, bool], tuple[Worlds, Team]]
-"""From a level file, and whether a person is to play beside it, to one world and its team."""
+TrainedTeam = Callable[[Path], tuple[Worlds, Team]]
+"""From a level file to one world and its team."""
 
 _EXPECTED = (ValueError, OSError, ImportError)
 
@@ -94,10 +94,9 @@ def serve_previews(trained: TrainedTeam) -> None:
     line.on_hang_up(lambda: os._exit(0))
     warnings.simplefilter("ignore")  # the editor shows them
     with compiling_in_view(line):
-        for key in "PT":  # compiles while the user draws
-            if not line.waiting:
-                with suppress(*_EXPECTED):
-                    _load(Request(key, EXAMPLE), trained).show.finish_call()
+        if not line.waiting:  # compiles while the user draws
+            with suppress(*_EXPECTED):
+                _load(Request("P", EXAMPLE), trained).show.finish_call()
         line.send(Progress("Loading"))
         while True:
             if isinstance(request := next(line.received(1.0), None), Request):
@@ -118,7 +117,7 @@ def _show(request: Request, trained: TrainedTeam, line: Line) -> Ended:
 def _load(request: Request, trained: TrainedTeam) -> Watch:
     if request.plan:
         return Watch(OneStart(level_env(request.level, 1), PlanTeam(request.plan), 0))
-    worlds, team = trained(request.level, request.key == "P")
+    worlds, team = trained(request.level)
     if request.key == "T":
         return Watch(Playback(worlds, team))
     return Play(worlds, team, [int(worlds.reset().active[0].argmax())])

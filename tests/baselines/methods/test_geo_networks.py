@@ -12,6 +12,7 @@ from marl_comm.baselines.geo.base import HIGH_FIRST, diamonds_in
 from marl_comm.baselines.geo.pointing import DWELL
 from marl_comm.baselines.geo.surroundings import Surroundings, in_pixels
 from marl_comm.baselines.geo.wandering import AWAY, BACK, PATIENCE
+from marl_comm.baselines.rollout.playing import TrainedTeam
 from marl_comm.core.teams import ScriptedTeam
 from marl_comm.envs.geo.any_level import adaptive, view
 from marl_comm.envs.geo.physics import SQUARE
@@ -58,11 +59,12 @@ def test_a_speaker_points_at_each_of_its_diamonds_in_turn_and_is_silent_without(
     assert not circle.any() and (square + 1) * (640, 400) == pytest.approx(places, abs=0.1)
 
 
+@pytest.mark.parametrize("plans", [False, True])
 @pytest.mark.parametrize("x", [-0.7, 0.4])
-def test_a_listener_goes_to_a_place_that_it_was_shown_once(hidden_from_the_circle, x):
+def test_a_listener_goes_to_a_place_that_it_was_shown_once(hidden_from_the_circle, x, plans):
     policy = load_policy("geo_any@partner")
-    env = policy.make_worlds(16, **hidden_from_the_circle)
-    team, step, gaps = policy.team(env, seed=0), env.reset(seed=0), []
+    env = policy.make_worlds(4, **hidden_from_the_circle)
+    team, step, gaps = TrainedTeam(policy.net, env.spec, 4, 0, False, plans), env.reset(seed=0), []
     for t in range(90):
         moves, messages = team.act(step)
         moves[:, 1], messages[:, 1] = 0, (x, 0.3) if t == 0 else 0
