@@ -1,7 +1,8 @@
 """The network `planning`: in play, each agent tries futures in its own copy of the world.
 
 `model` is that copy, and `belief` builds it from what the agent has seen and heard. `search` finds
-a plan in it. A `seat` follows the plan with a copy of itself. Beside others, it is only a `guide`.
+a plan in it. A `seat` follows the plan with a copy of itself. Beside others, it is only a `guide`,
+until a stall makes the agent go `solo`.
 """
 
 from marl_comm.baselines.geo.planning import network  # noqa: F401

@@ -56,7 +56,7 @@ class Belief:
         self.explained = np.ones(_EVERY_PAIR.shape[:2], bool)
         """By the circle's move and the square's: whether those would have made the last step."""
         self.clock, self.stalled, self.other_still = -1, 0, 0
-        """Steps: of the episode, since a place last went, and since the other body last moved."""
+        """Steps: of the episode, since a diamond was taken, and since the other body last moved."""
         self.ground = 0.0  # the y of what its body last stood on
         self._platforms: set[Platform] = set()
         self._taken: list[tuple[Point, int]] = []
@@ -64,15 +64,16 @@ class Belief:
     def update(self, obs: np.ndarray, shown: Point | None, rough: bool) -> None:
         """Take in a view, and a place that is shown exactly or only roughly."""
         clock = self.clock = self.clock + 1
-        count, other = len(self.places), poses(self.world, 1 - self.body)
-        seen = self._read_bodies(obs)
+        other = poses(self.world, 1 - self.body)
+        self._taken = [(where, when) for where, when in self._taken if clock - when < _LINGERS]
+        seen, taken = self._read_bodies(obs), len(self._taken)
         if not clock or obs[view.DIAMONDS_AT - view.PLATFORM_SIZE]:  # else it saw them all at once
             self._read_platforms(obs, seen)
-        if not (clock and self._explain(seen, clock)):
+        if not (clock and self._explain(seen)):
             self._put_bodies(obs, seen)
         self._read_diamonds(obs)
         if rough:
-            self._forget_reached(clock)
+            self._forget_reached()
         if shown:
             self._note(shown, clock, rough)
         self.places = [place for place in self.places if clock < place.until][:DIAMONDS]
@@ -81,7 +82,7 @@ class Belief:
         if points != self.model.diamonds or len(self._platforms) != len(self.model.platforms):
             self.model = Model(self.model.bodies, tuple(sorted(self._platforms)), points)
         self.world = self.model.fresh(self.world)
-        self.stalled = 0 if len(self.places) < count else self.stalled + 1
+        self.stalled = 0 if len(self._taken) > taken else self.stalled + 1
         moved = abs(poses(self.world, 1 - self.body) - other).max() > _STILL
         self.other_still = 0 if moved or len(self.model.bodies) == 1 else self.other_still + 1
         self.ground = float(ground(self.world, self.body)[0]) or self.ground
@@ -95,7 +96,7 @@ class Belief:
             seen[1 - self.body] = AWAY, AWAY, 0, 0, SIDE * (self.body == CIRCLE)
         return seen
 
-    def _explain(self, seen: np.ndarray, clock: int) -> bool:
+    def _explain(self, seen: np.ndarray) -> bool:
         """Play the step with each pair of moves. The model's numbers are finer than a view's."""
         tried = self.model.play(self.world, _EVERY_PAIR.reshape(-1, 1, 2))[:, 0]
         errors = abs(measures(tried) - seen.ravel()).max(-1)
@@ -103,8 +104,7 @@ class Belief:
         self.world = tried[None, errors.argmin()]
         if self.world["diamonds"][0] >= 0:
             taken = self.world["taken"][0]
-            self._taken += [(x.point, clock) for n, x in enumerate(self.places) if taken[n]]
-            self.places = [place for n, place in enumerate(self.places) if not taken[n]]
+            self._take([place for n, place in enumerate(self.places) if taken[n]])
         return bool(errors.min() < SAME)
 
     def _put_bodies(self, obs: np.ndarray, seen: np.ndarray) -> None:
@@ -133,20 +133,22 @@ class Belief:
         slots = obs[view.DIAMONDS_AT :].reshape(-1, view.DIAMOND_SIZE)
         points = [point_of(slot[1:3]) for slot in slots if slot[view.NEARNESS]]
         if len(points) < len(slots):
-            self.places = [x for x in self.places if x.point in points or x.until < math.inf]
+            gone = [x for x in self.places if x.point not in points and x.until == math.inf]
+            self._take(gone)
         for point in set(points) - {x.point for x in self.places if x.until == math.inf}:
             self.places = [x for x in self.places if x.point != point] + [Place(point)]
 
-    def _forget_reached(self, clock: int) -> None:
+    def _forget_reached(self) -> None:
         """A diamond that was shown roughly is probably taken once a body is near the place."""
-        for place in [x for x in self.places if x.until < math.inf]:
-            if min(gaps(self.world[0], place.point)) < _REACHED:
-                self._taken.append((place.point, clock))
-                self.places.remove(place)
+        shown = (place for place in self.places if place.until < math.inf)
+        self._take([x for x in shown if min(gaps(self.world[0], x.point)) < _REACHED])
+
+    def _take(self, places: list[Place]) -> None:
+        self._taken += [(place.point, self.clock) for place in places]
+        self.places = [place for place in self.places if place not in places]
 
     def _note(self, point: Point, clock: int, rough: bool) -> None:
         reach = _ROUGH if rough else _NEAR
-        self._taken = [(where, when) for where, when in self._taken if clock - when < _LINGERS]
         known = min(self.places, key=lambda x: math.dist(x.point, point), default=None)
         apart = math.dist(known.point, point) if known else math.inf
         if any(math.dist(where, point) < min(reach, apart) for where, _ in self._taken):
@@ -158,6 +160,12 @@ class Belief:
             if rough:
                 (x, y), (new_x, new_y) = known.point, point
                 known.point = x + _HEED * (new_x - x), y + _HEED * (new_y - y)
+                self.places = [x for x in self.places if x is known or not _is_twin(x, known)]
+
+
+def _is_twin(place: Place, other: Place) -> bool:
+    """Whether a stray pointing has probably made a second place for the other's diamond."""
+    return place.until < math.inf and math.dist(place.point, other.point) < _ROUGH
 
 
 def is_local(obs: np.ndarray) -> bool:

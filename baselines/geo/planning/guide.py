@@ -8,14 +8,15 @@ import numpy as np
 
 from marl_comm.baselines.geo.base import HIGH_FIRST
 from marl_comm.baselines.geo.planning.belief import LISTENS, Belief, Place
-from marl_comm.baselines.geo.planning.model import AS_SOON, gaps, ground, poses
+from marl_comm.baselines.geo.planning.model import AS_SOON, HORIZON, gaps, ground, poses
 from marl_comm.baselines.geo.planning.search import Logits, Plan, Search
+from marl_comm.baselines.geo.planning.solo import Solo
 from marl_comm.envs.geo.physics import CIRCLE, FLOOR
 from marl_comm.envs.geo.rules import GO_LEFT, GO_RIGHT, IDLE, UP
 
 _ROUNDS, _STALE = 12, 40  # the most of one search, and the steps from its end to the next
 _STUCK = 80  # steps without a diamond, after which it risks a fall that no whole plan backs
-_HORIZON = 28  # steps, in which a jump has landed
+_BETWEEN = 30  # steps from one search for a way of its own to the next
 _STEP_DOWN = 20.0  # px that are no fall
 _WAITED = 6  # steps for which the other has not moved, after which it is waiting
 _FUTURES, _ASTIR = 8, 40.0  # that it then imagines, and the px that are more than shuffling
@@ -39,21 +40,35 @@ class Guide:
         self._planned: set[Place] = set()  # those that the last plan takes
         self._duties: list[Duty] = []
         self._calm_since: int | None = None
+        self._solo: Solo | None = None
+        self._solo_due = 0
 
     def move(self, unplanned: int, rng: np.random.Generator) -> int:
         """The network's move toward its next duty, of those that lead no lower than the plan."""
         belief = self._belief
         self._think()
         duty = next((duty for duty in self._duties if duty.place in belief.places), None)
+        low = max(self._lowest(duty), belief.ground)
+        if (move := self._solo_move(low)) is not None:
+            return move
         leads = duty if belief.stalled < HIGH_FIRST else None
         order = _order(belief, leads.place if leads else None)
         moves = [IDLE] if self._waits(order, rng) else [] if leads else [unplanned]
         logits = self._logits(belief.model, belief.world, order)[0, belief.body]
         moves += np.argsort(-logits - rng.gumbel(size=len(logits))).tolist()
-        low = max(self._lowest(duty), belief.ground)
         if low + _STEP_DOWN >= FLOOR or not belief.ground:
             return moves[0]
         return next((move for move in moves if _stays_above(belief, move, low)), moves[0])
+
+    def _solo_move(self, low: float) -> int | None:
+        """In a stall, it tries now and then to take a diamond without the other."""
+        belief = self._belief
+        due = belief.stalled >= HIGH_FIRST and belief.clock >= self._solo_due
+        if due and not self._solo and not belief.world["riding"][0]:
+            self._solo = Solo(belief, self._logits, low + _STEP_DOWN)
+        if self._solo and (move := self._solo.move()) is None:
+            self._solo, self._solo_due = None, belief.clock + _BETWEEN
+        return move if self._solo else None
 
     def _lowest(self, duty: Duty | None) -> float:
         """It keeps its height while a diamond may yet be shown, or one has no place in the plan."""
@@ -93,11 +108,11 @@ class Guide:
         belief, body = self._belief, self._belief.body
         worlds, orders = belief.world.repeat(_FUTURES), order.repeat(_FUTURES, 0)
         moves, passed = np.zeros((_FUTURES, 1, 2), np.int8), []
-        for _ in range(_HORIZON):
+        for _ in range(HORIZON):
             logits = self._logits(belief.model, worlds, orders)[:, body]
             moves[:, 0, body] = (logits + rng.gumbel(size=logits.shape)).argmax(-1)
             passed.append(poses(worlds := belief.model.play(worlds, moves)[:, 0], body))
-        shift = np.median(passed[_HORIZON // 2 :], (0, 1)) - poses(belief.world, body)[0]
+        shift = np.median(passed[HORIZON // 2 :], (0, 1)) - poses(belief.world, body)[0]
         takes = belief.model.left(worlds).min() < len(belief.places)
         return bool(takes), abs(shift).max()
 
@@ -131,7 +146,7 @@ def _escapes() -> np.ndarray:
         for wait, hold in itertools.product((0, 1, 2, 4), (2, 5))
         for first, second in itertools.product((GO_LEFT, GO_RIGHT), (GO_LEFT, GO_RIGHT, UP))
     ]
-    padded = dict.fromkeys((*way, *[IDLE] * (_HORIZON - len(way))) for way in ways)
+    padded = dict.fromkeys((*way, *[IDLE] * (HORIZON - len(way))) for way in ways)
     return np.array(list(padded), np.int8)
 
 
@@ -141,7 +156,7 @@ _ESCAPES = _escapes()
 def _stays_above(belief: Belief, move: int, low: float) -> bool:
     """Whether the body can still land above `low` after this move, if the other waits."""
     for ways in _ESCAPES[:1], _ESCAPES[1:]:
-        moves = np.zeros((len(ways), 1 + _HORIZON, 2), np.int8)
+        moves = np.zeros((len(ways), 1 + HORIZON, 2), np.int8)
         moves[:, 0, belief.body], moves[:, 1:, belief.body] = move, ways
         lows = ground(belief.model.play(belief.world, moves), belief.body).max(-1)
         if ((lows > 0) & (lows <= low + _STEP_DOWN)).any():

@@ -21,6 +21,7 @@ from marl_comm.envs.geo.stages import TableSize, stage_tables
 PLATFORMS, DIAMONDS = 48, 16  # the most that an agent keeps in mind
 WORLD = np.dtype(records({**world_fields(DIAMONDS), "rng": (np.uint64, (1,))}, 0).dtype)
 MEASURES = sum(kind is np.float64 for kind in BODY_FIELDS.values())  # a world begins with these
+HORIZON = 28  # steps, in which a jump has landed
 AS_SOON = 100.0  # diamonds whose places in an order differ by less are shown together
 
 Platform = tuple[Box, tuple[bool, bool]]  # with whether it blocks each body

@@ -12,8 +12,7 @@ from marl_comm.baselines.geo.pointing import DWELL
 from marl_comm.envs.geo.levels.shapes import Point
 from marl_comm.envs.geo.rules import IDLE
 
-PATIENCE = 64  # rounds of search for which it stands still
-
+_PATIENCE = 64  # steps for which it stands still, to search or for the bodies to come to rest
 _OVERRULED = 12  # steps for which it does not think, when someone else has moved its body
 _SETTLES = 64  # steps, in which bodies that do nothing come to rest
 
@@ -34,7 +33,7 @@ class Seat:
         self._quiet = 1  # the step from which all diamonds have probably been pointed out
         self._in_step = True  # with the other, which has so far done as expected
         self._search: Search | None = None
-        self._rounds = 0
+        self._rounds = self._began = 0
         self._plan: Plan | None = None  # what is left of it
 
     def move(
@@ -94,9 +93,10 @@ class Seat:
         if not self._search or self._search.model != model:
             rest = model.play(world, np.zeros((1, _SETTLES, 2)))[:, -1]
             self._search, self._rounds = self._searches(model, model.fresh(rest)), 0
+            self._began = self._belief.clock
         self._rounds += not self._rounds or bool(self._search.after(self._rounds).missed)
         plan = self._search.after(self._rounds)
         if not plan.missed and not (now := Plan.of(model, world, plan.moves)).missed:
             self._plan, self._search = now, None
-        elif self._rounds >= PATIENCE:
+        elif self._belief.clock - self._began >= _PATIENCE:
             self._in_step, self._search = False, None

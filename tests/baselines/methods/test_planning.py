@@ -28,6 +28,12 @@ diamonds = [
     {{ x = {far}, y = 550, seen_by = "circle" }},
 ]
 """
+LEDGE = 840, 200, 400
+ON_A_LEDGE = """
+circle = { x = 200, y = 720 }
+square = { x = 1150, y = 150 }
+diamonds = [{ x = 900, y = 100 }, { x = 400, y = 700 }]
+"""
 OUT_OF_REACH = """
 circle = { x = 200, y = 720 }
 square = { x = 700, y = 710 }
@@ -115,6 +121,13 @@ def test_a_seed_repeats_and_a_world_does_not_depend_on_the_episode_before(policy
     first, twin = moves_of(copy.deepcopy(team), env, 40), moves_of(team, env, 40)
     assert first.any() and np.array_equal(first, twin)
     assert np.array_equal(first[:20], moves_of(team, env, 20))
+
+
+def test_it_sets_out_where_its_view_cannot_hold_every_platform(policy, level):
+    near = [(x, 300, 40) for x in range(60, 460, 50)]  # which hide the square's from the circle
+    boxes = (f"{{ x = {x}, y = {y}, width = {w}, height = 20 }}" for x, y, w in [*near, LEDGE])
+    options = level(f"{ON_A_LEDGE}platforms = [{', '.join(boxes)}]")
+    assert policy.score(2, **options)["success"].all()
 
 
 def test_it_waits_calmly_for_a_player_whom_it_must_lift(policy, level):
