@@ -11,7 +11,10 @@ from marl_comm.baselines.benchmark.suite import load_suite
 
 SUITE = load_suite()
 PATHS = sorted(STORED.glob("*/*.json"))
-UNRANKED = {"commformer", "cacom"}  # they came after suite 1, which is not run again
+UNRANKED = """
+a3c3 commnet ic3net tarmac impala dqn dial aecomm qmix ndq maic masia expocomm commformer
+cacom ndq+ppo maic+ppo masia+ppo expocomm+ppo
+"""  # as docs/ranking.md says
 MEND = "run it anew; see benchmarks/suite.py"
 
 each_file = pytest.mark.parametrize("path", PATHS, ids=lambda p: f"{p.parent.name}/{p.stem}")
@@ -20,7 +23,7 @@ each_file = pytest.mark.parametrize("path", PATHS, ids=lambda p: f"{p.parent.nam
 @pytest.mark.parametrize("track", SUITE.tracks)
 def test_every_built_in_method_has_results(track):
     stored = {result.name for result in stored_results(SUITE, track)}
-    assert stored == set(built_in_methods()) - UNRANKED, MEND
+    assert stored == set(built_in_methods()) - set(UNRANKED.split()), MEND
 
 
 def test_the_seconds_are_of_one_kind_of_machine():
