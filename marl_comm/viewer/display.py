@@ -1,6 +1,7 @@
 """The window's side of a game: it draws the frames that it is sent, and sends back the keys."""
 
 import _thread
+import signal
 import threading
 import time
 from collections import deque
@@ -127,6 +128,22 @@ class GameWindow:
         with self._lock:
             self._loading = False
 
+    @contextmanager
+    def interruptible(self) -> Iterator[None]:
+        """A script's background job ignores Ctrl-C, and so would ignore `interrupt_main`."""
+        if signal.getsignal(signal.SIGINT) != signal.SIG_IGN:
+            yield
+            return
+        signal.signal(signal.SIGINT, self._raise_if_given_up)
+        try:
+            yield
+        finally:
+            signal.signal(signal.SIGINT, signal.SIG_IGN)
+
+    def _raise_if_given_up(self, *_: object) -> None:
+        if self.given_up:
+            raise KeyboardInterrupt
+
     def _stop_loading(self) -> None:
         with self._lock:
             if self._loading:
@@ -142,7 +159,7 @@ def game_window(title: str, paragraphs: Sequence[str] = ()) -> Iterator[GameWind
     try:
         try:
             line.send(Loading(title, paragraphs))
-            with compiling_in_view(line):
+            with opened.interruptible(), compiling_in_view(line):
                 yield opened
         finally:
             opened.loaded()

@@ -70,16 +70,18 @@ def test_a_person_addresses_a_word_in_an_exchange(screen):
 
 
 STUCK = """
-import ctypes
+import ctypes, signal
 from marl_comm.viewer.display import game_window
+signal.signal(signal.SIGINT, signal.{handler})
 with game_window("stuck", ["Something to read."]):
     while True:
         ctypes.PyDLL(None).usleep(500_000)  # which keeps the GIL, as an import of torch does
 """
 
 
-def test_the_window_lives_and_can_be_closed_while_its_game_is_stuck(screen):
-    with subprocess.Popen([sys.executable, "-c", STUCK]) as game:
+@pytest.mark.parametrize("handler", ["default_int_handler", "SIG_IGN"])  # as in a background job
+def test_the_window_lives_and_can_be_closed_while_its_game_is_stuck(screen, handler):
+    with subprocess.Popen([sys.executable, "-c", STUCK.format(handler=handler)]) as game:
         try:
             until(lambda: pixels_of(INK))
             pictures = set()
