@@ -55,8 +55,9 @@ class Board:
 
     def costs(self, name: str) -> dict[str, float | None]:
         """Means over tasks. Bits are for one move. Seconds are of the fastest seed, which other
-        work on the machine disturbed least."""
-        tasks = self.results[name].tasks.values()
+        work on the machine disturbed least. Stored ones must be of `mappo`'s processor."""
+        result = self.results[name]
+        tasks = result.tasks.values()
         costs: dict[str, float | None] = {"message_bits": fmean(t.message_bits for t in tasks)}
         over_seeds: dict[str, Callable[[list[float]], float]] = {
             "bits_heard": fmean,
@@ -66,6 +67,9 @@ class Board:
             runs = ([getattr(one, cost) for one in task.seeds] for task in tasks)
             each = [[value for value in values if value is not None] for values in runs]
             costs[cost] = fmean(map(summary, each)) if all(each) else None
+        timed_on = self.results.get(PLAIN, result).timing_processor
+        if name != self.new and result.timing_processor != timed_on:
+            costs["seconds"] = None
         return costs
 
     def muted(self, name: str) -> float | None:

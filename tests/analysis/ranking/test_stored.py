@@ -4,6 +4,7 @@ from statistics import fmean
 
 import pytest
 
+from marl_comm.analysis.ranking.board import Board
 from marl_comm.baselines.benchmark.methods import built_in_methods
 from marl_comm.baselines.benchmark.results import STORED, MethodResult, stored_path, stored_results
 from marl_comm.baselines.benchmark.staleness import why_stale
@@ -26,9 +27,12 @@ def test_every_built_in_method_has_results(track):
     assert stored == set(built_in_methods()) - set(UNRANKED.split()), MEND
 
 
-def test_the_seconds_are_of_one_kind_of_machine():
-    results = [one for track in SUITE.tracks for one in stored_results(SUITE, track)]
-    assert len({one.timing_processor for one in results}) == 1, "see benchmarks/suite.py time"
+def test_the_seconds_that_are_shown_are_of_one_kind_of_machine():
+    board = Board(SUITE, "open")
+    board.results["ippo"].timed_on = board.results["mappo"].timing_processor
+    assert board.costs("ippo")["seconds"] > 0
+    board.results["ippo"].timed_on = "an abacus"
+    assert board.costs("ippo")["seconds"] is None
 
 
 @pytest.mark.parametrize("name", ["ippo", "a3c"])
