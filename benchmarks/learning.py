@@ -1,12 +1,11 @@
-"""The trainer's speed beside an earlier commit's, as Markdown tables. `make bench` runs it.
+"""The trainer's speed, as Markdown tables. `make bench` runs it, and it needs an idle machine.
 
 Each side is a process, and they take turns in short slices, so both meet the same noise. A time to
-a score is a run's steps over the rate that is measured so. Run it on an idle machine, in a clone.
+a score is a run's steps over the rate that is measured so.
 """
 
 import argparse
 import json
-import os
 import statistics
 import subprocess
 import sys
@@ -19,31 +18,21 @@ from typing import Any
 from speed import header, one_core, race, rounded, row
 
 ROOT = Path(__file__).parents[1]
-RELEASE = "45ae699"
 SEEDS = (10, 11, 12)
 ROUNDS, SLICE = 8, 0.4
 
-# For each task: the final score and the steps of the release's preset, as its docs/results.md gives
-# them, and the steps that we try first. A run that falls short is tried again with a quarter more.
-SCORES = {
-    "hidden_reward": (21.0, 1_200_000, 300_000),
-    "spread": (-14.8, 2_000_000, 687_500),
-    "navigation": (2.000, 800_000, 350_000),
-    "junction_easy": (0.852, 800_000, 500_000),
-    "geo_lift": (0.997, 800_000, 280_000),
-}
-SPREAD_RETURN, SPREAD_STEPS, PATIENCE = -17.0, 390_625, 25  # JaxMARL gets this many times our time
-EQUAL = (("spread", "mappo"), ("geo_guide", "mappo"), ("junction_easy", "commnet"))
+SPREAD_RETURN, FIRST_TRY, MOST = -17.0, 100_000, 2_000_000
+PATIENCE = 25  # JaxMARL gets this many times our time
+RUNS = (("spread", "mappo"), ("geo_guide", "mappo"), ("junction_easy", "commnet"))
 
 
 class Side:
-    """A process with one commit's code."""
+    """A process that works for a slice of time when it is asked."""
 
-    def __init__(self, tree: Path, scratch: str, stack: ExitStack) -> None:
+    def __init__(self, scratch: str, stack: ExitStack) -> None:
         command = [sys.executable, Path(__file__).with_name("timed_run.py"), scratch]
-        env = {**os.environ, "PYTHONPATH": str(tree)}
         pipes: Any = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-        self._process = stack.enter_context(subprocess.Popen(command, env=env, **pipes))
+        self._process = stack.enter_context(subprocess.Popen(command, **pipes))
 
     def ask(self, order: Any) -> Any:
         print(json.dumps(order), file=self._process.stdin, flush=True)
@@ -57,9 +46,9 @@ class Side:
 
 
 @contextmanager
-def sides(*trees: Path) -> Iterator[list[Side]]:
+def sides(count: int) -> Iterator[list[Side]]:
     with tempfile.TemporaryDirectory() as scratch, ExitStack() as stack:
-        yield [Side(tree, scratch, stack) for tree in trees]
+        yield [Side(scratch, stack) for _ in range(count)]
 
 
 def rates(rivals: Sequence[Side]) -> list[float]:
@@ -85,75 +74,34 @@ def products_alone(keywords: dict[str, Any]) -> float:
     return best * steps / counter.get_total_flops()
 
 
-def equal_settings(old: Path) -> None:
-    header(
-        "At the release's settings",
-        "Steps a second then",
-        "Now",
-        "Ratio",
-        "Of products alone",
-        "Peak MiB then",
-        "Now",
-    )
-    for task, algo in EQUAL:
-        with sides(old, ROOT) as (then, now):
-            record = then.ask(["train", {"task": task, "algo": algo}])
-            same = {n: record[n] for n in ("task", "algo", "options", "channel")}
-            same |= record["settings"] | {"optimiser": "adam"}
-            now.ask(["train", same])
-            before, after = rates([then, now])
-        share = f"{after / products_alone(same):.0%}"
-        peaks = (f"{side.last['MiB']:.0f}" for side in (then, now))
-        row(
-            f"`{algo}` on `{task}`",
-            rounded(before),
-            rounded(after),
-            f"{after / before:.1f}x",
-            share,
-            *peaks,
-        )
+def where_time_goes() -> None:
+    header("Run", "Steps a second", "Matrix products' share", "Peak MiB")
+    for task, algo in RUNS:
+        keywords = {"task": task, "algo": algo}
+        with sides(1) as [side]:
+            side.ask(["train", keywords])
+            [rate] = rates([side])
+        share = f"{rate / products_alone(keywords):.0%}"
+        row(f"`{algo}` on `{task}`", rounded(rate), share, f"{side.last['MiB']:.0f}")
 
 
-def steps_to(task: str, score: float, steps: int, runs: Path) -> tuple[int, float]:
-    """The steps at which the preset's mean over `SEEDS` has that score, as it was rounded."""
+def steps_on_spread(runs: Path) -> int:
+    """The length of a run whose mean over `SEEDS` has the return. Each try is a quarter longer."""
     from marl_comm.baselines import train
 
-    while True:
+    steps = FIRST_TRY
+    while steps <= MOST:
         keywords = {"steps": steps, "evaluations": 0, "resume": True}
-        teams = [train(task, out=runs / f"{task}-{steps}-{n}", seed=n, **keywords) for n in SEEDS]
-        headline = teams[0].make_worlds().spec.headline
-        mean = statistics.mean(float(team.score()[headline].mean()) for team in teams)
-        if round(mean, 3 if abs(score) < 5 else 1) >= score or steps > SCORES[task][1]:
-            return steps, mean
+        teams = (train("spread", out=runs / f"{steps}-{n}", seed=n, **keywords) for n in SEEDS)
+        if statistics.mean(float(team.score()["return"].mean()) for team in teams) >= SPREAD_RETURN:
+            return steps
         steps = steps * 5 // 4
-
-
-def time_to_score(old: Path, runs: Path) -> None:
-    header("`mappo` on", "Score then", "Steps", "Seconds", "Score now", "Steps", "Seconds", "Ratio")
-    ratios = []
-    with sides(old, ROOT) as both:
-        for task, (score, length, first_try) in SCORES.items():
-            steps, mean = steps_to(task, score, first_try, runs)
-            for side in both:
-                side.ask(["train", {"task": task}])
-            before, after = (n / rate for n, rate in zip((length, steps), rates(both), strict=True))
-            ratios.append(before / after)
-            row(
-                f"`{task}`",
-                score,
-                f"{length:,}",
-                f"{before:.1f}",
-                f"{mean:.3f}",
-                f"{steps:,}",
-                f"{after:.1f}",
-                f"{ratios[-1]:.1f}x",
-            )
-    print(f"\nGeometric mean: {statistics.geometric_mean(ratios):.1f}x")
+    raise SystemExit(f"No run of up to {MOST:,} steps has a return of {SPREAD_RETURN:g}.")
 
 
 def beside_jaxmarl(runs: Path) -> None:
-    steps, _ = steps_to("spread", SPREAD_RETURN, SPREAD_STEPS, runs)
-    with sides(ROOT) as ours:
+    steps = steps_on_spread(runs)
+    with sides(1) as ours:
         ours[0].ask(["train", {"task": "spread"}])
         seconds = steps / rates(ours)[0]
     with one_core():
@@ -168,19 +116,17 @@ def beside_jaxmarl(runs: Path) -> None:
     row("IPPO with JaxMARL's settings", f"{over}{rounded(spent)}", f"{over}{spent / rate:.0f}")
 
 
-def acting(old: Path) -> None:
-    header("One `actor.act` of the shipped team", "Microseconds then", "Now", "Ratio")
-    with sides(old, ROOT) as both:
+def acting() -> None:
+    header("One `actor.act` of the shipped team", "Microseconds")
+    with sides(1) as [side]:
         for task in ("spread", "geo_guide"):
-            for side in both:
-                side.ask(["act", task])
-            before, after = rates(both)
-            row(f"`{task}`", f"{1e6 / before:.0f}", f"{1e6 / after:.0f}", f"{after / before:.1f}x")
+            side.ask(["act", task])
+            row(f"`{task}`", f"{1e6 / rates([side])[0]:.0f}")
 
 
 def two_cores() -> None:
     header("`mappo` with its preset on", "Steps a second", "With `--threads 2`", "Ratio")
-    with sides(ROOT, ROOT) as both:
+    with sides(2) as both:
         for task in ("spread", "geo_guide"):
             for threads, side in enumerate(both, 1):
                 side.ask(["train", {"task": task, "threads": threads}])
@@ -188,29 +134,17 @@ def two_cores() -> None:
             row(f"`{task}`", rounded(one), rounded(two), f"{two / one:.2f}x")
 
 
-def checked_out(commit: str, home: Path) -> Path:
-    if not (tree := home.resolve() / commit).exists():
-        subprocess.run(["git", "clone", "--quiet", ROOT, tree], check=True)
-        subprocess.run(["git", "-C", tree, "checkout", "--quiet", commit], check=True)
-    return tree
-
-
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=Path, default=ROOT / "runs/bench", help="Kept for next time")
-    parser.add_argument("--release", type=Path, help=f"A checkout of {RELEASE}, if you have one")
-    parser.add_argument(
-        "--only", action="append", choices=("equal", "score", "act", "cores", "jaxmarl")
-    )
-    args = parser.parse_args()
-    old = args.release or checked_out(RELEASE, args.runs)
     parts = {
-        "equal": lambda: equal_settings(old),
-        "score": lambda: time_to_score(old, args.runs),
-        "act": lambda: acting(old),
+        "time": where_time_goes,
+        "act": acting,
         "cores": two_cores,
         "jaxmarl": lambda: beside_jaxmarl(args.runs),
     }
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--runs", type=Path, default=ROOT / "runs/bench", help="Kept for next time")
+    parser.add_argument("--only", action="append", choices=parts)
+    args = parser.parse_args()
     for name in args.only or parts:
         parts[name]()
 

@@ -1,7 +1,4 @@
-"""Does the work that learning.py asks for, with whichever marl-comm is on the path.
-
-It uses public names only, so that it runs on any release. Each order and answer is a line of JSON.
-"""
+"""Does the work that learning.py asks for. Each order and answer is a line of JSON."""
 
 import json
 import resource
@@ -24,15 +21,14 @@ def answer(message: Any) -> None:
 
 
 def training(keywords: dict[str, Any]) -> None:
-    """Answers with the run's settings, and then with its progress after each slice of training."""
+    """Answers with the run's progress, at first and after each slice of training."""
     out, until = Path(tempfile.mkdtemp(dir=sys.argv[1])), 0.0
 
     def report(status: Any) -> None:
         nonlocal until
         if status.steps and status.seconds >= until:
-            record = json.loads((out / "run.json").read_text("utf-8"))
             peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
-            answer(record | {"steps": status.steps, "seconds": status.seconds, "MiB": peak})
+            answer({"steps": status.steps, "seconds": status.seconds, "MiB": peak})
             if not (seconds := json.loads(input())):
                 raise DismissedError
             until = status.seconds + seconds

@@ -1,7 +1,7 @@
 """One run on two cores, and the costs that limit more of them, as Markdown tables.
 
-`make bench` runs it. Run it on an idle machine, in a clone. The part `cluster` starts Ray, so it is
-left out unless named: tests/isolated python benchmarks/workers.py --only cluster
+`make bench` runs it. Run it on an idle machine. The part `cluster` starts Ray, so it is left out
+unless named: tests/isolated python benchmarks/workers.py --only cluster
 """
 
 import argparse
@@ -10,11 +10,10 @@ import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
-from pathlib import Path
 from typing import Any
 
 import torch
-from learning import ROOT, ROUNDS, Side, checked_out, sides
+from learning import ROUNDS, Side, sides
 from speed import header, rounded, row
 
 from marl_comm.baselines import plan_run
@@ -25,18 +24,16 @@ from marl_comm.baselines.distributed.data_parallel import DataParallelWorkers
 from marl_comm.baselines.distributed.worker import encode
 from marl_comm.baselines.runner.sources import LocalSource, learn_from
 from marl_comm.baselines.runs.folder import RunFolder
-from marl_comm.envs.registry import BUILT_IN
 
-RELEASE = "f94ffdf"
 TASKS = ("hidden_reward", "geo_towers", "junction_hard")
 OUTSIDE = "mpe2.simple_spread_v4:parallel_env"
 SECONDS = 2.0  # of each measurement of a cost
 
 
-def medians(*teams: list[Side], rounds: int = 2 * ROUNDS) -> list[float]:
+def medians(*teams: list[Side]) -> list[float]:
     """Each team's steps a second. The teams take turns, and the sides of one run at once."""
     with ThreadPoolExecutor(2) as pool:
-        rates = [[sum(pool.map(Side.rate, team)) for team in teams] for _ in range(1 + rounds)]
+        rates = [[sum(pool.map(Side.rate, team)) for team in teams] for _ in range(1 + 2 * ROUNDS)]
     for team in teams:
         for side in team:
             side.ask(0)
@@ -46,7 +43,7 @@ def medians(*teams: list[Side], rounds: int = 2 * ROUNDS) -> list[float]:
 def two_workers(tasks: list[str]) -> None:
     header("`mappo` on", "No workers", "Two workers", "Gain", "Two unconnected halves", "Of those")
     gains = {}
-    with sides(*[ROOT] * 4) as (alone, shared, *halves):
+    with sides(4) as (alone, shared, *halves):
         for task in tasks or [*TASKS, OUTSIDE]:
             half = plan_run(task).config.num_envs // 2
             alone.ask(["train", {"task": task}])
@@ -59,23 +56,6 @@ def two_workers(tasks: list[str]) -> None:
             row(f"`{task}`", rounded(one), rounded(two), *cells)
     if own := [gain for task, gain in gains.items() if task in TASKS]:
         print(f"\nGeometric mean of the built-in tasks: {statistics.geometric_mean(own):.2f}x")
-
-
-def beside_release(tasks: list[str], old: Path) -> None:
-    header(f"One core, at the settings of {RELEASE}", "Steps a second then", "Now", "Ratio")
-    with sides(old, ROOT) as (then, now):
-        for task in tasks or BUILT_IN:
-            record = then.ask(["train", {"task": task}])
-            same = {name: record[name] for name in ("task", "algo", "options", "channel")}
-            now.ask(["train", same | {"preset": "plain"} | used(same, record["settings"])])
-            before, after = medians([then], [now], rounds=5)
-            row(f"`{task}`", rounded(before), rounded(after), f"{after / before:.2f}x")
-
-
-def used(keywords: dict[str, Any], settings: dict[str, Any]) -> dict[str, Any]:
-    """The release stored even the settings that did nothing, which are now refused."""
-    known = plan_run(preset="plain", **keywords).flat()
-    return {name: value for name, value in settings.items() if known.get(name) != value}
 
 
 def update_seconds(plan: Plan, worlds: int) -> tuple[float, float]:
@@ -152,15 +132,11 @@ def cluster() -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tasks", nargs="*", metavar="TASK", help="In place of the usual ones")
-    parser.add_argument("--release", type=Path, help=f"A checkout of {RELEASE}, if you have one")
-    parser.add_argument("--only", action="append", choices=("two", "release", "costs", "cluster"))
+    parser.add_argument("--only", action="append", choices=("two", "costs", "cluster"))
     args = parser.parse_args()
     torch.set_num_threads(1)
     parts = {
         "two": lambda: two_workers(args.tasks),
-        "release": lambda: beside_release(
-            args.tasks, args.release or checked_out(RELEASE, ROOT / "runs/bench")
-        ),
         "costs": lambda: costs(args.tasks),
         "cluster": cluster,
     }
