@@ -12,7 +12,7 @@ from marl_comm.core.support.errors import require_extra
 _log = logging.getLogger("marl_comm")
 
 _TALKERS = {  # the best first
-    "@partner": "was trained to play with a stranger",
+    "@partner": "can play with a stranger",
     "@words": "talks in words, as you can",
 }
 

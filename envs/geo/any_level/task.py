@@ -146,9 +146,9 @@ class AnyLevel(GeoTask):
     talk: it knows each generated level by sight, and replays the plan that came with it. On other
     levels it heads for the nearest diamond, and often falls short.
 
-    **Shipped teams.** Beside the silent generalist there are `geo_any@partner`, which points, and
-    `geo_any@words`, whose square's words say in part which way its nearest diamond lies. See
-    [any level](../any-level.md#talk-that-is-learned).
+    **Shipped teams.** Beside the silent generalist there are `geo_any@partner`, which plans and
+    points, and `geo_any@words`, whose square's words say in part which way its nearest diamond
+    lies. See [any level](../any-level.md#which-team-plays).
 
     **How ours differs.** The physics and the generator are our own. The square does not tilt, and
     the circle cannot push it, so scores do not compare with those of the game's competitions.
