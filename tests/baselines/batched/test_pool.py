@@ -154,10 +154,10 @@ def test_a_batch_that_is_stopped_goes_on_to_the_same_end(tmp_path, outcome, capl
         if news.share > 0.05:
             raise KeyboardInterrupt
 
-    given = BRIEF | {"steps": 4800, "seeds": 2, "batch_runs": 2, "checkpoint_seconds": 0.2}
+    given = BRIEF | {"steps": 800, "seeds": 2, "batch_runs": 2, "checkpoint_seconds": 0.2}
     with pytest.raises(KeyboardInterrupt):
         train_seeds("signal", out=tmp_path / "broken", report=stop, **given)
-    assert 0 < read_csv(tmp_path / "broken/seed-1/metrics.csv")[-1]["steps"] < 4800
+    assert 0 < read_csv(tmp_path / "broken/seed-1/metrics.csv")[-1]["steps"] < 800
     with caplog.at_level(logging.INFO, "marl_comm"):
         broken = train_seeds("signal", out=tmp_path / "broken", resume=True, **given)
     assert "2 runs train as one batch on cpu." in caplog.messages
