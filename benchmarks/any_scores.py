@@ -80,22 +80,11 @@ def generalist(args: argparse.Namespace) -> None:
 
 def partner(args: argparse.Namespace) -> None:
     policy = load_policy(args.team or "geo_any@partner")
-    for title, keywords in conditions(policy).items():
-        show(title, by_level(policy, args.files, OF_A_PLANNER, args.seed, **keywords))
-    on_the_test_split(policy, args.seed)
-
-
-def conditions(policy: Policy) -> dict[str, dict[str, Any]]:
-    split = {"sight": "split"}
-    muted = split | {"channel": policy.channel.muted()}
-    return {"Shared sight": {"sight": "shared"}, "Split sight": split, "Muted": muted}
-
-
-def on_the_test_split(policy: Policy, seed: int) -> None:
-    for title, keywords in conditions(policy).items():
-        scores = policy.score(PAIR_EPISODES, seed, **PAIRS, **keywords)
+    for sight in ("shared", "split"):
+        show(f"Sight {sight}", by_level(policy, args.files, OF_A_PLANNER, args.seed, sight=sight))
+        scores = policy.score(PAIR_EPISODES, args.seed, sight=sight, **PAIRS)
         success, length = scores["success"].mean(), scores["length"].mean()
-        print(f"{title}, generated: {success:.3f} in {length:.0f} steps", flush=True)
+        print(f"Sight {sight}, generated: {success:.3f} in {length:.0f} steps", flush=True)
 
 
 def strangers(args: argparse.Namespace) -> None:
