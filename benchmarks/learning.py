@@ -102,13 +102,13 @@ def steps_on_spread(runs: Path) -> int:
 def beside_jaxmarl(runs: Path) -> None:
     steps = steps_on_spread(runs)
     with sides(1) as ours:
-        ours[0].ask(["train", {"task": "spread"}])
+        ours[0].ask(["train", {"task": "spread", "steps": steps}])
         seconds = steps / rates(ours)[0]
     with one_core():
         import jaxmarl_ippo
 
         [rate] = race([jaxmarl_ippo.make_work(SEEDS[0])])
-        most = int(PATIENCE * seconds * rate)
+        most = min(int(PATIENCE * seconds * rate), jaxmarl_ippo.TOTAL_STEPS)
         theirs = jaxmarl_ippo.steps_to(SPREAD_RETURN, SEEDS[0], most)
     over, spent = "" if theirs else "over ", theirs or most
     header(f"To a return of {SPREAD_RETURN:g} on `spread`", "Steps", "Seconds")

@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from marl_comm.baselines import load_policy, train
+from marl_comm.baselines import load_policy, plan_run, train
 
 
 class DismissedError(Exception):
@@ -33,9 +33,11 @@ def training(keywords: dict[str, Any]) -> None:
                 raise DismissedError
             until = status.seconds + seconds
 
+    # The number of worlds adapts to the steps, and must be that of the run that was asked for.
+    asked = plan_run(**{n: keywords[n] for n in ("task", "algo", "steps") if n in keywords})
     with suppress(DismissedError):
         endless = {"steps": 10**12, "evaluations": 0, "checkpoint_seconds": 10**6}
-        train(out=out, report=report, **keywords | endless)
+        train(out=out, report=report, **{"num_envs": asked.config.num_envs} | keywords | endless)
 
 
 def acting(task: str) -> None:
