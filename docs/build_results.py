@@ -7,7 +7,7 @@ import csv
 import statistics
 import tomllib
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -91,12 +91,8 @@ class Team:
             return f"{self.mean()} (one seed)"
         return f"**{self.mean()}** ({self.number(min(scores))} to {self.number(max(scores))})"
 
-    def recorded(self, player: str) -> Sequence[float]:
-        """The mean of "random", "scripted" or "silent" play, and half its 95% interval."""
-        return recorded_scores()[f"{self['task']}-v0"][player][self["metric"]]
-
-    def reference(self, player: str) -> str:
-        return self.number(self.recorded(player)[0])
+    def silent_script(self) -> float:
+        return recorded_scores()[f"{self['task']}-v0"]["silent"][self["metric"]][0]
 
     def number(self, value: float, like: float = 0.0) -> str:
         return f"{value:z.{3 if max(abs(value), abs(like)) < 3 else 1}f}"
@@ -137,12 +133,10 @@ def best_silent(team: Team) -> tuple[float, str]:
     A trained team counts by its median seed, so that one that failed adds nothing to talk's worth.
     """
     trained = by_task("tasks", silent=True).get(team["task"])
-    script, margin = team.recorded("silent")
+    script = team.silent_script()
     if trained is None:
         return script, "script"
     median = statistics.median(float(row["score"]) for row in trained.rows)
-    if abs(median - script) <= 2 * margin:
-        return max(median, script, key=team.merit), trained.aided("trained") + " and script alike"
     rivals = (median, trained.aided("trained")), (script, "script")
     return max(rivals, key=lambda rival: team.merit(rival[0]))
 
@@ -153,28 +147,35 @@ def best_talking(task: str) -> Team:
     return max(filter(None, found), key=lambda team: team.merit(team.value()))
 
 
-def talk(tasks: Sequence[str] = ()) -> Iterator[list[str]]:
+def _worth(task: str) -> list[str]:
+    """The cells of the best silent team, and of its gap to the best talking one."""
+    best = best_talking(task)
+    silent, whose = best_silent(best)
+    gap = best.number(best.merit(best.value() - silent), like=silent)
+    return [f"{best.number(silent)} ({whose})", f"**{gap}**"]
+
+
+def headline() -> Iterator[list[str]]:
     yield ["Task", "With its preset", "In words, no preset", "Best silent team", "Talk is worth"]
     preset, bare = by_task("tasks", silent=False), by_task("bare", silent=False)
-    for task in tasks or preset:
-        best = best_talking(task)
-        silent, whose = best_silent(best)
-        gap = best.number(best.merit(best.value() - silent), like=silent)
-        means = (x[task].aided(x[task].mean()) if task in x else "" for x in (preset, bare))
-        yield [_task(best), *means, f"{best.number(silent)} ({whose})", f"**{gap}**"]
-
-
-def _runs(chosen: Sequence[Team], *players: str) -> Iterator[list[str]]:
-    how = ["Baseline", "Channel", "Bits a link", "Training aids", "Steps", "Seeds"]
-    yield ["Task", *how, "Score", "Muted", *map(str.capitalize, players)]
-    for team in chosen:
-        how = [f"`{team['algo']}`", team.channel, team["bits"], team.aids, team.steps, team.seeds]
-        yield [_task(team), *how, team.score(), team.mean("muted"), *map(team.reference, players)]
+    for task in HEADLINE:
+        means = (teams[task].aided(teams[task].mean()) for teams in (preset, bare))
+        yield [_task(preset[task]), *means, *_worth(task)]
 
 
 def tasks() -> Iterator[list[str]]:
-    every = sorted(teams("tasks"), key=lambda team: (team.place, team.silent))
-    return _runs(every, "scripted", "random")
+    yield ["Task", "Channel", "Steps", "Score", "Muted", "Best silent team", "Talk is worth"]
+    for task, team in with_presets().items():
+        scores = [team.aided(team.score()), team.mean("muted")]
+        worth = ["", ""] if team.silent else _worth(task)
+        yield [_task(team), team.channel, team.steps, *scores, *worth]
+
+
+def vision() -> Iterator[list[str]]:
+    yield ["Task", "Talking", "Muted", "Trained silent"]
+    silent = by_task("vision", silent=True)
+    for task, team in by_task("vision", silent=False).items():
+        yield [_task(team), team.aided(team.score()), team.mean("muted"), silent[task].score()]
 
 
 def share_of_worth(team: Team) -> float:
@@ -186,11 +187,10 @@ def share_of_worth(team: Team) -> float:
 
 
 def bare() -> Iterator[list[str]]:
-    yield ["Task", "Channel", "Steps", "Seeds", "Score", "Muted", "Share"]
+    yield ["Task", "Steps", "Score", "Share"]
     for team in (every := teams("bare")):
-        how = [team.channel, team.steps, team.seeds]
-        yield [_task(team), *how, team.score(), team.mean("muted"), f"{share_of_worth(team):.2f}"]
-    yield ["Mean", *[""] * 5, f"**{statistics.mean(map(share_of_worth, every)):.2f}**"]
+        yield [_task(team), team.steps, team.score(), f"{share_of_worth(team):.2f}"]
+    yield ["Mean", "", "", f"**{statistics.mean(map(share_of_worth, every)):.2f}**"]
 
 
 def published() -> Iterator[list[str]]:
@@ -202,10 +202,10 @@ def published() -> Iterator[list[str]]:
 
 
 def a3c3() -> Iterator[list[str]]:
-    yield ["Change", "Channel", "Return"]
+    yield ["Change", "Return"]
     for team in teams("studies"):
         change = team["run"].rpartition("-")[0].partition("a3c3-")[2].replace(",", " ")
-        yield [f"`{change}`" if change else "None", team["channel"], team.aided(team.score())]
+        yield [f"`{change}`" if change else "None", team.aided(team.score())]
 
 
 def bits() -> Iterator[list[str]]:
@@ -254,17 +254,16 @@ def battles() -> Iterator[list[str]]:
 
 
 TABLES: dict[str, Callable[[], Iterator[list[str]]]] = {
-    "headline": lambda: talk(HEADLINE),
+    "headline": headline,
     "learner": lambda: on_small_tasks("learner", "Track", lambda t: t["run"].partition("/")[0]),
     "communicators": lambda: on_small_tasks("communicators", "Method", lambda t: f"`{t['algo']}`"),
     "steady": steady,
     "battles": battles,
-    "talk": talk,
     "tasks": tasks,
     "bits": bits,
     "bare": bare,
     "published": published,
-    "vision": lambda: _runs(teams("vision")),
+    "vision": vision,
     "a3c3": a3c3,
 }
 

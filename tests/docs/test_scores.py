@@ -69,7 +69,7 @@ def test_results_with_rounds_stand_apart(scripts):
     assert sorted(row[header.index("Rounds")] for row in rows) == ["0", "1"]
     assert {row["bits"] for row in scores.read_scores()} == {"256"}
     with pytest.raises(SystemExit, match="has rounds"):
-        tables.TABLES["vision"]()
+        list(tables.TABLES["vision"]())
 
 
 @pytest.mark.parametrize(
