@@ -7,6 +7,7 @@ docs/baselines/prose.toml. Run it with no arguments.
 import dataclasses
 import json
 import tomllib
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -51,7 +52,7 @@ def settings_page(prose: Mapping[str, Any]) -> Iterator[str]:
     about = prose["pages"]["settings"].format(mappo=_assigned(baseline("mappo").settings))
     yield from ("# Settings", about.strip())
     sections = {"Every update": list(_rows(Config))}
-    of_parts = []
+    takers: dict[type[Config], list[str]] = defaultdict(list)  # a class may serve two kinds of part
     for registry in REGISTRIES:
         parts = registry.all()
         kinds = {base for part in parts.values() for base in part.Config.__mro__}
@@ -62,7 +63,14 @@ def settings_page(prose: Mapping[str, Any]) -> Iterator[str]:
             if registry is ALGORITHMS:
                 sections.setdefault(f"Update {names}", []).extend(_rows(kind))
             else:
-                of_parts += _rows(kind, f"{registry.kind.capitalize()} {names}: ")
+                takers[kind].append(f"{registry.kind} {names}")
+    listed = {row[0] for rows in sections.values() for row in rows}
+    of_parts = [
+        row
+        for kind, names in takers.items()
+        for row in _rows(kind, f"{' and '.join(names).capitalize()}: ")
+        if row[0] not in listed
+    ]
     sections |= {"Parts": of_parts, "The machine": list(_rows(RuntimeConfig))}
     for title, rows in sections.items():
         yield from (f"## {title}", table(HEADER, rows))

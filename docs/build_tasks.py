@@ -60,7 +60,8 @@ Each task has the scores of a random team, of its script, and of a silent script
 They are means of {EPISODES:,} episodes from seed {SEED}, with 95% intervals. Return is the sum of
 an episode's rewards, averaged over the agents. [Results](../results.md) scores trained teams."""
 FAMILY = """[The gallery](README.md) explains the films and scores. `marl-comm info {name}` adds
-a task's observation layout, its moves, its other metrics, and what each of its options means."""
+a task's observation layout, its moves, its other metrics, and what each of its options means.
+Besides its own options, each task here has {options}."""
 
 
 def stem(task_id: str) -> str:
@@ -91,14 +92,19 @@ def gallery(families: Mapping[str, list[str]]) -> Iterator[str]:
 
 def family_page(family: str, ids: list[str]) -> Iterator[str]:
     """What most of the tasks share, and then a section for each, with what is new in it."""
-    manuals = {task_id: _paragraphs(task_id) for task_id in ids}
+    options = {task_id: list(make_task(task_id).options.docs()) for task_id in ids}
+    common = [name for name in options[ids[0]] if all(name in own for own in options.values())]
+    manuals = {
+        task_id: _paragraphs(task_id, [name for name in own if name not in common])
+        for task_id, own in options.items()
+    }
     counts = Counter(item for manual in manuals.values() for item in manual.items())
     shared = {
         label: text
         for label, text in manuals[ids[0]].items()
         if counts[label, text] >= max(2, len(ids) / 3)
     }
-    yield from (f"# {FAMILIES[family]}", FAMILY.format(name=stem(ids[0])))
+    yield from (f"# {FAMILIES[family]}", FAMILY.format(name=stem(ids[0]), options=_listed(common)))
     if shared:
         yield "These hold for every task below, unless it says otherwise."
         yield from (f"**{label}.** {text}" for label, text in shared.items())
@@ -116,9 +122,14 @@ def family_page(family: str, ids: list[str]) -> Iterator[str]:
                 yield f"**{', '.join(paragraphs).capitalize()}.** As in [`{first}`](#{first})."
 
 
-def _paragraphs(task_id: str) -> dict[str, str]:
+def _listed(names: list[str]) -> str:
+    return ", ".join(f"`{name}`" for name in names)
+
+
+def _paragraphs(task_id: str, options: list[str]) -> dict[str, str]:
     written = pages.manual(task_class(task_id))
-    written["Options"] = ", ".join(f"`{name}`" for name in make_task(task_id).options.docs()) + "."
+    if options:
+        written["Options"] = f"{_listed(options)}."
     return {label: written[label] for label in pages.in_order(written) if label}
 
 
@@ -137,7 +148,7 @@ def _introduction(task_id: str) -> Iterator[str]:
     yield (
         f"**Agents:** {pages.describe_agents(spec)}. "
         f"**Channel:** {pages.describe_channel(spec.channel)}.<br>\n"
-        f"**{task.headline.capitalize()}:** {', '.join(shown)}."
+        f"**{task.headline.replace('_', ' ').capitalize()}:** {', '.join(shown)}."
     )
 
 
