@@ -5,6 +5,9 @@ python benchmarks/suite.py check [NAME...]     whether today's code still gives 
 python benchmarks/suite.py again NAME TASK     trains one stored seed from its stored settings
 python benchmarks/suite.py time [NAME...]      takes again the seconds that are of another processor
 
+Seconds compare only on one machine, so the tables show only those of mappo's processor.
+`time` trains one seed of each task again and keeps its seconds. It changes no score.
+
 To run a method anew, delete its files in baselines/benchmark/stored/ and its folder in --out.
 """
 

@@ -26,14 +26,14 @@ _ALONE = 100_000  # steps of search for each body alone
 class Solution:
     """What the search made of one level. Diamonds count from 1, in the file's order."""
 
-    index: int  # from 1
-    name: str
-    agents: tuple[str, ...] = ()
+    index: int  # of the level in its file, from 1
+    name: str  # of the level
+    agents: tuple[str, ...] = ()  # the bodies that it has
     moves: list[list[int]] | None = None  # [step, agent]; None if no plan was found
     alone: tuple[str, ...] = ()  # the agents that were found to finish while the other is idle
-    diamonds: int = 0
+    diamonds: int = 0  # how many it has
     collected: int = 0  # the most diamonds in one episode
-    never_reached: tuple[int, ...] = ()
+    never_reached: tuple[int, ...] = ()  # the diamonds that no episode took
     searched: int = 0  # steps played, shortening included
     refused: str | None = None  # why the level cannot be played
 
