@@ -3,7 +3,7 @@
 import logging
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from marl_comm.baselines.benchmark.methods import PLAIN, Method
@@ -19,6 +19,7 @@ from marl_comm.core.channel import Channel
 from marl_comm.core.support.errors import unknown, whole_number
 from marl_comm.core.support.wording import keyword
 
+_SIZES = ("symbols", "length", "vector")
 _REAL = 32  # bits of a number that is not rounded
 _WIDEST = 16  # numbers, for a method that leaves its message to the task
 
@@ -37,6 +38,8 @@ class Setup:
     marks: SuiteTask | None = None  # where it is the suite's task, whose scale then holds
     is_standard: bool = False  # just as the suite has it, so that it may be stored
     trials: int = 0  # of the search that its methods get first
+    message: Mapping[str, int] = field(default_factory=dict)
+    """Without a track, the sizes for the methods that leave their message to the task."""
 
     @property
     def task(self) -> str:
@@ -74,6 +77,8 @@ class Setup:
         """On a track, its own shape of message cut to the bits; or else numbers, and then words."""
         given = {**self.asked.channel_fields(), **method.channel}
         if not (method.talks and self.track):
+            if self.message and _leaves_message_open(method, given):
+                yield {**self.message, **given}
             yield given if method.talks else method.channel
             return
         for name in sorted(method.channel.keys() - set(SHAPE)):
@@ -82,7 +87,7 @@ class Setup:
                 f"{method.name}, or name a {keyword('task')} and no {keyword('track')}"
             )
         track, own = self.suite.tracks[self.track], baseline(method.algo).channel
-        sizes = {n: given.pop(n) for n in ("symbols", "length", "vector") if n in given}
+        sizes = {n: given.pop(n) for n in _SIZES if n in given}
         if sizes.keys() - {"length"}:
             shapes = [Channel(**sizes)]
         elif isinstance(own, dict):
@@ -134,7 +139,7 @@ def any_setup(
         )
     check_can_be_ranked(plain := new_plan(replace(asked, algo=PLAIN)))
     setup = Setup(suite, track, budget, asked, steps or plain.config.steps)
-    return setup if track else _with_equal_rounds(setup, methods)
+    return setup if track else _with_equal_messages(_with_equal_rounds(setup, methods), methods)
 
 
 def tuned_if_whole(setups: Sequence[Setup]) -> list[Setup]:
@@ -159,6 +164,20 @@ def _with_equal_rounds(setup: Setup, methods: Sequence[Method]) -> Setup:
         "On %s every method that talks has rounds=%d, as %s has", setup.task, most, rounds[most]
     )
     return replace(setup, asked=replace(setup.asked, channel={**given, "rounds": most}))
+
+
+def _with_equal_messages(setup: Setup, methods: Sequence[Method]) -> Setup:
+    """A wider message would be credited to its idea too. The first method with its own decides."""
+    for method in methods:
+        if method.talks and isinstance(baseline(method.algo).channel, dict):
+            sizes = setup.untuned_run(method)[1].env.channel.changed()
+            return replace(setup, message={name: sizes[name] for name in _SIZES if name in sizes})
+    return setup
+
+
+def _leaves_message_open(method: Method, given: Mapping[str, Any]) -> bool:
+    chosen = isinstance(baseline(method.algo).channel, dict) or given.keys() & _SIZES
+    return method.talks and not chosen
 
 
 def _shorter_key(entry: Baseline, channel: Mapping[str, Any]) -> dict[str, int]:

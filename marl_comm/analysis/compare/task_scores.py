@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from marl_comm.analysis.compare.results import RANDOM, SCRIPTED, TaskResults
+from marl_comm.core.channel import Channel
 
 
 class Scale(NamedTuple):
@@ -33,6 +34,12 @@ class TaskScores:
     unable: Mapping[str, str] = field(default_factory=dict)  # why it cannot do the task
     episodes: Mapping[str, np.ndarray] = field(default_factory=dict)
     """As [seed, episode], where all seeds played the same episodes."""
+    channels: Mapping[str, Channel] = field(default_factory=dict)
+    changes: str = ""  # to the experiment, that the name does not show; such as "loss=0.5"
+
+    @property
+    def title(self) -> str:
+        return ", ".join(filter(None, [self.name, self.changes]))
 
     @property
     def unit(self) -> float:
@@ -41,7 +48,7 @@ class TaskScores:
     @property
     def heading(self) -> str:
         lower = self.scale.one < self.scale.zero
-        return f"{self.name} ({self.metric}{', lower is better' * lower})"
+        return f"{self.title} ({self.metric}{', lower is better' * lower})"
 
     @property
     def is_rate(self) -> bool:

@@ -46,7 +46,7 @@ def seeds(verdicts: Verdicts, name: str) -> Picture:
 
 def _draw_overall(verdicts: Verdicts, figure: Figure, text: Style) -> None:
     axes, (task, *others) = figure.subplots(), verdicts.tasks
-    teams = _teams(verdicts, figure, text, "" if others else task.name)
+    teams = _teams(verdicts, figure, text, "" if others else task.title)
     pairs, lead = _pairs(verdicts, teams)
     for row, (pair, outcome) in enumerate(zip(pairs, verdicts.overall.values(), strict=True)):
         _mark(axes, row, outcome, 1.0, pair)
@@ -87,7 +87,10 @@ def _draw_seeds(verdicts: Verdicts, figure: Figure, text: Style) -> None:
                 own, muted = task.scores[name], task.muted.get(name, ())
                 axes.plot(own, np.full(len(own), row - 0.15), **dots[name])
                 axes.plot(muted, np.full(len(muted), row + 0.2), **cross)
-        axes.set(title=text(task.name), xlabel=text(metric_label(task.metric)))
+        axes.set(
+            title=text(task.name if len(tasks) > 1 else task.title),
+            xlabel=text(metric_label(task.metric)),
+        )
         name_rows(axes, [team.name * (not in_legend) for team in teams.values()])
     for axes in panels[len(tasks) :]:
         axes.remove()
@@ -125,6 +128,6 @@ def _frame(axes: Axes, rows: Sequence[str], label: str) -> None:
 
 
 def _key(text: Style) -> tuple[list[Line2D], list[str]]:
-    faces = {"a verdict": INK, "no verdict": "white"}
+    faces = {"significant": INK, "not significant": "white"}
     look: dict[str, Any] = {"color": INK, "marker": "o", "linestyle": ""}
     return [Line2D([], [], markerfacecolor=x, **look) for x in faces.values()], [*map(text, faces)]

@@ -11,9 +11,19 @@ import numpy as np
 from marl_comm.analysis.compare import verdict_charts
 from marl_comm.analysis.compare.tables import number, span, without_empty_columns
 from marl_comm.analysis.compare.task_scores import TaskScores
-from marl_comm.analysis.compare.verdicts import BETTER, FAILED, TOO_FEW, WORSE, Outcome, Verdicts
+from marl_comm.analysis.compare.verdicts import (
+    BETTER,
+    FAILED,
+    TOO_FEW,
+    WORSE,
+    Outcome,
+    Pair,
+    Verdicts,
+)
 from marl_comm.analysis.differences import seeds_needed
 from marl_comm.analysis.output.blocks import Blocks, Table, Text, html_body, html_page
+from marl_comm.analysis.output.pages import describe_channel
+from marl_comm.baselines.runs.naming import message_bits, spell_bits
 from marl_comm.core.support.files import check_output
 
 FORMAT = 1  # of a comparison's results.json
@@ -53,11 +63,22 @@ def findings(verdicts: Verdicts) -> Iterator[str]:
                 f" With both muted it still leads by {span(muted, _digits(outcome))}, so not all "
                 "of its gain comes from talk."
             )
-        yield line
+        yield line + _unequal_messages(tasks, pair)
     if any(outcome.verdict == TOO_FEW for outcome in verdicts.overall.values()):
         yield f"A verdict needs at least {seeds_needed(len(tasks), len(verdicts.pairs))} seeds."
     for name in verdicts.methods:
         yield from mishaps(tasks, name)
+
+
+def _unequal_messages(tasks: Sequence[TaskScores], pair: Pair) -> str:
+    for task in tasks:
+        own, rival = (task.channels.get(name) for name in pair)
+        if own and rival and own.on and rival.on and message_bits(own) != message_bits(rival):
+            return (
+                f" Their messages differ in size, which may explain some of a difference: "
+                f"{spell_bits(own)} against {spell_bits(rival)} on {task.name}."
+            )
+    return ""
 
 
 def mishaps(tasks: Sequence[TaskScores], name: str) -> Iterator[str]:
@@ -91,9 +112,11 @@ def blocks(verdicts: Verdicts, prefix: str = "") -> Blocks:
     yield Text("note", "A muted team is the same trained team, with every message lost.")
     yield verdict_charts.seeds(verdicts, f"{prefix}scores")
     rows = [
-        [task.heading, name, *_means(task, name)] for task in tasks for name in verdicts.methods
+        [task.heading, name, _message(task, name), *_means(task, name)]
+        for task in tasks
+        for name in verdicts.methods
     ]
-    yield _filled(f"{prefix}scores", ["Task", "Method", "Seeds", "Mean", "Muted"], rows)
+    yield _filled(f"{prefix}scores", ["Task", "Method", "Message", "Seeds", "Mean", "Muted"], rows)
     if several:
         rows = [[t.heading, *map(number, t.scale[:2]), t.scale.meaning] for t in tasks]
         yield Text("h2", "Each task's scale")
@@ -175,6 +198,12 @@ def _digits(outcome: Outcome) -> int:
 
 def _with_muted(outcome: Outcome) -> list[str]:
     return [*cells(outcome), span(outcome.muted, _digits(outcome))]
+
+
+def _message(task: TaskScores, name: str) -> str:
+    if not (channel := task.channels.get(name)):
+        return ""
+    return f"{describe_channel(channel)} ({spell_bits(channel)})" if channel.on else "none"
 
 
 def _means(task: TaskScores, name: str) -> list[str]:

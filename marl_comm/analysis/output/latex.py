@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 
 from marl_comm.core.support.files import MARK
 
+_OF_NAMES = ("Task", "Team", "Method", "Against")
 _ESCAPES = str.maketrans(
     {mark: f"\\{mark}" for mark in "&%$#_{}"}
     | {mark: f"{{{mark}}}" for mark in "[*"}  # which would be taken as part of the \\ before them
@@ -40,9 +41,13 @@ def tabular(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
 def as_latex(
     cells: tuple[Sequence[str], Sequence[Sequence[str]]], relabel: Callable[[str], str] = str
 ) -> bytes:
-    """With the header and the first column relabelled."""
+    """With the header relabelled, and the columns that hold names."""
     header, rows = cells
-    named = [[relabel(first), *rest] for first, *rest in rows]
+    names = [place == 0 or title in _OF_NAMES for place, title in enumerate(header)]
+    named = [
+        [relabel(x) if is_name else x for x, is_name in zip(row, names, strict=True)]
+        for row in rows
+    ]
     return tabular([relabel(cell) for cell in header], named).encode()
 
 

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +25,7 @@ from marl_comm.baselines.benchmark.suite import load_suite
 from marl_comm.baselines.config.request import Request
 from marl_comm.baselines.config.settings import RuntimeConfig
 from marl_comm.baselines.provenance.changes import UserCode
+from marl_comm.baselines.runs.naming import spell
 from marl_comm.baselines.sweep.running import TrainerPool, reporter
 from marl_comm.core.support.files import check_output, write_all
 from marl_comm.core.support.wording import keyword
@@ -101,14 +102,17 @@ def compare_methods(
     results: dict[str, dict[str, TaskResult]] = {setup.task: {} for setup in setups}
     for entry, result in zip(entries, campaign.run(tell), strict=True):
         results[entry.setup.task][entry.method.name] = result
-    verdicts = Verdicts([_scores(setup, named, results[setup.task]) for setup in setups], pairs)
+    changes = _changes(asked[0])
+    scores = (replace(_scores(x, named, results[x.task]), changes=changes) for x in setups)
+    verdicts = Verdicts(list(scores), pairs)
     question = {"suite": suite.version, "track": track, "budget": budget, "first_seed": finals[0]}
+    question["changes"] = changes
     data = verdict_report.as_data(verdicts, question)
     for entry in entries:
         task, name = entry.setup.task, entry.method.name
         run = {"stored": bool(entry.stored), "folder": entry.folder} | asdict(results[task][name])
         data["tasks"][task]["methods"][name]["runs"] = run
-    write_all(verdict_report.files(verdicts, data, _about(setups, finals), out))
+    write_all(verdict_report.files(verdicts, data, _about(setups, finals, changes), out))
     paper = as_files(verdict_report.blocks(verdicts), out / PAPER, kinds, style)
     write_all({check_output(path): content for path, content in paper.items()})
     style.warn_of_unused()
@@ -143,17 +147,27 @@ def _warn_of_few_seeds(seeds: int, tasks: int, pairs: int) -> None:
 
 
 def _scores(setup: Setup, named: Sequence[Method], own: Mapping[str, TaskResult]) -> TaskScores:
-    if not setup.marks:
-        return on_any_task(setup.untuned_run(named[0])[1], setup.suite.episodes, own)
-    unable = {method.name: why for method in named if (why := setup.why_unable(method))}
-    return on_suite_task(setup.task, setup.marks, own, unable)
+    plans = {method.name: setup.untuned_run(method)[1] for method in named if method.name in own}
+    if setup.marks:
+        unable = {method.name: why for method in named if (why := setup.why_unable(method))}
+        scores = on_suite_task(setup.task, setup.marks, own, unable)
+    else:
+        scores = on_any_task(plans[named[0].name], setup.suite.episodes, own)
+    return replace(scores, channels={name: plan.env.channel for name, plan in plans.items()})
 
 
-def _about(setups: Sequence[Setup], seeds: range) -> str:
+def _changes(asked: Request) -> str:
+    """What the user has changed for every method, such as "wait=3, loss=0.5"."""
+    limit = {} if asked.max_cycles is None else {"max_cycles": asked.max_cycles}
+    return spell({**asked.options, **limit, **asked.channel_fields(), **asked.partner})
+
+
+def _about(setups: Sequence[Setup], seeds: range, changes: str) -> str:
     first = setups[0]
     budgets = (f"{x.steps:,} steps on {x.task}" for x in setups)
     tuning = describe_tuning(max(setup.trials for setup in setups))
-    channel = f"the {first.track} track" if first.track else "the task's own channel"
+    channel = f"the {first.track} track" if first.track else "the task's channel"
+    channel = f"{changes}, and otherwise {channel}" if changes else channel
     return (
         f"Every method had {channel}, no preset, {tuning}, and {len(seeds)} "
         f"seed{'s' * (len(seeds) > 1)} from {seeds[0]}. A run had {'; '.join(budgets)}, unless its "

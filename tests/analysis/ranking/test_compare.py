@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import replace
+from math import log2
 from pathlib import Path
 
 import pytest
@@ -19,6 +20,7 @@ from marl_comm.baselines.benchmark.setups import any_setup
 from marl_comm.baselines.benchmark.staleness import fingerprint
 from marl_comm.baselines.benchmark.suite import Budget, SuiteTask, load_suite
 from marl_comm.baselines.config.request import Request
+from marl_comm.baselines.runs.naming import message_bits
 from marl_comm.baselines.sweep.running import TrainerPool
 from marl_comm.cli import main
 
@@ -67,6 +69,33 @@ def test_rounds_that_one_method_asks_for_go_to_all():
     assert [x.env.channel.rounds for x in plans("magic", "mappo", "ippo")[1]] == [2, 2, 0]
     given = plans("magic", "mappo", channel={"rounds": 3})[1]
     assert [plan.env.channel.rounds for plan in given] == [3, 3]
+
+
+@pytest.mark.parametrize(
+    ("names", "bits"),
+    [
+        ("tarmac mappo", [512, 512]),
+        ("mappo:lr=0.01 tarmac:channel.vector=8 commnet mappo", [256, 256, 512, 256]),
+        ("tarmac mappo:channel.symbols=4 ippo", [512, 2, 0]),
+        ("tarmac dqn", [512, log2(9)]),  # which sends only words
+        ("mappo:channel.vector=2 mappo", [64, log2(9)]),
+    ],
+)
+def test_a_method_without_a_message_of_its_own_sends_that_of_the_others(names, bits):
+    assert [message_bits(plan.env.channel) for plan in plans(*names.split())[1]] == bits
+
+
+def test_the_report_names_the_changes_and_unequal_messages(use_suite, tmp_path):
+    given = {"options": {"wait": 2}, "channel": {"loss": 0.5}, "steps": 64, "seeds": 1, "jobs": 1}
+    given |= {"formats": ["tex"], "labels": {"mappo": "Plain"}, "out": tmp_path}
+    data = compare_methods("mappo:channel.vector=2", tasks="signal", **given)
+    assert data["findings"][0].startswith("On signal-v0, wait=2, loss=0.5 (success)")
+    assert "64 bits against 3.17 bits" in data["findings"][0]
+    scores, verdicts = (
+        tmp_path.joinpath(f"paper/{x}.tex").read_text() for x in ("scores", "verdicts")
+    )
+    assert "loss=0.5 (success) & Plain & 9 symbols (3.17 bits)" in scores
+    assert "mappo" not in scores + verdicts
 
 
 def test_a_variants_message_is_held_to_the_tracks_bits():
