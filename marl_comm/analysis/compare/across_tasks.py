@@ -1,5 +1,6 @@
 """The teams of a folder of runs that played every task: their order, and any named verdicts."""
 
+import math
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -13,6 +14,7 @@ from marl_comm.analysis.compare.task_scores import TaskScores, scale_of
 from marl_comm.analysis.compare.verdicts import Pair, Verdicts
 from marl_comm.analysis.output.blocks import Block, Table, Text
 from marl_comm.analysis.output.pages import plain
+from marl_comm.analysis.stats import mean_interval
 from marl_comm.baselines.runs.identity import RunSet
 from marl_comm.core.support.wording import keyword
 
@@ -54,7 +56,8 @@ def overall(groups: Sequence[TaskResults], against: Collection[str] = ()) -> Ove
         "as opposing teams learned together": list(contested),
     }
     scores = {label: [t.scale.score(t.scores[label]).tolist() for t in tasks] for label in teams}
-    standings = Standings(scores, [t.name for t in tasks]) if len(teams) * len(tasks) > 1 else None
+    luck, names = {label: _luck(tasks, label) for label in teams}, [task.name for task in tasks]
+    standings = Standings(scores, names, luck=luck) if len(teams) * len(tasks) > 1 else None
     verdicts = Verdicts(tasks, _pairs(teams, against)) if against else None
     return Overall(standings, {why: names for why, names in left_out.items() if names}, verdicts)
 
@@ -66,7 +69,7 @@ def as_markdown(found: Overall) -> str:
         blocks += [
             "A score is 0 for random play and 1 for the script. Where no script beats random play, "
             "it runs from random play, or the worst run, to the best run. Intervals are over "
-            "seeds.",
+            "seeds and episodes.",
             tables.markdown(standings.ranking("")[1:]),
         ]
     else:
@@ -115,6 +118,13 @@ def _pairs(teams: Mapping[str, Sequence[RunSet]], against: Collection[str]) -> l
     if not (others := [label for label in teams if label not in rivals]):
         raise ValueError(f"every team is a rival; leave one out of {keyword('against')}")
     return [(label, rival) for label in others for rival in rivals]
+
+
+def _luck(tasks: Sequence[TaskScores], label: str) -> float:
+    """Half the interval of a team's mean score, over the episodes that all its seeds played."""
+    each = [(mean_interval(task.episodes[label].mean(0)), task.unit) for task in tasks]
+    reaches = [((x.high or 0) - (x.low or 0)) / 2 / unit for x, unit in each]
+    return math.hypot(*reaches) / len(tasks)
 
 
 def _task_scores(results: TaskResults, entries: Mapping[str, Entry]) -> TaskScores:

@@ -1,6 +1,7 @@
 """Several methods on the same tasks: their order, and how their scores spread."""
 
-from collections.abc import Collection, Mapping, Sequence
+import math
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import cached_property
 from itertools import combinations
 
@@ -27,13 +28,21 @@ _PROFILED = 6  # lines in colour; the rest are grey
 
 
 class Standings:
-    """`scores` are by method, each as [task, seed]. The `marked` ones stand out in the figures."""
+    """`scores` are by method, each as [task, seed]. The `marked` ones stand out in the figures.
+
+    Seeds that play the same episodes share some luck, which their spread lacks. `luck` is how far
+    that may move each method's mean.
+    """
 
     def __init__(
-        self, scores: Mapping[str, Scores], tasks: Sequence[str], marked: Collection[str] = ()
+        self,
+        scores: Mapping[str, Scores],
+        tasks: Sequence[str],
+        marked: Collection[str] = (),
+        luck: Mapping[str, float] = {},
     ) -> None:
-        self.scores, self.tasks, self.marked = scores, tasks, marked
-        self.iqm = {name: aggregates.interquartile_mean(own) for name, own in scores.items()}
+        self.scores, self.tasks, self.marked, self._luck = scores, tasks, marked, luck
+        self.iqm = {name: self._estimate(aggregates.interquartile_mean, name) for name in scores}
         self.order = sorted(scores, key=lambda name: (-self.iqm[name].mean, name))
 
     @cached_property
@@ -50,7 +59,8 @@ class Standings:
         """A row for each method. `more` has further columns, each by method."""
         rows = [
             [
-                *(method, span(self.iqm[method], 2), span(aggregates.mean(self.scores[method]), 2)),
+                *(method, span(self.iqm[method], 2)),
+                span(self._estimate(aggregates.mean, method), 2),
                 *(column.get(method, "") for column in more.values()),
             ]
             for method in self.order
@@ -66,6 +76,13 @@ class Standings:
             "improvement": Chart(self._draw_improvement, 2.2 + 0.24 * count),
         }
         return [Picture(prefix + name, name, chart) for name, chart in charts.items()]
+
+    def _estimate(self, statistic: Callable[[Scores], Estimate], method: str) -> Estimate:
+        value, _, high = estimate = statistic(self.scores[method])
+        if high is None or method not in self._luck:
+            return estimate
+        reach = math.hypot(high - value, self._luck[method])
+        return Estimate(value, value - reach, value + reach)
 
     def _draw_iqm(self, figure: Figure, text: Style, scale: str) -> None:
         axes, teams = figure.subplots(), text.teams(figure, self.order)

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from marl_comm.analysis.compare.results import RANDOM, SCRIPTED, SILENT_SCRIPT, Entry, TaskResults
 from marl_comm.analysis.output.pages import describe_channel, plain, table
 from marl_comm.analysis.stats import LEAST_FOR_IQM, Estimate
+from marl_comm.baselines.config.compose import unused_settings
 from marl_comm.baselines.runs.naming import as_label, differing, shared_settings, spell
 from marl_comm.core.channel import Channel
 from marl_comm.core.support.csv_files import encode_csv
@@ -29,8 +30,8 @@ def as_markdown(
         markdown(overview(groups, published)),
         f"Every team and seed played {episodes:,} episodes from normal starts, from seed {seed}. "
         "Return is an episode's reward sum, averaged over agents. Brackets hold 95% intervals "
-        "over seeds and episodes, or over episodes alone for one seed. The interquartile mean "
-        f"(IQM) needs {LEAST_FOR_IQM} seeds.",
+        "over seeds and episodes, or over episodes alone for one seed. One task's interquartile "
+        f"mean (IQM) needs {LEAST_FOR_IQM} seeds.",
     ]
     for results in groups:
         blocks += [f"## {plain(results.name)}", markdown(details(results))]
@@ -107,9 +108,11 @@ def settings_table(results: TaskResults) -> Table:
     """A row for each value in which the trained teams differ, by whoever's choice."""
     runs = [entry.identity for entry in results.trained]
     talking = [run for run in runs if run.plan.env.channel.on]
+    unused = [unused_settings(run.plan.config.as_dict()) for run in runs]
     rows = []
     for name in differing(runs):
-        having = talking if name.startswith("channel.") else runs
+        using = [run for run, idle in zip(runs, unused, strict=True) if name not in idle]
+        having = talking if name.startswith("channel.") else using
         if name != "algo" and differing(having, [name]):
             cells = (
                 as_label(x.values[name]) if name in x.values and x in having else "" for x in runs

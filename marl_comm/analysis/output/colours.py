@@ -56,7 +56,7 @@ def team_series(labels: Sequence[str]) -> list[dict[str, Any]]:
 
 def _keys(labels: Sequence[str]) -> list[tuple[str, ...]]:
     """A method is a baseline and its settings. Other words count where nothing else differs."""
-    of_method = {*all_settings(), SILENT, "preset"} - {"steps"}
+    of_method = {*all_settings(), SILENT} - {"steps"}
     each = [[plain_word(word) for word in words_of(label)] for label in labels]
     methods = [
         (name, *sorted(word for word in rest if word.partition("=")[0] in of_method))

@@ -36,6 +36,15 @@ def test_scores_run_from_random_play_to_the_script_whichever_way_is_better(two_t
         )
 
 
+def test_seeds_that_agree_on_the_same_episodes_still_have_an_interval(two_tasks):
+    (group,) = score_groups(group_runs(two_tasks.glob("signal-*")), None, 40, 0)
+    for team in group.trained:
+        team.played[:] = [team.played[0]] * len(team.played)
+    score = next(x for x in group.trained if x.label == "mappo").score(group.metric)
+    _, low, high = overall([group]).standings.iqm["mappo"]
+    assert high - low >= score.high - score.low > 0.1
+
+
 def test_plot_writes_them_and_names_a_team_that_lacks_a_task(two_tasks, tmp_path):
     written = {path.name for path in plot(two_tasks, tmp_path, episodes=20, formats=["png", "tex"])}
     assert {f"overall_{name}.png" for name in ("ranking", "profiles", "improvement")} <= written

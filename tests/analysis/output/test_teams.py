@@ -78,7 +78,9 @@ def test_a_run_goes_by_its_folder_and_what_sets_it_apart():
 @settings(max_examples=40, derandomize=True, deadline=None)
 @given(st.lists(st.sampled_from(METHODS), min_size=1, unique=True), st.booleans())
 def test_a_method_has_its_colour_in_any_company_and_a_marker_to_itself(methods, on_lossy_task):
-    labels = [x + f", loss=0.5, steps={n}" * on_lossy_task for n, x in enumerate(methods)]
+    labels = [
+        x + f", loss=0.5, preset=none, steps={n}" * on_lossy_task for n, x in enumerate(methods)
+    ]
     found = team_series(labels)
     assert [own["color"] for own in found] == [team_series([x])[0]["color"] for x in methods]
     assert len({(own["marker"], own["fillstyle"]) for own in found}) == len(methods)
