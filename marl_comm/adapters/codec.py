@@ -96,7 +96,9 @@ class Codec:
         encoding = self.encoding(agent)
         if move is None:
             move = np.zeros(self.spec.controls) if self.spec.controls else 0
-        return encoding.join(fit_move(encoding.parts["move"], move), message, priority)
+        if self.spec.controls or 0 <= move < self.spec.num_moves:  # or else `join` refuses it
+            move = fit_move(encoding.parts["move"], move)
+        return encoding.join(move, message, priority)
 
 
 def fit_move(space: spaces.Discrete | spaces.Box, move: Any) -> Any:

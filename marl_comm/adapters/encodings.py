@@ -66,8 +66,8 @@ class Encoding(ABC):
             values.append(np.abs(PRIORITIES - claim).argmin() if self.whole else claim.clip(-1, 1))
         elif priority is not None:
             raise ValueError("a priority was given, but the channel has no capacity; set one")
-        parts = zip(self.parts.values(), values, strict=True)
-        return self._join([as_array(value).astype(part.dtype)[()] for part, value in parts])
+        parts = zip(self.parts.items(), values, strict=True)
+        return self._join([_element(name, part, value) for (name, part), value in parts])
 
     def mask(self, allowed: np.ndarray) -> Any:
         """What `space.sample` takes to keep to the `allowed` moves, [..., move]."""
@@ -255,6 +255,15 @@ def _for_every_address(part: Any, message: Any) -> np.ndarray:
     if np.ndim(message) and np.shape(message) not in (part.shape, part.shape[1:]):
         raise ValueError(f"the message must have shape {part.shape}, not {np.shape(message)}")
     return np.broadcast_to(message, part.shape)
+
+
+def _element(name: str, part: Any, value: Any) -> Any:
+    """A whole number that is out of range would otherwise spill into another part."""
+    if isinstance(part, spaces.Box):
+        return as_array(value).astype(part.dtype)[()]
+    if type(value) in _INTEGERS and not part.shape and 0 <= value < part.n:  # as usual, and quick
+        return np.int64(value)
+    return _checked(name, part, value, ())[()]
 
 
 def _anything(part: Any, batch: Shape) -> Any:

@@ -197,3 +197,15 @@ def test_what_supersuit_asks_of_an_environment():
     while env.agents:
         env.step(dict.fromkeys(env.agents, 0))
     assert env.step({}) == ({}, {}, {}, {}, {})
+
+
+@pytest.mark.parametrize("actions", ["discrete", "multi_discrete", "box", "dict"])
+@pytest.mark.parametrize(
+    ("move", "message", "part"),
+    [(9, 1, "move"), (-1, 1, "move"), (0, 10, "message"), (0, -1, "message")],
+)
+def test_no_action_is_built_from_a_number_out_of_range(actions, move, message, part):
+    env = marl_comm.parallel_env("signal-v0", actions=actions)
+    assert env.action_space("speaker").contains(env.codec.to_action("speaker", 8, 9))
+    with pytest.raises(ValueError, match=f"the {part} must be from 0 to"):
+        env.codec.to_action("speaker", move, message)
