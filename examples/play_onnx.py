@@ -2,15 +2,15 @@
 
 python examples/play_onnx.py EXPORT FILE.py:NAME
 
-NAME makes the environment that the team trained on, without marl-comm's channel. The agents talk
+NAME makes the environment that the team trained on, and is given the run's options. The agents talk
 here, over the channel that they trained with. Copy this file into your own program.
 """
 
+import argparse
 import functools
 import json
 import operator
 import runpy
-import sys
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
@@ -144,6 +144,8 @@ def as_numbers(part: dict, whole) -> np.ndarray:
     if part["kind"] == "one_of":
         row = np.concatenate([as_numbers(own, value[1]) for own in part["options"][value[0]]])
         return np.concatenate([[value[0]], row, row[:1].repeat(part["size"] - 1 - len(row))])
+    if np.size(value) != part["size"]:
+        raise ValueError(f"the team trained on {part['size']} numbers, and got {np.size(value)}")
     return np.asarray(value, part["type"]).ravel()
 
 
@@ -412,7 +414,11 @@ def mean_return(team: ExportedTeam, env, episodes: int = 100) -> float:
 
 
 if __name__ == "__main__":
-    file, _, maker = sys.argv[2].rpartition(":")
-    game = runpy.run_path(file)[maker]()
-    print(f"return {mean_return(ExportedTeam(sys.argv[1]), game):.3f}")
+    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser.add_argument("export", help="The folder that marl-comm export wrote")
+    parser.add_argument("environment", metavar="FILE.py:NAME", help="What makes the environment")
+    args = parser.parse_args()
+    team, (file, _, maker) = ExportedTeam(args.export), args.environment.rpartition(":")
+    game = runpy.run_path(file)[maker](**team.about.get("options", {}))
+    print(f"return {mean_return(team, game):.3f}")
     game.close()

@@ -6,6 +6,7 @@ from typing import Any, cast
 
 from marl_comm.adapters.foreign.forms import action_form, observation_form
 from marl_comm.adapters.foreign.from_gymnasium import MASK_METHOD
+from marl_comm.adapters.foreign.making import own_options
 from marl_comm.adapters.foreign.worlds import ForeignWorlds
 from marl_comm.baselines.export.graph import MoveGraph, Port
 from marl_comm.baselines.policy import Policy
@@ -36,11 +37,12 @@ def describe(policy: Policy, graphs: Mapping[str, MoveGraph], files: Mapping[int
         spec.agents[index]: {"index": index, "file": file, "slots": _slots(spec, index)}
         for index, file in sorted(files.items())
     }
-    env, outside = policy.plan.env, {}
+    env, outside = policy.plan.env, dict[str, Any]()
     if env.trust_name:
         with closing(cast(ForeignWorlds, policy.make_worlds())) as worlds:
             method = env.options.get("mask_method", MASK_METHOD)
             outside = {"interface": worlds.interface, "mask_method": method}
+        outside["options"] = own_options(env.options)
         for agent in agents.values():
             seat = worlds.seats[agent["index"]]
             agent |= {"observation": observation_form(seat), "action": action_form(seat)}

@@ -59,3 +59,12 @@ class Doors(ParallelEnv):
 def doors(**parts):
     """A subclass with these methods and attributes."""
     return type("Variant", (Doors,), parts)
+
+
+class WideDoors(Doors):
+    def __init__(self, width=4):
+        super().__init__()
+        self.seen = spaces.Box(0, 1, (width,))
+
+    def view(self, agent):
+        return np.resize(super().view(agent), self.seen.shape)

@@ -1,6 +1,6 @@
 """Making a foreign environment from its name, its class or a function."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from contextlib import ExitStack, closing
 from functools import partial
 from typing import Any, NamedTuple
@@ -114,6 +114,12 @@ def foreign_env(
     env = ChannelEnv(EnvCopy.made(make, 0, tried.independence.handling), found, actions)
     env.max_cycles = keywords.get("max_cycles")
     return env
+
+
+def own_options(keywords: Mapping[str, Any]) -> dict[str, Any]:
+    """Those keywords of `foreign_worlds` that go to the environment itself."""
+    ours = _prepare.__kwdefaults__ or {}
+    return {name: value for name, value in keywords.items() if name not in ours}
 
 
 def _prepare(

@@ -1,5 +1,6 @@
 """An exported team acts as the team does."""
 
+import inspect
 import json
 import runpy
 import subprocess
@@ -16,7 +17,7 @@ from marl_comm.baselines.config.catalog import baselines
 from marl_comm.baselines.models.encoders import split_image
 from marl_comm.cli import main
 
-from ...adapters.doors import Doors, doors
+from ...adapters.doors import Doors, WideDoors, doors
 
 onnxruntime = pytest.importorskip("onnxruntime")
 
@@ -198,6 +199,17 @@ def test_the_command_writes_a_team_that_plays_without_the_package(tmp_path, caps
     barred += "runpy.run_path(sys.argv[0], run_name='__main__')"
     printed = subprocess.check_output([sys.executable, "-c", barred, EXAMPLE, out, game], text=True)
     assert float(printed.split()[-1]) > 0.9
+
+
+def test_the_player_makes_the_environment_with_the_runs_options(tmp_path, monkeypatch, capsys):
+    options = {"width": 6, "teams": "together"}
+    export_team(train(WideDoors, options=options, steps=64, out=tmp_path / "run"), tmp_path)
+    assert json.loads((tmp_path / "team.json").read_text())["options"] == {"width": 6}
+    monkeypatch.setattr(sys, "argv", ["", str(tmp_path), f"{inspect.getfile(WideDoors)}:WideDoors"])
+    player = runpy.run_path(str(EXAMPLE), run_name="__main__")
+    assert capsys.readouterr().out.splitlines()[-1].startswith("return ")
+    with pytest.raises(ValueError, match="trained on 6 numbers, and got 4"):
+        player["mean_return"](player["team"], WideDoors())
 
 
 def test_a_file_of_the_users_is_not_replaced(tmp_path):
