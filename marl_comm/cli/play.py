@@ -14,7 +14,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     teams.add_team_arguments(parser)
     parser.epilog = (
         "With a task id, your partners are scripted. --team trained gives a shipped team: "
-        "TASK@partner or TASK@words where there is one, and otherwise the task's own."
+        "TASK@partner or TASK@words where there is one, and otherwise the task's own. "
+        "With a level file in place of RUN, you play it beside geo_any@partner."
     )
     parser.add_argument(
         "--players", type=int, choices=(1, 2), default=1, help="People at the keyboard (default: 1)"
@@ -55,6 +56,7 @@ def _suit_people(args: argparse.Namespace) -> None:
     from marl_comm.adapters.foreign import is_foreign
     from marl_comm.envs import make_task
 
+    shipped.take_level_file(args)
     if task := teams.named_task(args.run):
         suited = make_task(task, **args.task_options).options.for_people()
         args.task_options = suited | args.task_options

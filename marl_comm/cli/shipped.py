@@ -4,6 +4,7 @@ import argparse
 import logging
 import warnings
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 from marl_comm.cli.teams import run_folder
@@ -29,6 +30,11 @@ def trained_team(
     from marl_comm.baselines.runs.teams import SHIPPED, locate
 
     own = locate(task).folder
+    if own.path.name == "geo_level-v0" and "path" in options:
+        _log.warning(
+            "geo_level's team has learned only its built-in level. For one that plays new levels, "
+            "name your file in place of the task"
+        )
     usable = (variant for variant in _TALKERS if in_words or variant != "@words")
     variant = next((one for one in usable if (SHIPPED / (own.path.name + one)).is_dir()), "")
     name = own.path.name + variant
@@ -48,8 +54,16 @@ def trained_team(
     return task, dict(options)
 
 
+def take_level_file(args: argparse.Namespace) -> None:
+    """A level file in place of RUN stands for `geo_any` on that file, with its trained team."""
+    if Path(args.run).suffix.lower() in (".toml", ".xml") and not run_folder(args.run):
+        args.task_options = args.task_options | {"path": args.run}
+        args.run, args.team = "geo_any", args.team or "trained"
+
+
 def choose_trained(args: argparse.Namespace, beside_a_person: bool = False) -> None:
     """If the flags ask for a task's trained team, put that team's name in place of the task's."""
+    take_level_file(args)
     if args.team not in (None, "trained") or run_folder(args.run) or "@" in args.run:
         return
     if args.partner and not beside_a_person:  # they were chosen for the own team's channel

@@ -49,9 +49,24 @@ def test_a_team_that_talks_already_keeps_its_place():
     assert shipped.trained_team("geo_guide", {}) == ("geo_guide", {})
 
 
+def test_a_level_file_is_played_beside_the_partner(level, in_place_of_the_window):
+    in_place_of_the_window((shown := []).append)
+    assert main(["play", str(level("open"))]) == 0
+    options = shown[0].show.worlds.task.options
+    assert (options.path.name, options.sight) == ("open.toml", "shared")
+    assert shown[0].seats[0].voice.points
+
+
+def test_the_team_of_one_level_is_not_taken_for_a_generalist(level, caplog):
+    shipped.trained_team("geo_level", {})
+    assert not caplog.text
+    shipped.trained_team("geo_level", {"path": level("open")})
+    assert "only its built-in level" in caplog.text
+
+
 def test_eval_and_the_editor_seat_the_team_that_points(level, capsys):
     path = level("hidden")
-    assert main(["eval", "geo_any", "--task.path", str(path), "--episodes", "32", "--json"]) == 0
+    assert main(["eval", str(path), "--episodes", "32", "--json"]) == 0
     result = json.loads(capsys.readouterr().out)
     assert (result["shipped"], result["channel"]) == ("geo_any-v0@partner", {"vector": 2})
     assert result["metrics"]["success"]["mean"] > 0.9
