@@ -12,6 +12,7 @@ import textwrap
 from collections import defaultdict
 from collections.abc import Iterator
 from importlib import import_module
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -85,7 +86,7 @@ def escaped(text: str) -> str:
 
 
 def field_lines(kind: type) -> Iterator[str]:
-    """A list of the fields that have no docstring of their own."""
+    """A list of the fields that autodoc would leave out."""
     if issubclass(kind, Settings):
         for field in dataclasses.fields(kind):
             if field.name in kind.__annotations__:
@@ -93,9 +94,11 @@ def field_lines(kind: type) -> Iterator[str]:
     elif dataclasses.is_dataclass(kind) or issubclass(kind, tuple):
         source = textwrap.dedent(inspect.getsource(kind))
         (definition,) = ast.parse(source).body
-        for node in definition.body:
+        for node, after in pairwise([*definition.body, None]):
             if isinstance(node, ast.AnnAssign):
                 comment = source.splitlines()[node.end_lineno - 1].partition("  # ")[2]
+                if issubclass(kind, tuple) and isinstance(after, ast.Expr):  # autodoc skips these
+                    comment = " ".join(after.value.value.split())
                 if comment:
                     yield f"- `{ast.unparse(node.target)}`: {comment}"
 

@@ -139,7 +139,9 @@ def _exploration(spec: Spec, traits: Traits, usual: Mapping[str, Any]) -> Iterat
         # while the listener grew sure of a wrong name.
         steered = {"entropy": 0.5}
     if "entropy_target" in steered or not usual.get("entropy_target"):
-        yield Adaptation("no bonus was tuned for it", steered, ("entropy", "entropy_end"))
+        yield Adaptation(
+            "no entropy bonus was tuned for this task", steered, ("entropy", "entropy_end")
+        )
     if usual["message_policy"] and usual["communicator"]:
         # From messages that begin far apart, their noise cannot find what a listener understands.
         yield Adaptation("messages learn as actions", {"message_gain": 0.3})

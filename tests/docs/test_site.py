@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from marl_comm import Channel
+from marl_comm import Channel, parts
 from marl_comm.core.worlds import Step
 
 DOCS = Path(__file__).parents[2] / "docs"
@@ -55,3 +55,4 @@ def test_a_docstring_stays_plain_text(api):
 def test_fields_are_described_by_their_settings_or_comments(api):
     assert "- `loss=0.0`: Chance that a link drops a message" in api["field_lines"](Channel)
     assert "- `reward`: float32 [env, agent]" in api["field_lines"](Step)
+    assert "- `heard`: A message in the inbox, after its flag." in api["field_lines"](parts.Sizes)
