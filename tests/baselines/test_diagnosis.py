@@ -17,6 +17,7 @@ def kinds(task, out, **settings):
     return [finding.kind for finding in diagnose(train(task, out=out, **settings))]
 
 
+@pytest.mark.slow
 def test_a_reward_that_is_never_seen(tmp_path):
     game = doors(pay=lambda env: env.each(0.0))
     assert kinds(game, tmp_path, steps=1024, num_envs=8, rollout=4, evaluations=0) == ["reward"]
@@ -49,6 +50,7 @@ def test_a_critic_that_explains_nothing(tmp_path):
     assert "critic" in kinds("speaker_listener", tmp_path, **settings)
 
 
+@pytest.mark.slow
 def test_a_curve_that_is_still_rising(tmp_path):
     settings = QUICK | {"channel": {"vector": 8}, "lr": 3e-3, "lr_end": 1.0}
     [finding] = diagnose(train("hidden_reward", out=tmp_path, **settings))
@@ -62,10 +64,8 @@ def test_the_command_says_so_when_nothing_was_learned(tmp_path, capsys):
     assert float(said[1]) == pytest.approx(1 / 9, abs=0.02)
 
 
-@pytest.mark.parametrize(
-    "task",
-    ["signal", *(pytest.param(t, marks=pytest.mark.slow) for t in ("hidden_reward", "navigation"))],
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("task", ["signal", "hidden_reward", "navigation"])
 def test_a_good_run_gets_no_finding(task, tmp_path):
     assert kinds(task, tmp_path, evaluations=0) == []
 

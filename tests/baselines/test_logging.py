@@ -91,7 +91,8 @@ def records_of(path):
         place += left if (left := -place % 2**15) < 7 else 0
 
 
-@pytest.mark.parametrize("batch", [1, pytest.param(4, marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("batch", [1, 4])
 def test_a_sweep_logs_each_run_with_its_settings_and_group_and_takes_callbacks(batch):
     wandb = pytest.importorskip("wandb")
 

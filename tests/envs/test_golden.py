@@ -92,7 +92,7 @@ def test_golden_trajectory_of_the_kernel(task_id, kernel_device):
     assert_golden(task_id, partial(replay_as_kernel, device=kernel_device))
 
 
-@pytest.mark.parametrize("task_id", every_task("spread-v0", "navigation-v0"))
+@pytest.mark.parametrize("task_id", every_task("spread-v0"))
 def test_task_compiles_for_a_card(task_id, cuda_extra):
     _, machine_code = compile_step(make(task_id))
     assert machine_code.startswith(b"\x7fELF")

@@ -158,6 +158,7 @@ def test_a_crowd_starts_apart_stays_mostly_apart_and_hears_its_nearest():
     assert step.obs[0, :, env.layout["inbox"]].all()
 
 
+@pytest.mark.slow
 def test_in_a_crowd_every_contact_is_found():
     env = marl_comm.batch_env("swarm_push", robots=CROWD)
     env.reset(seed=0)

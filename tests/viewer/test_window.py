@@ -79,6 +79,7 @@ with game_window("stuck", ["Something to read."]):
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("handler", ["default_int_handler", "SIG_IGN"])  # as in a background job
 def test_the_window_lives_and_can_be_closed_while_its_game_is_stuck(screen, handler):
     with subprocess.Popen([sys.executable, "-c", STUCK.format(handler=handler)]) as game:

@@ -34,6 +34,7 @@ def raffle(start, draw, **parts):
     return doors(__init__=init, pay=pay, view=lambda *_: np.zeros(4, np.float32), **parts)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", [np.random.default_rng, np.random.RandomState, random.Random])
 def test_a_generator_that_is_seeded_only_when_made_follows_our_seed(kind):
     game = raffle(partial(kind, 7), lambda drum: drum.random())

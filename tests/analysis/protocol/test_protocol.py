@@ -152,6 +152,7 @@ def test_what_is_said_too_late_or_over_budget_is_not_counted():
     assert report["speakers"]["speaker"]["speaks"] == 0.25
 
 
+@pytest.mark.slow
 def test_the_command_writes_the_same_report_as_python(perfect, tmp_path, capsys):
     out = tmp_path / "new" / "report.html"
     flags = ["--team", "scripted", "--episodes", str(EPISODES), "--out", str(out)]

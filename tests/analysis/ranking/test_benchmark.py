@@ -60,6 +60,7 @@ def store(algo, out):
     return result
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", built_in_methods())
 def test_every_built_in_method_meets_the_same_experiment_within_the_tracks_bits(method):
     for name, track in SUITE.tracks.items():
@@ -107,6 +108,7 @@ def test_somebody_elses_file_is_not_replaced(tmp_path):
         benchmark("mappo", out=tmp_path)
 
 
+@pytest.mark.slow
 def test_a_report_loses_no_earlier_track_budget_or_method(monkeypatch, tmp_path):
     briefest = replace(
         TINY,

@@ -152,6 +152,7 @@ def test_it_warns_of_too_few_seeds_and_more_add_to_the_folder(use_suite, trained
     assert now["ippo"]["muted"] == now["ippo"]["scores"] and len(now["mappo"]["muted"]) == 3
 
 
+@pytest.mark.slow
 def test_a_stored_result_is_used_only_while_it_is_current(
     use_suite, trained, tmp_path, monkeypatch
 ):

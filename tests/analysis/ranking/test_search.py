@@ -71,6 +71,7 @@ def test_each_trial_has_another_value_within_the_range(low, high, count):
     assert {trial["b"] for trial in trials} == {2}
 
 
+@pytest.mark.slow
 def test_values_that_lead_twice_hold_on_every_task_and_track_that_can_take_them(tuned, trained):
     by_track = tuned(lambda plan: plan.config.key_size)
     assert chosen(by_track) == [[{"key_size": 10}] * 2, [{}] * 2]  # 8 numbers hold no such key
@@ -80,6 +81,7 @@ def test_values_that_lead_twice_hold_on_every_task_and_track_that_can_take_them(
     assert len(trained) - len(trials) == 4
 
 
+@pytest.mark.slow
 def test_a_lead_that_does_not_come_again_is_luck(tuned):
     def score(plan):
         first_round = plan.seed == list(TINY.tasks).index(plan.env.task)
@@ -88,6 +90,7 @@ def test_a_lead_that_does_not_come_again_is_luck(tuned):
     assert chosen(tuned(score)) == [[{}] * 2] * 2
 
 
+@pytest.mark.slow
 def test_a_tuned_result_is_no_rival_for_a_method_that_gets_no_search(
     tuned, trained, monkeypatch, tmp_path
 ):

@@ -18,7 +18,6 @@ from marl_comm.baselines.training import resume_run
 pytestmark = pytest.mark.usefixtures("own_parts", "no_slow_loops")
 
 CPU = RuntimeConfig()
-QUICK = ("mappo", "qmix")
 FAULTY = Channel(vector=6, jumble=0.5, delay=1)
 PARTS = [
     ("mappo", {"entropy_target": 0.5, "critic": "actor", "team_reward": True, "value_clip": 0.2}),
@@ -54,14 +53,8 @@ def assert_batch_matches(begun, algo, each):
     assert (weights(together[0]) - weights(together[1])).abs().max() > 0.05
 
 
-@pytest.mark.parametrize(
-    "algo",
-    [
-        pytest.param(name, marks=() if name in QUICK else pytest.mark.slow)
-        for name in baselines()
-        if name != "dqn"
-    ],
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("algo", [name for name in baselines() if name != "dqn"])
 def test_three_runs_of_a_baseline_match_the_three_apart(begun, algo):
     each = [{"lr": lr, "gamma": gamma} for lr, gamma in ((0.01, 0.9), (0.003, 0.99), (0.02, 0.5))]
     assert_batch_matches(begun, algo, each)
@@ -117,9 +110,8 @@ def test_a_users_update_needs_no_word_of_runs(begun):
     assert_batch_matches(begun, "mappo", [{"update": "own", "gamma": g} for g in (0.2, 0.5, 0.9)])
 
 
-@pytest.mark.parametrize(
-    "algo", ["mappo", *[pytest.param(name, marks=pytest.mark.slow) for name in ("qmix", "tarmac")]]
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("algo", ["mappo", "qmix", "tarmac"])
 def test_runs_go_from_a_batch_to_alone_and_back(begun, algo):
     def until(steps):
         return [as_callback(lambda status: status.steps >= steps and status.stop(), "on_update")]

@@ -71,6 +71,7 @@ def test_the_runs_of_a_batch_that_cannot_go_on_are_trained_alone(trainer, tmp_pa
     assert sorted(trainer.given) == [["seed-0"], ["seed-0", "seed-1"], ["seed-1"]]
 
 
+@pytest.mark.slow
 def test_seeds_are_trained_refused_resumed_and_replaced(trainer, tmp_path, capsys):
     def command(*words):
         given = ["--seeds", "2", "--seed", "5", "--jobs", "1", "--out", str(tmp_path)]
@@ -108,6 +109,7 @@ def test_train_points_to_train_seeds():
         train("signal", seeds=3)
 
 
+@pytest.mark.slow
 def test_a_batch_is_halved_until_it_fits(begun, monkeypatch):
     def limited(members, *args):
         sizes.append(len(members))

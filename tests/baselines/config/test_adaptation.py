@@ -155,6 +155,7 @@ def test_a_label_names_the_preset_and_not_each_adapted_value():
     assert labels == ["mappo", "mappo, preset=none", "mappo, preset=plain"]
 
 
+@pytest.mark.slow
 def test_like_agents_tell_themselves_apart_and_their_team_can_change_size(tmp_path):
     policy = train(Twins, silent=True, out=tmp_path, steps=12_000, rollout=4, evaluations=0)
     assert policy.score(200)["return"].mean() > 0.9  # without ids, 3 in 4

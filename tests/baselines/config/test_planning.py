@@ -152,6 +152,7 @@ def test_presets_leave_the_experiment_and_what_defines_a_baseline():
             assert baseline(algo).allows(name, value, "rounds" in conditions), (task, algo, name)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("task", ["junction_easy", "describe", "swarm_push"])
 def test_lines_for_all_pass_over_what_defines_a_baseline(task):
     for algo in baselines():
@@ -208,6 +209,7 @@ def test_a_users_setting_says_for_itself_that_it_shapes_the_actors(own_parts, tm
     assert (config.width, config.patience) == (2, 1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("asked", [{}, {"init": "geo_any"}])
 def test_a_team_trains_on_just_the_levels_that_were_asked_for(asked):
     def further(**options):

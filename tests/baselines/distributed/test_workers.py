@@ -53,6 +53,7 @@ def at(steps, action):
     return lambda status: status.steps == steps and waiting and waiting.pop()(status)
 
 
+@pytest.mark.slow
 def test_two_workers_learn_open_no_port_and_end_with_the_run(tmp_path):
     seen = []
 

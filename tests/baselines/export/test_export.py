@@ -201,6 +201,7 @@ def test_the_command_writes_a_team_that_plays_without_the_package(tmp_path, caps
     assert float(printed.split()[-1]) > 0.9
 
 
+@pytest.mark.slow
 def test_the_player_makes_the_environment_with_the_runs_options(tmp_path, monkeypatch, capsys):
     options = {"width": 6, "teams": "together"}
     export_team(train(WideDoors, options=options, steps=64, out=tmp_path / "run"), tmp_path)

@@ -86,6 +86,7 @@ def test_what_cannot_work_is_refused():
         plan(channel=Channel(symbols=1), message_head="ddcl")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("channel", [{"vector": 4}, {"symbols": 3, "length": 2, "rounds": 2}])
 def test_it_passes_every_check_and_traces(channel):
     assert check_baseline("mappo", channel=channel, message_head="ddcl").traces

@@ -39,6 +39,7 @@ def teams(tmp_path_factory):
     }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("prey", TEAMS)
 @pytest.mark.parametrize("predators", TEAMS)
 def test_a_lone_prey_plays_as_in_its_own_run(teams, predators, prey):

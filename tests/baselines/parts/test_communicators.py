@@ -50,6 +50,7 @@ def small():
     return "small"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("channel", [{"rounds": 2, "loss": 0.2}, {}, {"vector": 0}], ids=str)
 def test_a_network_of_ones_own_passes_the_checks(small, channel):
     check_baseline("mappo", network=small, channel=channel)

@@ -147,6 +147,7 @@ def test_a_start_brings_its_partners_unless_their_agent_is_to_learn(first, tmp_p
         train(out=tmp_path / "b", resume=True, partner={"speaker": None})
 
 
+@pytest.mark.slow
 def test_on_another_task_a_start_must_be_told_what_becomes_of_its_partners(tmp_path):
     pupil = train("geo_lift", out=tmp_path, partner={"square": "random"}, **SMALL)
     with pytest.raises(ValueError, match=r"or train square with partner=\{'square': 'none'\}"):

@@ -95,6 +95,7 @@ def test_an_actor_knows_which_agent_it_is(tmp_path):
     assert (10 * inboxes[..., 1]).round().tolist() == [[2, 3], [1, 3], [1, 2]]
 
 
+@pytest.mark.slow
 def test_an_export_takes_the_agents_index(tmp_path):
     onnxruntime = pytest.importorskip("onnxruntime")
     export_team(train("bustle", out=tmp_path / "run", **TOLD, **BRIEF), tmp_path)
@@ -105,5 +106,6 @@ def test_an_export_takes_the_agents_index(tmp_path):
     assert (10 * messages[:, 0, 0, 1:]).round().tolist() == [[3, 1], [1, 2]]
 
 
+@pytest.mark.slow
 def test_reading_them_is_no_leak_and_traces():
     assert check_baseline("mappo", **TOLD).traces

@@ -139,6 +139,7 @@ def test_a_baseline_that_is_registered_otherwise_does_not_resume():
         fit()
 
 
+@pytest.mark.slow
 def test_a_sweep_stops_too(capsys):
     settings = ", ".join(f"{name} = {value}" for name, value in SMALL.items())
     Path("grid.toml").write_text(f'task = "signal"\nalgo = "squashing"\nsettings = {{{settings}}}')
@@ -166,6 +167,7 @@ def test_another_process_gets_the_code_as_it_was_packed(monkeypatch):
     assert sys.modules["squashing.scales"].SCALE == 1
 
 
+@pytest.mark.slow
 def test_a_search_stops_at_other_code_or_settings():
     search = {"trials": 1, "fresh_seeds": 1, "jobs": 1, "out": "search", "eval_episodes": 4}
     search |= {"steps": 256, "num_envs": 4, "rollout": 4}

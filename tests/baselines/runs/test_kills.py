@@ -106,6 +106,7 @@ def test_a_run_killed_at_every_kind_of_moment_ends_as_an_unbroken_one(
     assert sorted(os.listdir(run)) == sorted(os.listdir(unbroken))  # noqa: PTH208
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM], ids=["ctrl-c", "sigterm"])
 def test_a_signal_saves_and_a_second_process_is_kept_out(number, start, tmp_path):
     run, log = tmp_path / "run", tmp_path / "log"

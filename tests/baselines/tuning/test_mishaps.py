@@ -39,6 +39,7 @@ def trials(out):
     return json.loads((out / "tune.json").read_text())["trials"]
 
 
+@pytest.mark.slow
 def test_a_search_ends_as_if_nothing_had_happened(troubles, tmp_path):
     whole, out = tune("signal", out=tmp_path / "whole", **SEARCH), tmp_path / "troubled"
     killed = TrainerDiedError("its process died")

@@ -117,6 +117,7 @@ def test_a_rule_that_raises_on_a_card_is_reported(card):
     assert "raised an error in world 35" in str(worlds.errors()[0])
 
 
+@pytest.mark.slow
 def test_check_task_names_the_line_that_cannot_go_to_a_card(monkeypatch):
     monkeypatch.setitem(registry._registered, "dial-v0", dial(observe_with_a_new_array))
     line = inspect.getsourcelines(spread_out)[1] + 2

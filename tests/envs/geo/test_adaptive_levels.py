@@ -36,6 +36,7 @@ def test_mutants_keep_their_bodies_fit_the_tables_and_come_back_from_them(seed, 
             assert (params[name] == fresh[name]).all()
 
 
+@pytest.mark.slow
 def test_levels_evolve_are_drawn_as_they_now_are_and_resume_exactly():
     def make():
         return batch_env("geo_any", 32, levels=2, adapt="evolve", patience=3)
