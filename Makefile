@@ -10,9 +10,7 @@ endif
 # The tested versions of torch and Numba have no builds for Intel Macs.
 SYSTEM ?= $(shell $(PYTHON) -c "import platform; print(platform.system(), platform.machine())")
 PINS = $(if $(findstring Darwin x86_64,$(SYSTEM)),,--constraint constraints.txt)
-# Most of the installed modules are never imported, so each is compiled on its first use.
-unexport PYTHONDONTWRITEBYTECODE
-PIP = -m pip install --no-compile --quiet --disable-pip-version-check $(PINS)
+PIP = -m pip install --quiet --disable-pip-version-check $(PINS)
 WITH_GPU = '.[baselines,cuda]' 'jax[cuda13]'
 BENCH_EXTRAS = $(if $(shell command -v nvidia-smi),$(WITH_GPU),'.[baselines]')
 REAL_RAY = tests/baselines/distributed/test_ray.py::test_on_real_ray
