@@ -64,9 +64,10 @@ def test_the_team_of_one_level_is_not_taken_for_a_generalist(level, caplog):
     assert "only its built-in level" in caplog.text
 
 
-def test_eval_and_the_editor_seat_the_team_that_points(level, capsys):
+@pytest.mark.parametrize("task", [["geo_any", "--task.path"], []], ids=["option", "file alone"])
+def test_eval_and_the_editor_seat_the_team_that_points(task, level, capsys):
     path = level("hidden")
-    assert main(["eval", str(path), "--episodes", "32", "--json"]) == 0
+    assert main(["eval", *task, str(path), "--episodes", "32", "--json"]) == 0
     result = json.loads(capsys.readouterr().out)
     assert (result["shipped"], result["channel"]) == ("geo_any-v0@partner", {"vector": 2})
     assert result["metrics"]["success"]["mean"] > 0.9
