@@ -32,7 +32,7 @@ class ChangingShapesError(UntraceableError):
     """An iteration leaves a state of other shapes than it found, as a replay's first does."""
 
 
-class Batch:
+class RunBatch:
     """Making one traces it, and holds its first iteration against the CPU's. No run is advanced."""
 
     def __init__(self, members: Sequence[Member], device: str, compiles: bool = False) -> None:

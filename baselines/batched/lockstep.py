@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
-from marl_comm.baselines.batched.batch import Batch
+from marl_comm.baselines.batched.batch import RunBatch
 from marl_comm.baselines.batched.member import Member
 from marl_comm.baselines.batched.processes import Helpers
 from marl_comm.baselines.runner.callbacks import Callback
@@ -22,7 +22,7 @@ class Lockstep:
     def __init__(
         self,
         members: Sequence[Member],
-        batch: Batch,
+        batch: RunBatch,
         callbacks: Sequence[Callback],
         helpers: Helpers,
     ) -> None:

@@ -7,7 +7,7 @@ from contextlib import closing
 import torch
 
 from marl_comm.baselines.batched import card
-from marl_comm.baselines.batched.batch import Batch, ChangingShapesError
+from marl_comm.baselines.batched.batch import ChangingShapesError, RunBatch
 from marl_comm.baselines.batched.iteration import UntraceableError
 from marl_comm.baselines.batched.lockstep import Errors, Lockstep
 from marl_comm.baselines.batched.member import Member, rehearse
@@ -124,11 +124,11 @@ def _train(
         return errors | lockstep.run(runtime.checkpoint_seconds)
 
 
-def _batch(members: Sequence[Member], runtime: RuntimeConfig) -> Batch:
+def _batch(members: Sequence[Member], runtime: RuntimeConfig) -> RunBatch:
     """Where a run's first iteration is unlike the rest, each run takes it by itself."""
     try:
         try:
-            return Batch(members, runtime.device, runtime.compile)
+            return RunBatch(members, runtime.device, runtime.compile)
         except ChangingShapesError:
             for member in members:
                 config = member.plan.config
@@ -137,7 +137,7 @@ def _batch(members: Sequence[Member], runtime: RuntimeConfig) -> Batch:
                 with member.own_torch_rng():
                     member.record(member.source.iterate(member.progress()))
                 member.settle()
-            return Batch(members, runtime.device, runtime.compile)
+            return RunBatch(members, runtime.device, runtime.compile)
     except Exception as error:  # whatever it is, a run may still train as it would alone
         raise UnbatchedError(_reason(error)) from error
 

@@ -15,11 +15,10 @@ from marl_comm.baselines.config.plan import Plan
 from marl_comm.baselines.config.request import Request
 from marl_comm.baselines.runner.planning import new_plan
 from marl_comm.baselines.sweep.grid import folder_name
-from marl_comm.core.channel import Channel
+from marl_comm.core.channel import MESSAGE_SIZES, Channel
 from marl_comm.core.support.errors import unknown, whole_number
 from marl_comm.core.support.wording import keyword
 
-_SIZES = ("symbols", "length", "vector")
 _REAL = 32  # bits of a number that is not rounded
 _WIDEST = 16  # numbers, for a method that leaves its message to the task
 
@@ -87,7 +86,7 @@ class Setup:
                 f"{method.name}, or name a {keyword('task')} and no {keyword('track')}"
             )
         track, own = self.suite.tracks[self.track], baseline(method.algo).channel
-        sizes = {n: given.pop(n) for n in _SIZES if n in given}
+        sizes = {n: given.pop(n) for n in MESSAGE_SIZES if n in given}
         if sizes.keys() - {"length"}:
             shapes = [Channel(**sizes)]
         elif isinstance(own, dict):
@@ -171,12 +170,14 @@ def _with_equal_messages(setup: Setup, methods: Sequence[Method]) -> Setup:
     for method in methods:
         if method.talks and isinstance(baseline(method.algo).channel, dict):
             sizes = setup.untuned_run(method)[1].env.channel.changed()
-            return replace(setup, message={name: sizes[name] for name in _SIZES if name in sizes})
+            return replace(
+                setup, message={name: sizes[name] for name in MESSAGE_SIZES if name in sizes}
+            )
     return setup
 
 
 def _leaves_message_open(method: Method, given: Mapping[str, Any]) -> bool:
-    chosen = isinstance(baseline(method.algo).channel, dict) or given.keys() & _SIZES
+    chosen = isinstance(baseline(method.algo).channel, dict) or given.keys() & MESSAGE_SIZES
     return method.talks and not chosen
 
 

@@ -10,11 +10,11 @@ from typing import Any, Literal
 from marl_comm.baselines.config.compose import make_config
 from marl_comm.baselines.config.registry import IMPORT_HINT, UnregisteredError, check_name
 from marl_comm.baselines.config.settings import Config
-from marl_comm.core.channel import Channel
+from marl_comm.core.channel import MESSAGE_SIZES, Channel
 from marl_comm.core.support.errors import unknown
 from marl_comm.core.support.wording import entry
 
-SHAPE = ("symbols", "length", "vector", "addressed")
+SHAPE = (*MESSAGE_SIZES, "addressed")
 """The fields of a channel that are the method's. All others are the experiment's."""
 ASKABLE = ("rounds", "capacity", "topology")
 """Those of the experiment's that a method may ask for, where the user and the task say nothing."""

@@ -33,7 +33,7 @@ from marl_comm.baselines.config.experiment import first_trained, yielding_aids
 from marl_comm.baselines.config.registry import ALGORITHMS
 from marl_comm.baselines.config.settings import Config
 from marl_comm.baselines.config.traits import traits_of
-from marl_comm.core.channel import Channel
+from marl_comm.core.channel import MESSAGE_SIZES, Channel
 from marl_comm.core.support.wording import entry, keyword
 
 _KINDS = {"symbols": "words", "vector": "vectors"}
@@ -82,7 +82,7 @@ def _set_usual_shape(draft: Draft) -> None:
     else:
         channel.set(shape, BASELINE)
     if tuned := _preset(draft, by_message=False).get("channel"):
-        channel.drop(["symbols", "length", "vector"])
+        channel.drop(MESSAGE_SIZES)
         channel.set({name: size for name, size in tuned.items() if name in SHAPE}, PRESET)
     if any(map(channel.values.get, _KINDS)) and (spoken := _partners_channel(draft)) is not None:
         channel.drop(SHAPE)

@@ -13,11 +13,11 @@ from marl_comm.baselines.config.environment import EnvConfig
 from marl_comm.baselines.config.plan import make_plan
 from marl_comm.baselines.config.request import Request
 from marl_comm.baselines.runs.identity import Identity, Origin, RunSet, Values, options_of
-from marl_comm.core.channel import Channel
+from marl_comm.core.channel import MESSAGE_SIZES, Channel
 
 BITS = "bits"  # of a whole message; the channel's own field is channel.bits
 SILENT = "silent"
-SIZES = ("channel.symbols", "channel.length", "channel.vector")
+SIZES = tuple(f"channel.{name}" for name in MESSAGE_SIZES)
 
 
 def title_of(env: EnvConfig, without: str = "") -> str:

@@ -10,17 +10,16 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from marl_comm.cli.flags import add_partner_flag, add_task_flags
+from marl_comm.core.channel import MESSAGE_SIZES, Channel
 from marl_comm.core.support.errors import require_extra, whole_number
 from marl_comm.core.support.omissions import refusing_omissions
 
 if TYPE_CHECKING:
     from marl_comm.analysis.subject import Subject
     from marl_comm.baselines.policy import Policy
-    from marl_comm.core.channel import Channel
     from marl_comm.core.worlds import Team, Worlds
 
 TEAMS = ("trained", "scripted", "silent", "random")
-_SIZES = {"symbols", "length", "vector"}
 
 
 def add_team_arguments(parser: argparse.ArgumentParser, seed: int = 0) -> None:
@@ -143,7 +142,7 @@ def _make_worlds(args: argparse.Namespace, policy: Policy | None, num_envs: int)
     if args.channel_fields:
         usual = policy.channel if policy else make_task(args.run, **args.task_options).channel
         keywords["channel"] = usual.adjusted(**args.channel_fields)
-    if policy and args.team == "scripted" and not args.channel_fields.keys() & _SIZES:
+    if policy and args.team == "scripted" and not args.channel_fields.keys() & MESSAGE_SIZES:
         keywords["channel"] = _for_the_script(policy, keywords.get("channel", policy.channel), args)
     if policy:
         return policy.make_worlds(num_envs, **keywords)

@@ -7,7 +7,8 @@ from marl_comm.core.support.settings import Settings, setting
 
 MAX_MESSAGES = 2**31 - 1
 MAX_ADDRESSED_TEAM = 256  # its messages grow with the square of its size
-_SHAPE = ("symbols", "length", "vector", "addressed", "topology")
+MESSAGE_SIZES = ("symbols", "length", "vector")
+_SHAPE = (*MESSAGE_SIZES, "addressed", "topology")
 _OF_SYMBOLS = ("symbols", "length", "flip")
 _OF_VECTORS = ("vector", "noise", "bits")
 

@@ -117,8 +117,8 @@ def test_a_batch_is_halved_until_it_fits(begun, monkeypatch):
             raise MemoryError
         return make(members, *args)
 
-    sizes, make = [], together.Batch
-    monkeypatch.setattr(together, "Batch", limited)
+    sizes, make = [], together.RunBatch
+    monkeypatch.setattr(together, "RunBatch", limited)
     folders = [begun(f"run-{seed}", seed=seed) for seed in range(3)]
     assert together.train_together(folders, RuntimeConfig()) == {}
     assert sizes == [3, 1, 2] and all(folder.finished for folder in folders)
