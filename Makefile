@@ -28,7 +28,7 @@ docs: .venv/ready
 test: .venv/ready
 	.venv/$(BIN)/ruff check .
 	.venv/$(BIN)/ruff format --check --quiet .
-	.venv/$(BIN)/mypy
+	.venv/$(BIN)/mypy --num-workers 2
 	.venv/$(BIN)/lint-imports
 	OMP_NUM_THREADS=1 $(PYTEST) -m 'not slow'
 
@@ -56,5 +56,7 @@ bench: .venv-bench/ready
 .venv/ready .venv-demo/ready .venv-bench/ready: pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed: make PYTHON=python3.11")'
 	$(PYTHON) -m venv $(@D)
-	$(@D)/$(BIN)/python $(PIP) $(WHAT)
+	$(@D)/$(BIN)/python $(PIP) --no-compile $(WHAT)
+	@# pip would compile on one core. A few packages hold files for a newer Python, which fail.
+	@$(@D)/$(BIN)/python -m compileall -qq -j 0 $(@D) || true
 	@touch $@

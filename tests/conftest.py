@@ -1,10 +1,32 @@
 import contextlib
+import gc
 import sys
 import types
 
 import pytest
 
 from marl_comm.core.support import imports
+
+# With torch, Numba and thousands of tests loaded, looking for garbage took a tenth of the time.
+gc.set_threshold(10_000)
+
+
+def pytest_collection_finish():
+    gc.freeze()
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_protocol(item):
+    """A tiny run draws its curve for longer than it trains, so the quick tests' runs do not."""
+
+    def without_drawing(_, function, path, *more):
+        return path.write_bytes(b"") if function is loop.write_curves else function(path, *more)
+
+    loop = sys.modules.get("marl_comm.baselines.runner.loop")
+    with pytest.MonkeyPatch.context() as patch:
+        if loop and not any(map(item.get_closest_marker, ("slow", "draws"))):
+            patch.setattr(loop.Loop, "_have_done", without_drawing)
+        return (yield)
 
 
 @pytest.fixture(autouse=True)

@@ -6,6 +6,7 @@ import shutil
 from pathlib import Path
 
 import pytest
+from matplotlib.image import imread
 from tensorboard.backend.event_processing.event_file_loader import EventFileLoader
 
 from marl_comm.baselines import load_policy, results_table, train
@@ -39,6 +40,13 @@ def runs(tmp_path_factory):
 @pytest.fixture
 def copy(runs, tmp_path):
     return lambda name: RunFolder(shutil.copytree(runs / name, tmp_path / name))
+
+
+@pytest.mark.draws
+def test_a_finished_run_has_a_picture_of_its_curve(tmp_path):
+    train("signal", out=tmp_path, **SMALL | {"steps": 512})
+    pixels = imread(RunFolder(tmp_path).curve)[..., :3]
+    assert pixels.shape[0] > 300 and (pixels.max(-1) - pixels.min(-1) > 0.3).any()  # its line
 
 
 @pytest.mark.parametrize("name", ["metrics.csv", "run.json", "curve.png", "policy.safetensors"])
