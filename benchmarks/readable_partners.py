@@ -30,7 +30,12 @@ RECIPES: dict[str, dict[str, Any]] = {
     "geo_guide": {"steps": 2_000_000, "channel": OUTAGES, "gamma": 0.99},
     "geo_exchange": {"steps": 2_000_000, "channel": OUTAGES, "gamma": 0.99},
 }
-TAUGHT = {"message_head": "gumbel", "message_gradient": False, "losses": ["script_words"]}
+TAUGHT = {
+    "message_head": "gumbel",
+    "message_gradient": False,
+    "losses": ["script_words"],
+    "positive_signalling": False,
+}
 EPISODES, SEED, LATE_STEPS = 500, 12345, 12  # about two seconds
 
 

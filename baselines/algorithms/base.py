@@ -92,12 +92,11 @@ class Algorithm(Part):
         head = settings.get("message_head") or (of_words if channel.symbols else "vector")
         implied["message_head"] = head
         # Left to the listeners' gradient alone, most words fall out of use.
-        if channel.symbols > 1 and HEADS[head].has_word_logits() and "losses" not in settings:
-            implied["losses"] = ("signalling",)
+        others: Any = validated(Config, "losses", settings.get("losses", ()))
+        declined = "losses" in settings and not others
+        if channel.symbols > 1 and HEADS[head].has_word_logits() and not declined:
+            implied["positive_signalling"] = True
         if of_head := HEADS[head].losses:
-            others: Any = validated(
-                Config, "losses", implied.get("losses", settings.get("losses", ()))
-            )
             implied["losses"] = tuple(dict.fromkeys([*others, *of_head]))
         # No gradient says whether to speak at all, or comes back from a partner or an opponent.
         # Where that matters, it is learned as an action.

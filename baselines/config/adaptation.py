@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
+from marl_comm.baselines.config.registry import HEADS
 from marl_comm.baselines.config.traits import MOVES, Traits
 from marl_comm.core.worlds import Spec
 
@@ -18,7 +19,6 @@ _SHORT, _LONG = 8, 20  # moves of an episode
 _UNROLL = 16  # moves
 _REPLAYED = 64  # moves of each world, at least
 _LARGE_READING = 20.0
-_PLAIN_HEADS = (None, "vector", "bits", "gaussian", "quantised", "gumbel")
 
 
 class Adaptation(NamedTuple):
@@ -145,8 +145,9 @@ def _exploration(spec: Spec, traits: Traits, usual: Mapping[str, Any]) -> Iterat
     if usual["message_policy"] and usual["communicator"]:
         # From messages that begin far apart, their noise cannot find what a listener understands.
         yield Adaptation("messages learn as actions", {"message_gain": 0.3})
-    if traits.length > _SHORT and usual["losses"] == ("signalling",):
-        yield Adaptation("most of what each sees is not worth a word", {"losses": ()})
+    if traits.length > _SHORT and usual["positive_signalling"]:
+        wasted = "most of what each sees is not worth a word"
+        yield Adaptation(wasted, {"positive_signalling": False})
     if pair and usual["message_head"] == "quantised":
         # A naming game, where a grid would give two like things one word.
         words = {"message_head": "gumbel", "signalling_weight": 0.2}
@@ -202,7 +203,8 @@ def _networks(
 
 def _crowds(spec: Spec, traits: Traits, usual: Mapping[str, Any]) -> Iterator[Adaptation]:
     """An agent in a crowd needs to know who is in its way, and nothing else of the state."""
-    if not (traits.turnover and len(spec.agents) >= _LARGE_TEAM and usual["communicator"]):
+    shared_learner = usual["communicator"] or usual["update"] == "ppo"
+    if not (traits.turnover and len(spec.agents) >= _LARGE_TEAM and shared_learner):
         return
     crowd = "many agents come and go"
     yield Adaptation(crowd, {"hidden": (128, 96, 64)})
@@ -210,10 +212,9 @@ def _crowds(spec: Spec, traits: Traits, usual: Mapping[str, Any]) -> Iterator[Ad
         yield Adaptation(crowd, {"memory": "none"})
     if usual.get("entropy_target"):
         yield Adaptation(crowd, {"entropy_target": 0.3})
-    if not (usual["losses"] or spec.controls):
-        yield Adaptation(crowd, {"losses": ("reward_prediction",)})
-    plain = usual["reader"] == "pooled" and usual["message_head"] in _PLAIN_HEADS
-    if plain and spec.channel.vector >= 16:
+    if not spec.controls:
+        yield Adaptation(crowd, {"predict_reward": True})
+    if usual["reader"] == "pooled" and spec.channel.vector >= 16 and not _is_embedded(usual):
         asking = {"reader": "sink_attention", "key_size": 12, "queries": 2}
         yield Adaptation(crowd, asking, ("key_size", "queries"))
     yield Adaptation(crowd, {"predict_state": False}, ("state_prediction_weight",))
@@ -231,9 +232,13 @@ def _unrolls(traits: Traits, usual: Mapping[str, Any]) -> Iterator[Adaptation]:
             yield Adaptation(f"episodes of {traits.length} moves", {name: traits.length})
 
 
+def _is_embedded(usual: Mapping[str, Any]) -> bool:
+    return bool(usual["message_head"]) and HEADS[usual["message_head"]].has_embedding()
+
+
 def _reader(spec: Spec, usual: Mapping[str, Any]) -> dict[str, Any]:
     """Attention needs room for a key, in a message whose size is the channel's."""
     vector = spec.channel.vector
-    if 0 < vector < 8 or usual["message_head"] not in _PLAIN_HEADS:
+    if vector and (vector < 8 or _is_embedded(usual)):
         return {"reader": "mean"}
     return {"reader": "sink_attention", "key_size": min(8, vector // 2 or 8), "queries": 2}

@@ -11,6 +11,13 @@ from marl_comm.core.support.settings import setting, validated
 
 _Choice = tuple[Registry[Any], str, Any]  # with a part's name and class
 
+# The learner's losses are not among `losses`, where a method's own would take their place.
+_OF_THE_LEARNER = {
+    "positive_signalling": "signalling",
+    "predict_state": "state_prediction",
+    "predict_reward": "reward_prediction",
+}
+
 
 def make_config(given: Mapping[str, Any], defaults: Mapping[str, Any] | None = None) -> Config:
     """`given` over `defaults`. A default that no chosen part has is passed over."""
@@ -72,8 +79,9 @@ def _choices(values: Mapping[str, Any]) -> Iterator[_Choice]:
             named: Any = values.get(key, getattr(base, key))
             if registry is LOSSES:
                 named = validated(base, key, named)
-                if validated(base, "predict_state", values.get("predict_state", False)):
-                    named = (*named, "state_prediction")
+                for switch, loss in _OF_THE_LEARNER.items():
+                    if validated(base, switch, values.get(switch, False)):
+                        named = (*named, loss)
             for name in dict.fromkeys(named) if registry is LOSSES else [named]:
                 if name is not None or getattr(base, key) is not None:
                     yield registry, name, registry[name]

@@ -131,6 +131,7 @@ def choose_settings(draft: Draft) -> Config:
     implied = algorithm.defaults(env.spec(), chosen, bool(draft.partners))
     defining = method.defining(env.channel.rounds > 0)
     firm = {name for name in defining if settings.sources.get(name) == BASELINE}
+    firm.discard("losses")  # to which a head only adds
     changed = {n: v for n, v in implied.items() if n not in firm and v != settings.values.get(n)}
     settings.set(changed, IMPLIED)
     _check_start_is_this_method(draft)
@@ -204,16 +205,16 @@ def _inherited(draft: Draft) -> dict[str, Any]:
     if not (start := draft.start):
         return {}
     config = start.config
-    weights = {f"{name}_weight" for name in config.losses}
+    of_losses = {"positive_signalling", *(f"{name}_weight" for name in config.losses)}
     same_method = (start.algo, config.update) == (draft.algo, _update(draft))
     if same_method and draft.same_task:
         kept = config.docs().keys() - config.marked("one_run").keys()
         if config.message_policy and not start.partners:  # so it was asked for
             kept.add("message_policy")
     else:
-        kept = actor_settings(config) | ({"update", "losses", *weights} if same_method else set())
+        kept = actor_settings(config) | ({"update", "losses", *of_losses} if same_method else set())
     if "losses" in draft.request.settings:
-        kept -= weights
+        kept -= of_losses
     return {name: value for name, value in config.as_dict().items() if name in kept}
 
 

@@ -86,6 +86,10 @@ class Config(Settings):
     predict_state: bool = setting(
         False, "Have the state_prediction loss in a run that talks, whatever losses says"
     )
+    predict_reward: bool = setting(False, "Have the reward_prediction loss, whatever losses says")
+    positive_signalling: bool = setting(
+        False, "Have the signalling loss, whatever losses says; on for words in short episodes"
+    )
     freeze: Names = setting((), "Agents or roles whose networks do not learn", one_run=True)
     handicap_partners: bool = setting(
         False, "In training, a partner is slow, clumsy or mute in most episodes"

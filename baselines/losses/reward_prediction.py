@@ -32,7 +32,10 @@ class RewardPrediction(AuxiliaryLoss):
     @classmethod
     def check(cls, spec: Spec, config: Any) -> None:
         if spec.controls:
-            raise ValueError("reward_prediction needs discrete moves; leave it out of losses")
+            raise ValueError(
+                "reward_prediction needs discrete moves; "
+                "leave it out of losses, and predict_reward off"
+            )
 
     def forward(self, output: NetworkOutput, batch: Batch) -> Tensor:
         groups = self.network.groups

@@ -49,7 +49,7 @@ class PositiveSignalling(AuxiliaryLoss):
         if spec.channel.on and head and not head.has_word_logits():
             raise ValueError(
                 "the signalling loss needs a head with a logit for each word, such as gumbel; "
-                "leave it out of losses"
+                "leave it out of losses, and positive_signalling off"
             )
 
     def forward(self, output: NetworkOutput, batch: Batch) -> Tensor:

@@ -82,6 +82,11 @@ class MessageHead(Module):
         raise NotImplementedError
 
     @classmethod
+    def has_embedding(cls) -> bool:
+        """Whether listeners read something other than the message as it arrived."""
+        return cls.embed is not MessageHead.embed
+
+    @classmethod
     def has_word_logits(cls) -> bool:
         """Whether it draws each word from a softmax."""
         return cls.word_logits is not MessageHead.word_logits

@@ -40,8 +40,9 @@ def start_from(ref: SavedTeam, task: str, algorithm: Algorithm) -> None:
         algorithm.horizon = min(trained, _LONGEST_HORIZON)
     before = load_start(ref, algorithm.net)
     own, theirs = algorithm.config.as_dict(), saved.config.as_dict()
-    decisive = [name for name in own if "critic" in name] + ["update", "losses", "reward_scale"]
-    learner = learner if all(own[name] == theirs.get(name) for name in decisive) else {}
+    decisive = [name for name in own if "critic" in name] + ["update", "reward_scale"]
+    alike = [*algorithm.config.parts["losses"]] == [*saved.config.parts["losses"]]
+    learner = learner if alike and all(own[name] == theirs.get(name) for name in decisive) else {}
     if learner:
         # The actors come first among the flat weights.
         rest = learner["optimiser"]["weights"][_size(before) :]

@@ -25,7 +25,7 @@ from marl_comm.core.support.errors import unknown
 
 _OF_BITS = (BITS, *SIZES, "channel.bits")
 # A baseline chooses these to suit the channel, so they go with a change of it.
-_OF_MESSAGES = ("message_", "gate", "reader", "losses", "communicator")
+_OF_MESSAGES = ("message_", "gate", "reader", "losses", "positive_signalling", "communicator")
 _COLUMNS = 3  # of panels
 
 

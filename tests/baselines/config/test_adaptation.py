@@ -6,9 +6,11 @@ import numpy as np
 import pytest
 from gymnasium import spaces
 
+from marl_comm import parts
 from marl_comm.baselines import explain, plan_run, train
 from marl_comm.baselines.config.catalog import baseline, baselines
 from marl_comm.baselines.config.traits import traits_of
+from marl_comm.baselines.models.message_heads import VectorHead
 from marl_comm.baselines.runs.folder import RunFolder
 from marl_comm.baselines.runs.identity import identify
 from marl_comm.baselines.runs.naming import SIZES, label_runs
@@ -53,7 +55,7 @@ class Twins(Doors):
     [
         ("signal", {"message_head": "gumbel", "signalling_certainty_rise": 1.0, "entropy": 0.5}),
         ("lever", {"critic_moves": True, "entropy_target": 0.8}),
-        ("reference", {"team_reward": True, "losses": ()}),
+        ("reference", {"team_reward": True, "positive_signalling": False}),
         ("geo_exchange", {"gamma": 0.99, "entropy_target": 1.0, "entropy": 2.0}),
         ("hallway", {"gamma": 0.8, "predict_state": False}),
         ("switch_riddle", {"memory": "gru"}),
@@ -92,6 +94,44 @@ def test_a_learner_without_the_trunk_gets_a_memory_and_a_reader_where_it_needs_t
 def test_a_speaker_is_not_pushed_to_a_language_of_its_own_where_one_is_given():
     assert adapted("signal")["signalling_weight"] > 1
     assert adapted("signal", partner={"listener": "scripted"})["signalling_weight"] < 1
+
+
+@pytest.mark.parametrize("task", ["signal", "reference", "junction_medium"])
+@pytest.mark.parametrize("channel", [{"symbols": 4}, {"vector": 16, "rounds": 2}])
+@pytest.mark.usefixtures("own_parts")
+def test_a_loss_of_ones_own_changes_nothing_else(task, channel):
+    """Or a comparison with mappo would credit the idea with what the learner had lost."""
+    parts.register_baseline("mine", base="mappo", settings={"losses": ["cacl"]})
+    asked = {"preset": "none", "channel": channel}
+    plain = plan_run(task, **asked).config
+    for plan in (plan_run(task, "mine", **asked), plan_run(task, losses=["cacl"], **asked)):
+        assert plan.config.as_dict().items() >= (plain.as_dict() | {"losses": ("cacl",)}).items()
+        assert [*plan.config.parts["losses"]] == ["cacl", *plain.parts["losses"]]
+
+
+@pytest.mark.parametrize("algo", ["mappo", "commnet", "schednet", "aecomm", "ndq", "cacom"])
+def test_every_method_on_the_shared_learner_predicts_its_reward_in_a_crowd(algo):
+    config = plan_run("junction_medium", algo, preset="none").config
+    assert "reward_prediction" in config.parts["losses"] and config.hidden == (128, 96, 64)
+
+
+@pytest.mark.usefixtures("own_parts")
+def test_a_head_of_ones_own_gets_mappos_reader_unless_it_embeds_what_is_heard():
+    parts.register_message_head("plain", type("Plain", (VectorHead,), {}))
+    parts.register_message_head("coded", type("Coded", (VectorHead,), {"embed": lambda _, x: -x}))
+    plans = (plan_run("junction_medium", message_head=x) for x in ("vector", "plain", "coded"))
+    assert [plan.config.reader for plan in plans] == ["sink_attention", "sink_attention", "pooled"]
+
+
+def test_only_the_decoder_trains_the_speaker_of_aecomm():
+    assert "signalling" not in plan_run("signal", "aecomm").config.parts["losses"]
+
+
+@pytest.mark.usefixtures("own_parts")
+def test_a_head_brings_its_loss_to_a_method_that_has_others():
+    parts.register_baseline("mine", base="mappo", settings={"losses": ["cacl"]})
+    config = plan_run("signal", "mine", message_head="ddcl").config
+    assert config.losses == ("cacl", "ddcl_bits")
 
 
 def test_what_the_user_chose_is_neither_changed_nor_undone():

@@ -68,13 +68,16 @@ def test_the_temperature_falls_geometrically(learner):
         (Channel(symbols=6, length=2), {}, "quantised", ("signalling",)),
         (Channel(symbols=6), {"message_head": "gumbel"}, "gumbel", ("signalling",)),
         (Channel(symbols=6), {"losses": []}, "quantised", ()),
+        (Channel(symbols=6), {"losses": ["cacl"]}, "quantised", ("cacl", "signalling")),
+        (Channel(symbols=6), {"positive_signalling": False}, "quantised", ()),
         (Channel(symbols=1), {}, "gumbel", ()),
         (Channel(vector=6), {}, "vector", ()),
     ],
 )
 def test_a_channel_alone_chooses_its_head_and_losses(channel, given, head, losses):
     config = make_plan(Request(task="bustle", channel=channel, settings=given)).config
-    assert (config.message_head, config.losses) == (head, losses)
+    assert config.message_head == head
+    assert tuple(name for name in config.parts["losses"] if name != "state_prediction") == losses
 
 
 def test_a_preset_gives_the_size_of_vectors_only_where_no_words_are_asked_for():
