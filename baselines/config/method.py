@@ -205,7 +205,9 @@ def _inherited(draft: Draft) -> dict[str, Any]:
     if not (start := draft.start):
         return {}
     config = start.config
-    of_losses = {"positive_signalling", *(f"{name}_weight" for name in config.losses)}
+    of_losses = {f"{name}_weight" for name in config.losses} | {"positive_signalling"}
+    if config.positive_signalling:
+        of_losses.add("signalling_weight")
     same_method = (start.algo, config.update) == (draft.algo, _update(draft))
     if same_method and draft.same_task:
         kept = config.docs().keys() - config.marked("one_run").keys()

@@ -17,6 +17,7 @@ from marl_comm.baselines.runs.naming import SIZES, label_runs
 
 from ...adapters.doors import Doors, doors
 
+SIGNALLING = {"positive_signalling": True, "signalling_weight": 0.7}
 TINY = {"steps": 64, "num_envs": 4, "rollout": 4, "evaluations": 0}
 TOGETHER = {"teams": "together"}
 
@@ -121,6 +122,11 @@ def test_a_head_of_ones_own_gets_mappos_reader_unless_it_embeds_what_is_heard():
     parts.register_message_head("coded", type("Coded", (VectorHead,), {"embed": lambda _, x: -x}))
     plans = (plan_run("junction_medium", message_head=x) for x in ("vector", "plain", "coded"))
     assert [plan.config.reader for plan in plans] == ["sink_attention", "sink_attention", "pooled"]
+
+
+def test_a_start_brings_its_signalling_and_that_weight_to_another_task(tmp_path):
+    begun = train("geo_guide", out=tmp_path, channel={"symbols": 4}, **TINY | SIGNALLING)
+    assert plan_run("geo_exchange", init=begun).config.as_dict().items() >= SIGNALLING.items()
 
 
 def test_only_the_decoder_trains_the_speaker_of_aecomm():
