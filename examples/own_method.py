@@ -33,11 +33,13 @@ class VQHead(parts.MessageHead):
 
     def nearest(self, logits: Tensor) -> Tensor:
         codes = F.normalize(self.codebook, dim=-1)  # on a sphere, no code is out of reach
-        return codes[(logits @ codes.T).argmax(-1)]
+        return codes[(logits @ codes.T).max(-1).indices]
+
+    def send(self, logits: Tensor, noise: Tensor, training: bool) -> Tensor:
+        return self.nearest(logits)
 
     def forward(self, logits: Tensor, noise: Tensor) -> Tensor:
-        wanted = F.normalize(logits, dim=-1)
-        return self.nearest(logits).detach() + wanted - wanted.detach()  # straight through
+        return F.normalize(logits, dim=-1)  # the code's gradient goes straight through to this
 
     def extras(self, logits: Tensor) -> dict[str, Tensor]:
         return {"wanted": F.normalize(logits, dim=-1), "code": self.nearest(logits)}

@@ -53,7 +53,11 @@ class MessageHead(Module):
         return torch.zeros(*shape, 0)
 
     def forward(self, logits: Tensor, noise: Tensor) -> Tensor:
-        """The message that carries the listeners' gradient back to the logits."""
+        """The message that carries the listeners' gradient back to the logits.
+
+        Listeners always hear what `send` gave. So a step that has no gradient, such as rounding,
+        can be left to `send`, and the gradient then passes straight through it.
+        """
         raise NotImplementedError
 
     def send(self, logits: Tensor, noise: Tensor, training: bool) -> Tensor:
