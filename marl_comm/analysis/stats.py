@@ -96,11 +96,16 @@ def interquartile_mean(scores: np.ndarray) -> Estimate | None:
     return _with_episodes(scores, float(trim_mean(means, _TRIMMED)), reach)
 
 
+def unshared_variance(scores: np.ndarray) -> float:
+    """Of scores [seed, episode]: the variance of episodes' means that is each seed's own luck."""
+    residual = scores - scores.mean(0) - scores.mean(1, keepdims=True)
+    return float(residual.var()) / (len(scores) - 1)
+
+
 def _with_episodes(scores: np.ndarray, centre: float, over_seeds: float) -> Estimate:
     """Adds the luck that seeds share by playing the same episodes, which their spread lacks."""
     seeds, by_episode = len(scores), scores.mean(0)
-    residual = scores - scores.mean(1, keepdims=True) - by_episode + scores.mean()
-    total, unshared = by_episode.var(), residual.var() / (seeds - 1)
+    total, unshared = by_episode.var(), unshared_variance(scores)
     shared = max(0.0, 1 - unshared / total) if total > 1e-12 else 1.0
     if binary := _is_binary(scores):
         # As many independent episodes as would give the variance that is seen.

@@ -8,7 +8,7 @@ import numpy as np
 
 from marl_comm.analysis.compare.task_scores import TaskScores
 from marl_comm.analysis.differences import LEVEL, Difference, can_tell, difference, holm
-from marl_comm.analysis.stats import Estimate
+from marl_comm.analysis.stats import Estimate, unshared_variance
 
 BETTER, WORSE, ALIKE = "better", "worse", "not told apart"
 TOO_FEW, FAILED, CANNOT = "too few seeds", "runs failed", "cannot"
@@ -99,7 +99,7 @@ def _luck_of_episodes(task: TaskScores, pair: Pair) -> float:
     if not task.episodes or min(len(task.episodes[name]) for name in pair) < 2:
         return 0.0
     first, second = (task.episodes[name] / task.unit for name in pair)
-    shown = sum(np.var(x - x.mean(0) - x.mean(1)[:, None]) / (len(x) - 1) for x in (first, second))
+    shown = unshared_variance(first) + unshared_variance(second)
     return max(0.0, float(np.var(first.mean(0) - second.mean(0)) - shown)) / (first.shape[1] - 1)
 
 
