@@ -174,8 +174,11 @@ def test_wandb_that_fails_costs_no_run(calls, server, caplog):
 def test_wandb_that_hangs_costs_no_run(server, monkeypatch, caplog):
     monkeypatch.setattr(wandb_log, "_PATIENCE", 0.01)
     server.breaks["init online"] = (answer := threading.Event()).wait
+    before = set(threading.enumerate())
     train("signal", out="run", wandb="talk", checkpoint_seconds=0, **BRIEF)
     answer.set()
+    for sender in set(threading.enumerate()) - before:  # or it would log into the next test
+        sender.join(60)
     assert RunFolder("run").finished
     assert "W&B does not answer" in caplog.text
 
