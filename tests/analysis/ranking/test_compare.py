@@ -9,6 +9,7 @@ import pytest
 
 from marl_comm import parts
 from marl_comm.analysis import benchmark, compare_methods
+from marl_comm.analysis.compare.verdict_report import read_earlier
 from marl_comm.analysis.differences import difference
 from marl_comm.analysis.ranking import benchmarking, comparing
 from marl_comm.analysis.ranking.board import Board
@@ -188,6 +189,14 @@ def test_what_a_method_cannot_do_is_marked_and_not_trained(use_suite, trained, t
     assert groups == [["mappo"], ["a3c"]] and board.verdicts.pairs == [("a3c", "mappo")]
     (found,) = compare_methods("a3c", seeds=2, out=tmp_path / "out", **QUIET)["comparisons"]
     assert found["tasks"]["signal-v0"]["verdict"] == "cannot" and len(trained) == 6
+
+
+def test_a_released_comparison_opens_and_is_kept_beside_another(use_suite, trained, tmp_path):
+    then = SAMPLE.with_name("comparison_1.json").read_bytes()
+    (tmp_path / "results.json").write_bytes(then)
+    assert read_earlier(tmp_path) == json.loads(then)
+    compare_methods("ippo", tasks="signal", steps=64, seeds=2, out=tmp_path, **QUIET)
+    assert (tmp_path / "results-1.json").read_bytes() == then
 
 
 def test_a_released_report_of_suite_1_opens_and_no_later_suite_replaces_it(

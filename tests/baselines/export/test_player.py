@@ -185,9 +185,10 @@ def test_its_faults_are_as_large_and_last_as_long(fields):
     )
 
 
-def test_a_team_of_format_1_still_plays():
-    team = player.ExportedTeam(Path(__file__).parent / "samples/format_1", greedy=True)
-    assert team.about["format"] == 1 and player.mean_return(team, Doors(), 20) == 1
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_team_of_each_format_still_plays(version):
+    team = player.ExportedTeam(Path(__file__).parent / f"samples/format_{version}", greedy=True)
+    assert team.about["format"] == version and player.mean_return(team, Doors(), 20) == 1
 
 
 class Motley(Doors):

@@ -53,8 +53,8 @@ def test_a_run_keeps_the_value_that_it_ran_under_where_a_default_has_changed(nam
 
 @pytest.fixture
 def in_the_releases_order(monkeypatch):
-    """They drew each update's minibatch at random, and noise call by call, which leads to other
-    weights."""
+    """The first three drew each update's minibatch at random, and noise call by call, which leads
+    to other weights."""
 
     def passes(self, held, count=None):
         for _ in range(self.config.epochs):
@@ -76,8 +76,9 @@ def in_the_releases_order(monkeypatch):
 
 
 @pytest.mark.slow
-@pytest.mark.usefixtures("in_the_releases_order")
-def test_a_half_trained_run_resumes_to_the_weights_that_it_had(case, tmp_path):
+def test_a_half_trained_run_resumes_to_the_weights_that_it_had(case, tmp_path, request):
+    if case.parent.name in ("release_1", "release_2", "release_3"):
+        request.getfixturevalue("in_the_releases_order")
     resumed = train(
         task_of(case), out=shutil.copytree(case / "half", tmp_path / "run"), resume=True
     )

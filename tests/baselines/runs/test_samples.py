@@ -13,7 +13,7 @@ from marl_comm.baselines.runs.logs import read_csv
 from marl_comm.baselines.sweep.grid import read_sweep
 
 SAMPLES = Path(__file__).with_name("samples")
-TAGGED = [f"run_{version}_finished{tag}" for version in (2, 3) for tag in ("", "@best", "@2880")]
+TAGGED = [f"run_{version}_finished{tag}" for version in (2, 3, 4) for tag in ("", "@best", "@2880")]
 
 
 @pytest.mark.parametrize("name", ["run_1_finished", *TAGGED])
@@ -24,7 +24,7 @@ def test_a_finished_run_opens_and_its_team_still_talks(name):
     assert RunFolder(policy.folder).finished
 
 
-@pytest.mark.parametrize("version", [1, 2, 3])
+@pytest.mark.parametrize("version", [1, 2, 3, 4])
 def test_a_half_trained_run_resumes(version, tmp_path):
     run = shutil.copytree(SAMPLES / f"run_{version}_half", tmp_path / "run")
     assert train(out=run, resume=True).score(200)["success"].mean() > 0.9

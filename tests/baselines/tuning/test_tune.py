@@ -213,3 +213,13 @@ def test_the_sample_of_format_1_opens():
     record = Record.read(SAMPLE)
     assert (record.best.number, record.changes(record.best)["rollout"]) == (5, 8)
     assert propose(record, 0).keys() == record.space.keys()
+
+
+def test_the_sample_of_format_2_opens():
+    record = Record.read(SAMPLE.with_name("tune_2.json"))
+    assert (record.best.number, record.changes(record.trials[2]).keys(), record.code) == (
+        0,
+        {"message_gain", "state_prediction_weight"},
+        {},
+    )
+    assert record.registered["hidden"] == [8] and propose(record, 0).keys() == record.space.keys()
