@@ -17,9 +17,9 @@ from marl_comm.analysis.output.pages import recorded_scores, with_tables
 ROOT = Path(__file__).parents[1]
 PAGES = (ROOT / "README.md", ROOT / "docs/results.md")
 SCORES = ROOT / "docs/scores.csv"
-WITH_ROUNDS = ("learner", "communicators", "steady")  # the studies that may have them
+WITH_ROUNDS = ("learner", "steady")  # the studies that may have them
 SOLVED = {"signal": 0.99, "hallway": 0.9, "junction_hard": 0.95}  # in the study steady
-SMALL = {  # the scale of the studies learner and communicators: from a silent team to the script
+SMALL = {  # the scale of the study learner: from a silent team to the script
     "describe-v0": (0.002, 1.0),
     "reference-v0": (-16.4, -7.7),
     "geo_guide-v0": (0.25, 1.0),
@@ -218,14 +218,14 @@ def bits() -> Iterator[list[str]]:
         yield [_task(team), *(one.aided(one.score()) for one in row)]
 
 
-def on_small_tasks(study: str, title: str, name_of: Callable[[Team], str]) -> Iterator[list[str]]:
-    """A row for each name, on the scale of `SMALL`: each task's mean, and the IQM of all runs."""
+def learner() -> Iterator[list[str]]:
+    """A row for each track, on the scale of `SMALL`: each task's mean, and the IQM of all runs."""
     rows = defaultdict(dict)
-    yield [title, "Seeds", "IQM", *(f"`{task.rpartition('-v')[0]}`" for task in SMALL)]
-    for team in teams(study):
-        task = f"{team['task']}-v0"
+    yield ["Track", "Seeds", "IQM", *(f"`{task.rpartition('-v')[0]}`" for task in SMALL)]
+    for team in teams("learner"):
+        track, task = team["run"].partition("/")[0], f"{team['task']}-v0"
         zero, one = SMALL[task]
-        rows[name_of(team)][task] = [(float(x["score"]) - zero) / (one - zero) for x in team.rows]
+        rows[track][task] = [(float(x["score"]) - zero) / (one - zero) for x in team.rows]
     whole = {name: [row[task] for task in SMALL] for name, row in rows.items()}
     iqms = {name: interquartile_mean(scores) for name, scores in whole.items()}
     for name in sorted(whole, key=lambda name: -iqms[name][0]):
@@ -255,8 +255,7 @@ def battles() -> Iterator[list[str]]:
 
 TABLES: dict[str, Callable[[], Iterator[list[str]]]] = {
     "headline": headline,
-    "learner": lambda: on_small_tasks("learner", "Track", lambda t: t["run"].partition("/")[0]),
-    "communicators": lambda: on_small_tasks("communicators", "Method", lambda t: f"`{t['algo']}`"),
+    "learner": learner,
     "steady": steady,
     "battles": battles,
     "tasks": tasks,
