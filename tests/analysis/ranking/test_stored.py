@@ -13,7 +13,7 @@ from marl_comm.baselines.benchmark.suite import load_suite
 SUITE = load_suite()
 PATHS = sorted(STORED.glob("*/*.json"))
 UNRANKED = """
-dqn maic
+dqn
 """  # as docs/ranking.md says
 MEND = "run it anew; see benchmarks/suite.py"
 
