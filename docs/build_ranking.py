@@ -13,8 +13,6 @@ from marl_comm.analysis.output.charts import Style
 from marl_comm.analysis.output.pages import with_tables
 from marl_comm.analysis.ranking.board import Board
 from marl_comm.analysis.ranking.sections import ranking_table, tasks_table, tracks_picture
-from marl_comm.baselines.benchmark.methods import built_in_methods
-from marl_comm.baselines.benchmark.results import stored_results
 from marl_comm.baselines.benchmark.suite import load_suite
 from marl_comm.envs import make_task
 
@@ -55,12 +53,6 @@ def cannot() -> Iterator[Sequence[str]]:
         yield from ([_linked(algo), f"`{task}`", why] for algo, why in own.cannot.items())
 
 
-def unranked() -> Iterator[Sequence[str]]:
-    stored = {result.name for track in SUITE.tracks for result in stored_results(SUITE, track)}
-    yield ["No stored results; `compare` trains these when you name them"]
-    yield [", ".join(_linked(name) for name in built_in_methods() if name not in stored)]
-
-
 def suite() -> Iterator[Sequence[str]]:
     yield ["Task", "Options", "Steps", "Random", "Score 0", "Score 1"]
     for task, own in SUITE.tasks.items():
@@ -70,7 +62,7 @@ def suite() -> Iterator[Sequence[str]]:
         yield [f"`{name}`, {metric}", options, f"{own.steps / 1e6:g}M", *marks]
 
 
-TABLES = {"suite": suite, "cannot": cannot, "unranked": unranked} | {
+TABLES = {"suite": suite, "cannot": cannot} | {
     f"{track}_{table.__name__}": partial(table, track)
     for track in SUITE.tracks
     for table in (ideas, learners, by_task)

@@ -12,9 +12,6 @@ from marl_comm.baselines.benchmark.suite import load_suite
 
 SUITE = load_suite()
 PATHS = sorted(STORED.glob("*/*.json"))
-UNRANKED = """
-dqn
-"""  # as docs/ranking.md says
 MEND = "run it anew; see benchmarks/suite.py"
 
 each_file = pytest.mark.parametrize("path", PATHS, ids=lambda p: f"{p.parent.name}/{p.stem}")
@@ -23,7 +20,12 @@ each_file = pytest.mark.parametrize("path", PATHS, ids=lambda p: f"{p.parent.nam
 @pytest.mark.parametrize("track", SUITE.tracks)
 def test_every_built_in_method_has_results(track):
     stored = {result.name for result in stored_results(SUITE, track)}
-    assert stored == set(built_in_methods()) - set(UNRANKED.split()), MEND
+    assert stored == set(built_in_methods()), MEND
+
+
+def test_the_stored_seconds_are_of_one_kind_of_machine():
+    results = [one for track in SUITE.tracks for one in stored_results(SUITE, track)]
+    assert len({one.timing_processor for one in results}) == 1, "see benchmarks/suite.py time"
 
 
 def test_the_seconds_that_are_shown_are_of_one_kind_of_machine():
