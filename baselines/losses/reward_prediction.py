@@ -20,7 +20,8 @@ class RewardPrediction(AuxiliaryLoss):
     """The squared error with which an actor's features foretell the reward for its move.
 
     The policy's gradient fades as the policy grows certain. This one goes on telling the speakers
-    what their listeners need to know.
+    what their listeners need to know. What a communicator's `adjust` adds to the logits is in no
+    feature, so it is added to the prediction too.
     """
 
     def __init__(self, spec: Spec, config: Any, network: TeamNetwork) -> None:
@@ -41,5 +42,7 @@ class RewardPrediction(AuxiliaryLoss):
         groups = self.network.groups
         features = zip(self.heads, groups.split(output.features, 2), strict=True)
         of_moves = groups.join([head(part) for head, part in features], 2)
+        if "adjustment" in output.extras:
+            of_moves = of_moves + output.extras["adjustment"]
         told = of_moves.gather(-1, batch.move.unsqueeze(-1))[..., 0]
         return (told - batch.reward * self.config.reward_scale).square()

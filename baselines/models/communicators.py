@@ -82,7 +82,10 @@ class Communicator(Module):
         raise NotImplementedError
 
     def adjust(self, logits: Tensor, turn: Turn) -> Tensor:
-        """A last change to the move's logits or values, which are [..., moves]."""
+        """A last change to the move's logits or values, which are [..., moves].
+
+        The change becomes the extra `adjustment`, which `reward_prediction` adds to its prediction.
+        """
         return logits
 
 

@@ -9,6 +9,7 @@ from marl_comm.baselines.kernels.tanh import tanh
 from marl_comm.baselines.models.action_heads import ActionHead
 from marl_comm.baselines.models.agent import AgentNetwork
 from marl_comm.baselines.models.communicators import (
+    Communicator,
     DefaultCommunicator,
     NoCommunicator,
     Sizes,
@@ -153,7 +154,11 @@ class CommunicatorNetwork(AgentNetwork):
         if not self.unrolls:
             recalled = tanh(state) if self.memory else state[..., :0]
             turn.hidden = side_by_side(turn.hidden, recalled, turn.memory)
-        return self.communicator.adjust(logits, turn), features
+        if type(self.communicator).adjust is Communicator.adjust:
+            return logits, features
+        adjusted = self.communicator.adjust(logits, turn)
+        turn.extras["adjustment"] = adjusted - logits
+        return adjusted, features
 
 
 def _memory(config: Any, inputs: int) -> Memory | None:
